@@ -1,0 +1,1 @@
+"""The work itself. Knows nothing of Celery, SQL or click."""

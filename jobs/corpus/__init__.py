@@ -1,0 +1,1 @@
+"""Reading corpora and splitting them without leaks."""

@@ -1,0 +1,52 @@
+"""Datasets on the Hugging Face hub, streamed."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from lrmt.jobs.corpus.locations import HUB_PREFIX, LOCAL_COPY_HINT
+from lrmt.jobs.corpus.records import pairs_from_records
+from lrmt.jobs.corpus.tables import read_table
+from lrmt.jobs.errors import InputError, suggest
+from lrmt.jobs.recipes.schema import Corpus
+
+
+def is_on_hub(corpus: Corpus) -> bool:
+    return corpus.locations[0].startswith(HUB_PREFIX)
+
+
+def pin_revision(corpus: Corpus) -> Corpus:
+    """The same corpus at a fixed commit, so that the run reads what was checked."""
+    from huggingface_hub import HfApi
+
+    with _reaching(corpus) as dataset:
+        commit = HfApi().dataset_info(dataset, revision=corpus.revision, timeout=30).sha
+    return corpus.model_copy(update={"revision": commit})
+
+
+def read_hub(corpus: Corpus) -> Iterator[tuple[str, str]]:
+    import datasets
+
+    datasets.disable_progress_bars()
+    with _reaching(corpus) as dataset:
+        builder = datasets.load_dataset_builder(dataset, corpus.config, revision=corpus.revision)
+        files = {str(split): paths for split, paths in builder.config.data_files.items()}
+        if corpus.split not in files:
+            raise InputError(f"the dataset {dataset} has no split '{corpus.split}'. {suggest(corpus.split, files)}")
+        if builder.name == "csv":
+            # The library's CSV parser would turn the sentences "NA" and "007" into nothing and 7.
+            for location in files[corpus.split]:
+                yield from read_table(location, corpus.columns, corpus.encoding)
+        else:
+            yield from pairs_from_records(builder.as_streaming_dataset(corpus.split), corpus.columns, dataset)
+
+
+@contextmanager
+def _reaching(corpus: Corpus) -> Iterator[str]:
+    dataset = corpus.locations[0].removeprefix(HUB_PREFIX)
+    try:
+        yield dataset
+    except InputError:
+        raise
+    except Exception as error:  # the hub's client, its HTTP library and datasets share no base class
+        cause = str(error).strip().partition("\n")[0] or type(error).__name__
+        raise InputError(f"cannot read the dataset {dataset} from the hub: {cause}\n{LOCAL_COPY_HINT}") from None

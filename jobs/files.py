@@ -1,0 +1,71 @@
+"""Writing files so that a crash never leaves half of one, and naming content by its hash."""
+
+import hashlib
+import json
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+SCRATCH_PREFIX = ".partial-"
+
+
+@contextmanager
+def scratch_folder(parent: Path) -> Iterator[Path]:
+    parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX, dir=parent) as name:
+        yield Path(name)
+
+
+def publish(draft: Path, final: Path) -> None:
+    """Flush a file or a flat folder to disk, then give it its final name."""
+    for path in [*draft.iterdir(), draft] if draft.is_dir() else [draft]:
+        _sync(path)
+    try:
+        draft.replace(final)
+    except OSError:
+        # Folders are named for their content, so one that another process published first will do.
+        if not final.is_dir():
+            raise
+    _sync(final.parent)
+
+
+@contextmanager
+def atomically(final: Path) -> Iterator[Path]:
+    """Yield a path to create; it becomes `final` only if the block succeeds."""
+    with scratch_folder(final.parent) as scratch:
+        draft = scratch / final.name
+        yield draft
+        publish(draft, final)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomically(path) as draft:
+        draft.write_text(text, encoding="utf-8")
+
+
+def write_json(path: Path, value: object) -> None:
+    write_text(path, json.dumps(value, ensure_ascii=False))
+
+
+def read_json(path: Path) -> Any:
+    return json.loads(path.read_bytes())
+
+
+def file_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def value_hash(*values: object) -> str:
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()

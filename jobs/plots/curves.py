@@ -1,0 +1,64 @@
+"""Loss and dev scores over steps, one column for each phase."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from lrmt.jobs.plots import style
+from lrmt.jobs.training.history import BASELINE_PREFIX
+
+_DEV_SCORES = {"dev_chrf++": "chrF++", "dev_bleu": "BLEU"}
+
+
+class PhaseCurves(NamedTuple):
+    name: str
+    dev_set: str | None
+    best_step: int
+    curves: Mapping[str, Mapping[int, float]]
+
+
+def draw_loss(phases: Sequence[PhaseCurves]) -> Figure:
+    figure, (row,) = _panels(1, len(phases))
+    for axes, phase in zip(row, phases, strict=True):
+        training = phase.curves["loss"]
+        marker = "o" if len(training) < 10 else None
+        axes.plot(*_points(training), color=style.TRAINED, linewidth=1.2, marker=marker, label="training")
+        if dev := phase.curves.get("dev_loss"):
+            axes.plot(*_points(dev), "o-", color=style.DEV, label=f"dev ({phase.dev_set})")
+        axes.set(title=f"Phase {phase.name}", ylabel="loss per token")
+        axes.legend()
+    return figure
+
+
+def draw_dev_scores(phases: Sequence[PhaseCurves], quantised: bool) -> Figure:
+    figure, grid = _panels(len(_DEV_SCORES), len(phases))
+    baseline = "baseline (NF4, as in training)" if quantised else "baseline"
+    for row, (metric, label) in zip(grid, _DEV_SCORES.items(), strict=True):
+        for axes, phase in zip(row, phases, strict=True):
+            scores = phase.curves[metric]
+            axes.plot(*_points(scores), "o-", color=style.TRAINED, label="trained")
+            axes.axhline(
+                phase.curves[BASELINE_PREFIX + metric][0], color=style.BASELINE, linestyle="--", label=baseline
+            )
+            axes.plot(
+                phase.best_step, scores[phase.best_step], "*", color=style.DEV, markersize=15, label="best checkpoint"
+            )
+            axes.set(title=f"Phase {phase.name}, dev rows of {phase.dev_set}", ylabel=label)
+    figure.legend(*grid[0][0].get_legend_handles_labels(), loc="outside lower center", ncols=3, fontsize="small")
+    return figure
+
+
+def _panels(rows: int, columns: int) -> tuple[Figure, Any]:
+    figure = Figure(figsize=(1.5 + 4.5 * columns, 0.8 + 3 * rows))
+    grid = figure.subplots(rows, columns, squeeze=False)
+    for axes in grid.flat:
+        axes.set_xlabel("step")
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+        axes.grid(alpha=0.25)
+    return figure, grid
+
+
+def _points(curve: Mapping[int, float]) -> tuple[list[int], list[float]]:
+    return list(curve), list(curve.values())

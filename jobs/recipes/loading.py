@@ -1,0 +1,133 @@
+"""From a recipe's name or file, plus --set overrides, to a checked Recipe with absolute paths."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from lrmt.jobs.corpus.locations import is_local
+from lrmt.jobs.errors import InputError, suggest
+from lrmt.jobs.recipes.schema import Recipe
+
+_RIVAL_KEYS = {"steps": "epochs", "epochs": "steps"}
+
+
+def built_in_recipes() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(Path(__file__).parent.glob("*.yaml"))}
+
+
+def find_recipe(name: str) -> Path:
+    built_in = built_in_recipes()
+    path = built_in.get(name) or Path(name).expanduser()
+    if not path.is_file():
+        raise InputError(f"'{name}' is neither a file nor a built-in recipe. {suggest(name, built_in)}")
+    return path.absolute()
+
+
+def portable_text(name: str) -> str:
+    """A built-in recipe's YAML, with the corpora that ship beside it named by their full paths."""
+    built_in = built_in_recipes()
+    if name not in built_in:
+        raise InputError(f"there is no built-in recipe '{name}'. {suggest(name, built_in)}")
+    text = built_in[name].read_text(encoding="utf-8")
+    for corpus in built_in[name].parent.glob("*.csv"):
+        text = text.replace(f"from: {corpus.name}", f"from: {json.dumps(str(corpus), ensure_ascii=False)}")
+    return text
+
+
+def load_recipe(path: Path, overrides: Sequence[str] = ()) -> Recipe:
+    document = _parse_yaml(path.read_bytes(), str(path))
+    if not isinstance(document, dict):
+        raise InputError(f"{path} is not a recipe. `lrmt-jobs recipes twi-direct` prints one to copy.")
+    _anchor_paths(document, path.parent)
+    for override in overrides:
+        _apply(override, document)
+    _anchor_paths(document, Path.cwd())
+    try:
+        return Recipe.model_validate(document)
+    except ValidationError as error:
+        raise InputError("\n".join(_explain(problem, document) for problem in error.errors())) from None
+
+
+class _UniqueKeyLoader(yaml.SafeLoader):
+    """PyYAML lets the second of two equal keys win, which would silently drop a corpus."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(problem=f"the key '{key.value}' appears twice", problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+def _parse_yaml(text: bytes | str, origin: str) -> Any:
+    try:
+        return yaml.load(text, _UniqueKeyLoader)
+    except (yaml.YAMLError, ValueError) as error:
+        raise InputError(f"{origin} is not valid YAML in UTF-8: {error}") from None
+
+
+def _apply(override: str, document: dict[str, Any]) -> None:
+    dotted, equals, text = override.partition("=")
+    if not equals or not dotted:
+        raise InputError(f"--set {override}: write KEY=VALUE, such as phases.human.epochs=3")
+    *parents, last = dotted.strip().split(".")
+    node: Any = document
+    for key in parents:
+        slot = _slot(node, key, dotted)
+        if isinstance(node, dict) and not isinstance(node.get(key), dict | list):
+            node[key] = {}
+        node = node[slot]
+    value = _parse_yaml(text, f"--set {dotted}")
+    node[_slot(node, last, dotted)] = value
+    if parents[:1] == ["phases"] and isinstance(node, dict) and last in _RIVAL_KEYS and value is not None:
+        node.pop(_RIVAL_KEYS[last], None)
+
+
+def _slot(node: Any, key: str, dotted: str) -> Any:
+    """What to index `node` with: lists of phases are addressed by name."""
+    if isinstance(node, dict):
+        return key
+    names = [str(item.get("name")) for item in node if isinstance(item, dict)]
+    if len(names) != len(node) or not names:
+        raise InputError(f"--set {dotted}: set that list as a whole, written like [a, b]")
+    if key not in names:
+        raise InputError(f"--set {dotted}: there is no phase '{key}'. {suggest(key, names)}")
+    return names.index(key)
+
+
+def _anchor_paths(document: dict[str, Any], folder: Path) -> None:
+    """Make relative paths absolute. Malformed parts are left for the schema to report."""
+
+    def anchor(location: Any) -> Any:
+        if isinstance(location, list):
+            return [anchor(part) for part in location]
+        if isinstance(location, str) and is_local(location):
+            return str(folder / Path(location).expanduser())
+        return location
+
+    corpora = document.get("corpora")
+    for corpus in corpora.values() if isinstance(corpora, dict) else ():
+        if isinstance(corpus, dict) and "from" in corpus:
+            corpus["from"] = anchor(corpus["from"])
+    model = document.get("model")
+    base = model.get("base") if isinstance(model, dict) else None
+    if base and isinstance(base, str) and (base.startswith((".", "~")) or (folder / base).is_dir()):
+        document["model"]["base"] = anchor(base)
+
+
+def _explain(problem: Any, document: dict[str, Any]) -> str:
+    keys = [key for key in problem["loc"] if key != "[key]"]
+    if keys[:1] == ["phases"] and keys[1:] and isinstance(document["phases"], list):
+        phase = document["phases"][keys[1]]
+        keys[1] = phase.get("name", keys[1]) if isinstance(phase, dict) else keys[1]
+    message = {
+        "missing": "this key is required",
+        "string_pattern_mismatch": f"'{problem['input']}' may hold only letters, digits, '_' and '-'",
+        "model_type": "give keys and values here, such as {key: value}",
+    }.get(problem["type"], problem["msg"].removeprefix("Value error, "))
+    return f"{'.'.join(map(str, keys))}: {message}" if keys else message

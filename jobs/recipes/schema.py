@@ -1,0 +1,186 @@
+"""What a recipe may say. docs/recipes.md describes each key."""
+
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+
+from lrmt.jobs.errors import suggest
+
+BASELINE = "baseline"
+
+
+def _refuse_yes_and_no(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("give a number")
+    return value
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+Numeric = BeforeValidator(_refuse_yes_and_no)
+Count = Annotated[int, Field(ge=0), Numeric]
+PositiveCount = Annotated[int, Field(gt=0), Numeric]
+PositiveNumber = Annotated[float, Field(gt=0), Numeric]
+Fraction = Annotated[float, Field(ge=0, lt=1), Numeric]
+Words = Annotated[list[str], BeforeValidator(_as_list), Field(min_length=1)]
+# Names become parts of file names and of --set paths.
+Name = Annotated[str, Field(pattern=r"^\w[\w-]*$", max_length=60)]
+
+
+class Direction(NamedTuple):
+    source: str
+    target: str
+    swapped: bool  # true when it runs from the corpus's second column to its first
+
+    @property
+    def name(self) -> str:
+        return f"{self.source}-{self.target}"
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, given: Any) -> Any:
+        known = [field.alias or name for name, field in cls.model_fields.items()]
+        for key in given if isinstance(given, dict) else ():
+            if key not in known:
+                raise ValueError(f"unknown key '{key}'. {suggest(str(key), known)}")
+        return given
+
+
+class Languages(Section):
+    source: Name
+    target: Name
+
+
+class Lora(Section):
+    kind: Literal["lora"] = "lora"
+    rank: PositiveCount = 16
+    alpha: PositiveCount = 32
+    dropout: Fraction = 0.05
+    targets: Words | None = None
+
+
+class Model(Section):
+    base: str = Field(min_length=1)
+    revision: str | None = None
+    quantization: Literal["none", "nf4"] = "none"
+    adapter: Lora | None = Lora()
+    max_tokens: int = Field(128, ge=8, le=512)
+
+    @field_validator("adapter", mode="before")
+    @classmethod
+    def _read_bare_kind(cls, given: Any) -> Any:
+        if given == "none":
+            return None
+        return {"kind": given} if isinstance(given, str) else given
+
+    @model_validator(mode="after")
+    def _quantised_weights_stay_frozen(self) -> Self:
+        if self.adapter is None and self.quantization != "none":
+            raise ValueError("4-bit weights cannot be trained; keep the adapter or set quantization to none")
+        return self
+
+
+class Holdout(Section):
+    dev: Count = 0
+    test: Count = 0
+    seed: Count | None = None
+
+
+class Corpus(Section):
+    locations: Words = Field(alias="from", max_length=2)
+    columns: Annotated[list[str], Field(min_length=2, max_length=2)] | None = None
+    encoding: str = "utf-8"
+    config: str | None = None
+    split: str = "train"
+    revision: str | None = None
+    limit: PositiveCount | None = None
+    role: Literal["train", "dev", "test"] = "train"
+    holdout: Holdout = Holdout()
+
+    @model_validator(mode="after")
+    def _only_training_data_is_split(self) -> Self:
+        if self.role != "train" and (self.holdout.dev or self.holdout.test):
+            raise ValueError(f"a corpus with role {self.role} is held out whole; remove its holdout")
+        return self
+
+
+class Phase(Section):
+    name: Name
+    corpus: Name
+    directions: Literal["forward", "backward", "both"] = "forward"
+    steps: PositiveCount | None = None
+    epochs: PositiveNumber | None = None
+    batch_size: PositiveCount = 16
+    learning_rate: PositiveNumber = 2e-4
+    warmup: Fraction = 0.05
+    weight_decay: Fraction = 0.01
+    clip_norm: PositiveNumber = 1.0
+    checkpoint_every: PositiveCount = 500
+
+    @model_validator(mode="before")
+    @classmethod
+    def _default_length(cls, given: Any) -> Any:
+        if isinstance(given, dict) and given.get("steps") is None and given.get("epochs") is None:
+            return {**given, "epochs": 3}
+        return given
+
+    @model_validator(mode="after")
+    def _one_length(self) -> Self:
+        if self.steps and self.epochs:
+            raise ValueError("give steps or epochs, not both")
+        return self
+
+
+class Training(Section):
+    precision: Literal["auto", "bf16", "fp16", "fp32"] = "auto"
+    softmax: Literal["sampled", "exact"] = "sampled"
+
+
+class Decoding(Section):
+    beams: Annotated[PositiveCount, Field(le=32)] = 4
+    dev_beams: Annotated[PositiveCount, Field(le=32)] = 1
+    max_tokens: int = Field(256, ge=8, le=512)
+
+
+class Recipe(Section):
+    task: Literal["translation"] = "translation"
+    description: str = ""
+    languages: Languages
+    seed: Annotated[Count, Field(lt=2**32)] = 42
+    model: Model
+    corpora: dict[Name, Corpus] = Field(min_length=1)
+    phases: list[Phase] = Field(min_length=1)
+    training: Training = Training()
+    decoding: Decoding = Decoding()
+
+    @model_validator(mode="after")
+    def _parts_fit_together(self) -> Self:
+        if self.languages.source == self.languages.target:
+            raise ValueError("languages: source and target must differ")
+        taken = {BASELINE}
+        for phase in self.phases:
+            if phase.name.casefold() in taken:
+                raise ValueError(f"phases: the name '{phase.name}' is taken; choose another")
+            taken.add(phase.name.casefold())
+            if phase.corpus not in self.corpora:
+                hint = suggest(phase.corpus, self.corpora)
+                raise ValueError(f"phases.{phase.name}.corpus: there is no corpus '{phase.corpus}'. {hint}")
+            if (role := self.corpora[phase.corpus].role) != "train":
+                raise ValueError(f"phases.{phase.name}.corpus: '{phase.corpus}' has role {role}; train on another")
+        return self
+
+    def directions(self, *phases: Phase) -> list[Direction]:
+        """The directions that any of these phases trains, forward first."""
+        forward = Direction(self.languages.source, self.languages.target, swapped=False)
+        backward = Direction(self.languages.target, self.languages.source, swapped=True)
+        trained = {phase.directions for phase in phases}
+        return [way for name, way in (("forward", forward), ("backward", backward)) if trained & {name, "both"}]
+
+    def as_json(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", by_alias=True)

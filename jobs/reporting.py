@@ -1,0 +1,42 @@
+"""How a running step talks to whoever started it."""
+
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from lrmt.jobs.errors import Stopped
+
+
+class KeptCheckpoint(NamedTuple):
+    step: int
+    path: str
+    dev_score: float | None
+    best: bool
+
+
+class Reporter:
+    """Logs to standard error. The worker's subclass also writes to the database."""
+
+    def log(self, message: str) -> None:
+        print(time.strftime("%Y-%m-%d %H:%M:%S"), message, file=sys.stderr, flush=True)
+
+    def progress(self, fraction: float, activity: str, **detail: float) -> None:
+        """May be called many times a second."""
+
+    def metrics(self, step: int, values: Mapping[str, float]) -> None:
+        self.log(f"step {step}: " + ", ".join(f"{name} {value:.5g}" for name, value in values.items()))
+
+    def restart_metrics(self, curves: Mapping[str, Mapping[int, float]]) -> None:
+        """Replace everything reported so far: training has gone back to a checkpoint."""
+
+    def checkpoints(self, kept: Sequence[KeptCheckpoint]) -> None:
+        """The phase's checkpoints that are on disk now."""
+
+    def stop_requested(self) -> bool:
+        return False
+
+
+def stop_if_asked(reporter: Reporter) -> None:
+    if reporter.stop_requested():
+        raise Stopped

@@ -1,0 +1,1 @@
+"""The four steps of a run: a spec and a reporter in, a result out."""

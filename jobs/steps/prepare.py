@@ -1,0 +1,55 @@
+"""Fetch the base model, read and split the corpora, and note exactly what they are."""
+
+import platform
+from importlib import metadata
+from typing import Any
+
+from lrmt.jobs.corpus.store import PreparedCorpus, open_prepared, prepare_corpora
+from lrmt.jobs.reporting import Reporter, stop_if_asked
+from lrmt.jobs.steps.contract import StepResult, StepSpec
+from lrmt.jobs.translation.base_model import find_base_model
+
+_LIBRARIES = ("lrmt-jobs", "torch", "transformers", "tokenizers", "peft", "bitsandbytes", "sacrebleu", "datasets")
+
+
+def prepare(spec: StepSpec, reporter: Reporter) -> StepResult:
+    def on_rows(name: str, rows: int) -> None:
+        reporter.progress(0.0, f"reading {name}: {rows:,} pairs")
+        stop_if_asked(reporter)
+
+    folder = prepare_corpora(spec.recipe, spec.cache, on_rows)
+    corpora = open_prepared(folder)
+    for name, corpus in corpora.items():
+        kept = ", ".join(f"{part.pairs:,} {kind}" for kind, part in corpus.parts.items())
+        dropped = ", ".join(f"{count:,} {reason}" for reason, count in corpus.dropped.items())
+        reporter.log(f"{name}: {kept}; dropped {dropped}")
+
+    reporter.progress(0.5, f"fetching {spec.recipe.model.base}")
+    base = find_base_model(spec.recipe.model, with_weights=True)
+    revision = base.revision()
+    spec.save_inputs(base, revision, folder)
+    facts = {
+        "model": {"base": base.name, "revision": revision},
+        "corpora": {name: _describe(corpus) for name, corpus in corpora.items()},
+        "libraries": _versions(),
+    }
+    return StepResult(facts, notes=[note for name, corpus in corpora.items() for note in _notes(name, corpus)])
+
+
+def _describe(corpus: PreparedCorpus) -> dict[str, Any]:
+    parts = {kind: vars(part) for kind, part in corpus.parts.items()}
+    return {"sha256": corpus.sha256, **parts, "dropped": corpus.dropped}
+
+
+def _notes(name: str, corpus: PreparedCorpus) -> list[str]:
+    reasons = {"empty": "have an empty side", "leaked": "share a sentence with a held-out set"}
+    return [
+        f"{name}: left out {count:,} rows that {reason}."
+        for key, reason in reasons.items()
+        if (count := corpus.dropped[key])
+    ]
+
+
+def _versions() -> dict[str, str]:
+    installed = {name: found.version for name in _LIBRARIES for found in metadata.distributions(name=name)}
+    return {"python": platform.python_version(), **installed}

@@ -1,0 +1,43 @@
+"""What has been measured in a phase so far. Saved in each checkpoint, so a resumed run repeats no row."""
+
+import math
+from dataclasses import dataclass, field
+
+BASELINE_PREFIX = "baseline_"
+
+
+@dataclass
+class Window:
+    """Totals since the last logged row."""
+
+    loss: float = 0.0
+    labels: int = 0
+    tokens: int = 0
+    seconds: float = 0.0
+    gradient_norms: list[float] = field(default_factory=list)
+
+    def add(self, loss: float, labels: int, tokens: int, seconds: float, gradient_norm: float) -> None:
+        self.tokens += tokens
+        self.seconds += seconds
+        if math.isfinite(gradient_norm):
+            self.loss += loss
+            self.labels += labels
+            self.gradient_norms.append(gradient_norm)
+
+    def averages(self) -> dict[str, float]:
+        speed = {"tokens_per_second": self.tokens / self.seconds}
+        if not self.labels:
+            return speed
+        norm = sum(self.gradient_norms) / len(self.gradient_norms)
+        return speed | {"loss": self.loss / self.labels, "gradient_norm": norm}
+
+
+@dataclass
+class History:
+    step: int = 0  # updates done
+    skipped: int = 0  # of those, how many had no finite gradient
+    skipped_in_a_row: int = 0
+    tokens: int = 0
+    seconds: float = 0.0  # in updates, without dev checks or checkpoints
+    curves: dict[str, dict[int, float]] = field(default_factory=dict)  # metric -> step -> value
+    window: Window = field(default_factory=Window)

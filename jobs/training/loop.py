@@ -1,0 +1,172 @@
+"""The training loop. It knows nothing of what kind of model it trains."""
+
+import math
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+import torch
+from torch import Tensor, nn
+
+from lrmt.jobs.errors import LrmtError, Stopped
+from lrmt.jobs.recipes.schema import Phase
+from lrmt.jobs.reporting import KeptCheckpoint, Reporter, stop_if_asked
+from lrmt.jobs.training.batching import ExampleOrder
+from lrmt.jobs.training.checkpoints import Checkpoints
+from lrmt.jobs.training.hardware import Hardware
+from lrmt.jobs.training.history import BASELINE_PREFIX, History, Window
+from lrmt.jobs.training.optimizer import Optimizer, learning_rate
+
+SECONDS_BETWEEN_CHECKPOINTS = 300
+_MOST_STEPS_PER_ROW = 10
+_MOST_SKIPPED_IN_A_ROW = 20
+_STATE_FILE = "training_state.pt"
+
+
+class UpdateLoss(NamedTuple):
+    summed: Tensor
+    labels: int  # what the loss is divided by
+    tokens: int  # inputs and labels, without padding
+
+
+class Learner(Protocol):
+    @property
+    def parameters(self) -> Sequence[nn.Parameter]: ...
+
+    order: ExampleOrder
+    selection_metric: str  # the dev measurement whose highest value marks the best checkpoint
+
+    def compute_gradients(self, step: int, loss_scale: float) -> UpdateLoss: ...
+    def measure_dev(self, on_progress: Callable[[float], None]) -> dict[str, float]: ...
+    def save(self, folder: Path) -> None: ...
+    def load(self, folder: Path) -> None: ...
+
+
+class TrainingLoop:
+    def __init__(self, learner: Learner, phase: Phase, hardware: Hardware, folder: Path, reporter: Reporter) -> None:
+        self.history = History()
+        self._learner = learner
+        self._phase = phase
+        self._hardware = hardware
+        self._reporter = reporter
+        self._checkpoints = Checkpoints(folder)
+        self._optimizer = Optimizer(learner.parameters, phase, scales_loss=hardware.precision == "fp16")
+        self._steps = learner.order.steps
+        self._steps_per_row = min(_MOST_STEPS_PER_ROW, math.ceil(self._steps / 50))
+        self._saved_at = time.monotonic()
+
+    def run(self, start_from: Path | None) -> KeptCheckpoint:
+        """Train to the end, or continue doing so, and return the best checkpoint."""
+        if saved := self._checkpoints.steps():
+            self._resume(saved[-1])
+        else:
+            self._begin(start_from)
+        while self.history.step < self._steps:
+            self._update()
+            stopping = self._reporter.stop_requested()
+            overdue = time.monotonic() - self._saved_at > SECONDS_BETWEEN_CHECKPOINTS
+            if self._dev_is_due() or stopping or overdue:
+                self._save()
+            if stopping:
+                raise Stopped
+        return next(checkpoint for checkpoint in self._kept() if checkpoint.best)
+
+    def _begin(self, start_from: Path | None) -> None:
+        self._reporter.restart_metrics({})
+        baseline = start = self._measure_dev()  # a new adapter changes nothing, so this is the base model
+        if start_from:
+            self._learner.load(start_from)
+            start = self._measure_dev()
+        self._record(start | {BASELINE_PREFIX + name: value for name, value in baseline.items()})
+
+    def _resume(self, step: int) -> None:
+        folder = self._checkpoints.path(step)
+        state = torch.load(folder / _STATE_FILE, map_location="cpu", weights_only=True)
+        self._learner.load(folder)
+        self._optimizer.restore(state["optimizer"])
+        self.history = History(**state["history"] | {"window": Window(**state["history"]["window"])})
+        self._reporter.log(f"Resuming from step {step}")
+        self._reporter.restart_metrics(self.history.curves)
+        self._review_checkpoints()
+
+    def _update(self) -> None:
+        history, started = self.history, time.perf_counter()
+        torch.manual_seed(self._learner.order.noise_seed(history.step))
+        rate = learning_rate(self._phase, history.step, self._steps)
+        loss = self._learner.compute_gradients(history.step, self._optimizer.loss_scale)
+        norm = self._optimizer.step(rate)
+        summed, seconds = float(loss.summed), time.perf_counter() - started
+        history.window.add(summed, loss.labels, loss.tokens, seconds, norm)
+        history.step += 1
+        history.tokens += loss.tokens
+        history.seconds += seconds
+        self._count_skipped(not math.isfinite(norm))
+        if history.step % self._steps_per_row == 0 or history.step == self._steps:
+            memory = self._hardware.peak_memory()
+            self._record(history.window.averages() | {"learning_rate": rate, "peak_memory_bytes": memory})
+            history.window = Window()
+        self._report_progress("training")
+
+    def _count_skipped(self, skipped: bool) -> None:
+        history = self.history
+        history.skipped += skipped
+        history.skipped_in_a_row = history.skipped_in_a_row + 1 if skipped else 0
+        if history.skipped_in_a_row >= min(_MOST_SKIPPED_IN_A_ROW, self._steps):
+            raise LrmtError(
+                f"the gradient was not finite for {history.skipped_in_a_row} updates in a row, up to step "
+                f"{history.step}. Lower the learning rate, or set training.precision to fp32."
+            )
+
+    def _dev_is_due(self) -> bool:
+        return self.history.step % self._phase.checkpoint_every == 0 or self.history.step == self._steps
+
+    def _save(self) -> None:
+        with self._checkpoints.writing(self.history.step) as folder:
+            self._learner.save(folder)
+            torch.save({"optimizer": self._optimizer.state(), "history": asdict(self.history)}, folder / _STATE_FILE)
+        self._reporter.checkpoints(self._kept())
+        self._review_checkpoints()
+        self._saved_at = time.monotonic()
+
+    def _review_checkpoints(self) -> None:
+        """Measure the newest if that is due, then prune. It is on disk already, so a stop here loses nothing."""
+        if self._dev_is_due():
+            self._record(self._measure_dev())
+        kept = self._kept()
+        self._checkpoints.keep_only([each.step for each in kept if each.best or each in kept[-2:]])
+        self._reporter.checkpoints(self._kept())
+
+    def _kept(self) -> list[KeptCheckpoint]:
+        steps = self._checkpoints.steps()
+        scores = self.history.curves.get(self._learner.selection_metric, {})
+        best = max(steps, key=lambda step: (scores.get(step, -math.inf), step))
+        return [
+            KeptCheckpoint(step, str(self._checkpoints.path(step)), scores.get(step), step == best) for step in steps
+        ]
+
+    def _measure_dev(self) -> dict[str, float]:
+        def carry_on(_: float) -> None:
+            self._report_progress("measuring on dev")
+            stop_if_asked(self._reporter)
+
+        carry_on(0)
+        return self._learner.measure_dev(carry_on)
+
+    def _record(self, values: Mapping[str, float]) -> None:
+        finite = {name: value for name, value in values.items() if math.isfinite(value)}
+        for name, value in finite.items():
+            self.history.curves.setdefault(name, {})[self.history.step] = value
+        if finite:
+            self._reporter.metrics(self.history.step, finite)
+
+    def _report_progress(self, activity: str) -> None:
+        history = self.history
+        detail: dict[str, float] = {"step": history.step, "steps": self._steps}
+        if history.step:
+            detail["seconds_left"] = history.seconds / history.step * (self._steps - history.step)
+        for name in ("loss", "tokens_per_second", "peak_memory_bytes"):
+            if curve := history.curves.get(name):
+                detail[name] = next(reversed(curve.values()))
+        self._reporter.progress(history.step / self._steps, activity, **detail)

@@ -1,0 +1,1 @@
+"""Translation models: tokens, forward pass, loss and decoding."""

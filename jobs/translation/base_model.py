@@ -1,0 +1,81 @@
+"""Finding a base model's files, on disk or on the hub, and reading its description without torch."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from lrmt.jobs import files
+from lrmt.jobs.errors import InputError
+from lrmt.jobs.recipes.schema import Model
+from lrmt.jobs.translation.families import FAMILIES, Family
+
+_DESCRIPTION_FILES = ["*.json", "*.model", "*.spm"]
+# NLLB ships only the second kind, which transformers loads with `weights_only`.
+_WEIGHT_FILES = ["model*.safetensors", "pytorch_model*.bin"]
+_LOCAL_COPY_HINT = "To use a local copy, give the folder that holds its config.json: --set model.base=FOLDER"
+
+
+@dataclass(frozen=True)
+class BaseModel:
+    name: str  # a hub id or a folder, as in the recipe
+    folder: Path
+    commit: str | None = None  # on the hub
+
+    @cached_property
+    def config(self) -> dict[str, Any]:
+        return self.read_json("config.json")
+
+    @property
+    def family(self) -> Family:
+        kind = self.config.get("model_type")
+        if kind not in FAMILIES:
+            raise InputError(f"model.base: {self.name} is of type '{kind}'; use one of {', '.join(FAMILIES)}")
+        return FAMILIES[kind]
+
+    @property
+    def weight_files(self) -> list[Path]:
+        return next((found for pattern in _WEIGHT_FILES if (found := sorted(self.folder.glob(pattern)))), [])
+
+    def read_json(self, name: str) -> dict[str, Any]:
+        """One of the model's JSON files; empty if it has no such file."""
+        try:
+            return dict(files.read_json(self.folder / name)) if (self.folder / name).exists() else {}
+        except ValueError as error:
+            raise InputError(f"model.base: {self.folder / name} is damaged ({error}); copy it again") from None
+
+    def revision(self) -> str:
+        """The hub commit, or a hash of a local folder's weights, configuration and tokenizer."""
+        if self.commit:
+            return self.commit
+        described = sorted(path for pattern in _DESCRIPTION_FILES for path in self.folder.glob(pattern))
+        return "sha256:" + files.value_hash([files.file_hash(path) for path in described + self.weight_files])
+
+
+def find_base_model(model: Model, with_weights: bool) -> BaseModel:
+    if not Path(model.base).is_absolute():
+        return _download(model, with_weights)
+    base = BaseModel(model.base, Path(model.base))
+    if not base.config or not base.weight_files:
+        raise InputError(f"model.base: {model.base} is not a folder with config.json and weights. {_LOCAL_COPY_HINT}")
+    if not any(any(base.folder.glob(pattern)) for pattern in ("tokenizer.json", "*.model", "*.spm")):
+        raise InputError(f"model.base: {model.base} has no tokenizer; copy the model's tokenizer files into it")
+    return base
+
+
+def _download(model: Model, with_weights: bool) -> BaseModel:
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.utils.tqdm import disable_progress_bars
+
+    disable_progress_bars()
+    for weights in [[pattern] for pattern in _WEIGHT_FILES] if with_weights else [[]]:
+        try:
+            patterns = _DESCRIPTION_FILES + weights
+            folder = Path(snapshot_download(model.base, revision=model.revision, allow_patterns=patterns))
+        except Exception as error:  # the hub's client and its HTTP library share no base class
+            cause = str(error).strip().partition("\n")[0]
+            raise InputError(f"model.base: cannot get {model.base} from the hub: {cause}\n{_LOCAL_COPY_HINT}") from None
+        base = BaseModel(model.base, folder, commit=folder.name)
+        if base.config and (base.weight_files or not with_weights):
+            return base
+    raise InputError(f"model.base: {model.base} has no PyTorch model on the hub. {_LOCAL_COPY_HINT}")

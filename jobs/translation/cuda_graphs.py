@@ -1,0 +1,78 @@
+"""Replaying forward and backward passes as CUDA graphs.
+
+An update of 16 sentences is thousands of tiny kernels; launched from Python, they leave the card mostly idle.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from lrmt.jobs.translation.packing import Batch
+
+_WIDTH_MULTIPLE = 32
+# A batch is padded into an existing graph up to this much larger, which keeps the graphs few.
+_MOST_GROWTH = 1.35
+
+
+class _Graph(NamedTuple):
+    graph: torch.cuda.CUDAGraph
+    batch: Batch  # the graph reads its input from here
+
+
+class GraphedPass:
+    """Calls `run`, which must add its results into existing tensors, through one graph for each size of batch."""
+
+    def __init__(self, run: Callable[[Batch], None], device: torch.device) -> None:
+        self._run = run
+        self._device = device
+        self._stream = torch.cuda.Stream(device)
+        self._pool = torch.cuda.graph_pool_handle()
+        self._graphs: list[_Graph] = []
+        self._warm = False
+
+    def __call__(self, batch: Batch) -> None:
+        if not self._warm:
+            # Libraries set themselves up on first use, which a capture does not allow.
+            self._stream.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(self._stream):
+                self._run(batch.to(self._device))
+            torch.cuda.current_stream().wait_stream(self._stream)
+            self._warm = True
+            return
+        fitting = [graph for graph in self._graphs if _fits(batch, graph.batch)]
+        chosen = min(fitting, key=lambda graph: _slots(graph.batch)) if fitting else self._capture(batch)
+        for planes, held in zip(batch, chosen.batch, strict=True):
+            held.copy_(_padded(planes, *held.shape[1:]))
+        chosen.graph.replay()
+
+    def _capture(self, batch: Batch) -> _Graph:
+        captured = _Graph(torch.cuda.CUDAGraph(), _rounded(batch).to(self._device))
+        with torch.cuda.graph(captured.graph, pool=self._pool, stream=self._stream):
+            self._run(captured.batch)
+        self._graphs.append(captured)
+        return captured
+
+
+def _padded(planes: Tensor, rows: int, width: int) -> Tensor:
+    return functional.pad(planes, (0, width - planes.shape[2], 0, rows - planes.shape[1]))
+
+
+def _rounded(batch: Batch) -> Batch:
+    return Batch(*(_padded(side, side.shape[1], _round_up(side.shape[2])) for side in batch))
+
+
+def _round_up(width: int) -> int:
+    return math.ceil(width / _WIDTH_MULTIPLE) * _WIDTH_MULTIPLE
+
+
+def _slots(batch: Batch) -> int:
+    return sum(side.shape[1] * _round_up(side.shape[2]) for side in batch)
+
+
+def _fits(batch: Batch, room: Batch) -> bool:
+    shapes = zip((*batch.source.shape, *batch.target.shape), (*room.source.shape, *room.target.shape), strict=True)
+    return all(size <= limit for size, limit in shapes) and _slots(room) <= _MOST_GROWTH * _slots(batch)

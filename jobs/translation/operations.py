@@ -1,0 +1,73 @@
+"""The building blocks of the forward pass. Each computes in its input's precision."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+_RANDOM_LEVELS = 1 << 16
+
+
+def dropout(hidden: Tensor, rate: float) -> Tensor:
+    if not rate:
+        return hidden
+    if hidden.device.type != "cpu":
+        return functional.dropout(hidden, rate)
+    # torch draws a CPU mask one element at a time, which took a quarter of an update. This draws 16 bits
+    # an element in bulk, seeded from torch so that `manual_seed` and recomputation still govern it.
+    bits = np.random.SFC64(int(torch.randint(1 << 62, ()))).random_raw(hidden.numel() // 4 + 1).view(np.uint16)
+    kept = torch.from_numpy((bits[: hidden.numel()] >= round(rate * _RANDOM_LEVELS)).view(np.uint8))
+    return _Masked.apply(hidden, kept.view(hidden.shape), 1 / (1 - rate))  # type: ignore[no-any-return]
+
+
+class _Masked(torch.autograd.Function):
+    """hidden * kept * scale, remembering one byte an element."""
+
+    @staticmethod
+    def forward(context: Any, hidden: Tensor, kept: Tensor, scale: float) -> Tensor:
+        context.save_for_backward(kept)
+        context.scale = scale
+        return kept.to(hidden.dtype).mul_(hidden).mul_(scale)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        return context.saved_tensors[0].to(gradient.dtype).mul_(gradient).mul_(context.scale), None, None
+
+
+def project(layer: Any, hidden: Tensor, training: bool) -> Tensor:
+    """A plain, 4-bit or LoRA linear layer on [tokens, width]."""
+    if hasattr(layer, "lora_A"):
+        name = layer.active_adapters[0]
+        dropped = dropout(hidden, getattr(layer.lora_dropout[name], "p", 0.0) if training else 0.0)
+        narrow = functional.linear(dropped, layer.lora_A[name].weight.to(hidden.dtype))
+        widen = layer.lora_B[name].weight.to(hidden.dtype).t()
+        return torch.addmm(project(layer.base_layer, hidden, training), narrow, widen, alpha=layer.scaling[name])
+    if hasattr(layer, "quant_state"):
+        return layer(hidden)  # type: ignore[no-any-return]
+    bias = None if layer.bias is None else layer.bias.to(hidden.dtype)
+    return functional.linear(hidden, layer.weight.to(hidden.dtype), bias)
+
+
+def normalise(norm: Any, hidden: Tensor) -> Tensor:
+    weight = norm.weight.to(hidden.dtype)
+    if isinstance(norm, nn.LayerNorm):
+        return functional.layer_norm(hidden, weight.shape, weight, norm.bias.to(hidden.dtype), norm.eps)
+    return functional.rms_norm(hidden, weight.shape, weight, norm.variance_epsilon)
+
+
+def attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scale: float, rate: float) -> Tensor:
+    """Attention on [rows, heads, length, head width], with an additive mask."""
+    if rate and query.device.type == "cpu":
+        # With dropout, torch's CPU attention falls back to fp32 and to its slow mask.
+        return dropout(attention_weights(query, key, mask, scale), rate) @ value
+    return functional.scaled_dot_product_attention(query, key, value, mask, dropout_p=rate, scale=scale)
+
+
+def attention_weights(query: Tensor, key: Tensor, mask: Tensor, scale: float) -> Tensor:
+    return torch.add(mask, query @ key.transpose(-1, -2), alpha=scale).softmax(-1)
+
+
+def additive_mask(visible: Tensor, dtype: torch.dtype) -> Tensor:
+    return torch.zeros_like(visible, dtype=dtype).masked_fill_(~visible, -torch.inf)

@@ -1,0 +1,113 @@
+"""The output layer and cross-entropy as one operation that never holds all the logits."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from lrmt.jobs.translation.architecture import Architecture
+from lrmt.jobs.translation.examples import Tokens
+
+SAMPLED_ROWS = 1024
+_LOGITS_PER_CHUNK = 1 << 23
+# Fewer tokens than this would spend a chunk's time reading the weights.
+_LEAST_TOKENS_PER_CHUNK = 64
+
+
+class ExactLoss:
+    """The softmax covers the whole vocabulary."""
+
+    def __init__(self, architecture: Architecture) -> None:
+        self._architecture = architecture
+        self.rows = len(architecture.output.weight)
+
+    def resample(self) -> None:
+        """Called once an update, so that how the update is split changes nothing."""
+
+    def __call__(self, hidden: Tensor, labels: Tensor, counted: Tensor) -> Tensor:
+        """The loss summed over the slots that `counted` marks. hidden is [slots, width], the others [slots]."""
+        weight, bias = self._architecture.output.weight, self._architecture.output_bias
+        return _summed_loss(hidden, weight, bias, labels, counted)
+
+
+class SampledLoss(ExactLoss):
+    """The softmax covers the corpus's own tokens and a sample that stands in for all the others."""
+
+    def __init__(self, architecture: Architecture, used_tokens: Tokens) -> None:
+        super().__init__(architecture)
+        device = architecture.output.weight.device
+        used = torch.from_numpy(used_tokens).long()
+        unused = torch.ones(self.rows, dtype=torch.bool).index_fill_(0, used, False)
+        self._unused = unused.nonzero().flatten()
+        self._column_of = torch.zeros(self.rows, dtype=torch.long).index_copy_(0, used, torch.arange(len(used)))
+        self._column_of = self._column_of.to(device)
+        # Matrix kernels are far quicker on multiples of eight.
+        self._samples = SAMPLED_ROWS + -len(used) % 8
+        self._chosen = functional.pad(used, (0, self._samples)).to(device)
+        self.rows = len(self._chosen)
+        # Each sampled row counts for as many unused rows as it represents.
+        self._correction = torch.zeros(self.rows, device=device)
+        self._correction[-self._samples :] = math.log(len(self._unused) / self._samples)
+
+    def resample(self) -> None:
+        self._chosen[-self._samples :] = self._unused[torch.randint(len(self._unused), (self._samples,))]
+
+    def __call__(self, hidden: Tensor, labels: Tensor, counted: Tensor) -> Tensor:
+        weight = functional.embedding(self._chosen, self._architecture.output.weight)
+        bias = self._architecture.output_bias
+        bias = self._correction if bias is None else self._correction + bias[self._chosen]
+        return _summed_loss(hidden, weight, bias, self._column_of[labels], counted)
+
+
+def sampling_pays(used_tokens: int, vocabulary: int) -> bool:
+    return 2 * (used_tokens + SAMPLED_ROWS) <= vocabulary
+
+
+def _summed_loss(hidden: Tensor, weight: Tensor, bias: Tensor | None, labels: Tensor, counted: Tensor) -> Tensor:
+    wanted = [torch.is_grad_enabled() and tensor.requires_grad for tensor in (hidden, weight)]
+    bias = None if bias is None else bias.to(hidden.dtype)
+    loss: Tensor = _LinearCrossEntropy.apply(hidden, weight.to(hidden.dtype), bias, labels, counted, *wanted)
+    return loss
+
+
+class _LinearCrossEntropy(torch.autograd.Function):
+    """Takes each chunk's gradients while its logits exist, so that none is kept or computed twice."""
+
+    @staticmethod
+    def forward(
+        context: Any,
+        hidden: Tensor,
+        weight: Tensor,
+        bias: Tensor | None,
+        labels: Tensor,
+        counted: Tensor,
+        for_hidden: bool,
+        for_weight: bool,
+    ) -> Tensor:
+        losses = torch.empty(len(hidden), device=hidden.device)
+        hidden_gradient = torch.empty_like(hidden) if for_hidden else None
+        weight_gradient = torch.zeros_like(weight) if for_weight else None
+        chunks = math.ceil(len(hidden) / max(_LEAST_TOKENS_PER_CHUNK, _LOGITS_PER_CHUNK // len(weight)))
+        size = math.ceil(len(hidden) / chunks)
+        for start in range(0, len(hidden), size):
+            span = slice(start, start + size)
+            label = labels[span, None]
+            log_probabilities = functional.linear(hidden[span], weight, bias).log_softmax(-1, dtype=torch.float32)
+            right = log_probabilities.gather(1, label)
+            losses[span] = -right[:, 0]
+            if not for_hidden and not for_weight:
+                continue
+            logit_gradient = log_probabilities.exp_().scatter_(1, label, right.expm1()).to(hidden.dtype)
+            if hidden_gradient is not None:
+                hidden_gradient[span] = logit_gradient @ weight * counted[span, None]
+            if weight_gradient is not None:
+                weight_gradient.addmm_(logit_gradient.t(), hidden[span] * counted[span, None])
+        context.save_for_backward(hidden_gradient, weight_gradient)
+        return (losses * counted).sum()
+
+    @staticmethod
+    def backward(context: Any, scale: Tensor) -> tuple[Tensor | None, ...]:
+        gradients = [None if gradient is None else gradient.mul_(scale) for gradient in context.saved_tensors]
+        return *gradients, None, None, None, None, None

@@ -1,0 +1,118 @@
+"""The one forward pass, for training on packed rows and for decoding.
+
+Hidden states are [tokens, width], where tokens = rows * row length. Only attention sees rows.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from lrmt.jobs.translation.architecture import Architecture, Attention, FeedForward, Layer, Stack
+from lrmt.jobs.translation.operations import additive_mask, attend, dropout, normalise, project
+from lrmt.jobs.translation.packing import Batch
+
+KeysAndValues = tuple[Tensor, Tensor]  # each [rows, heads, length, head width]
+
+
+class View(NamedTuple):
+    """What an attention block looks at."""
+
+    mask: Tensor  # additive, broadcast to [rows, heads, queries, keys]
+    keys_and_values: Callable[[Attention, Tensor], KeysAndValues]  # given the block and its own input
+
+
+class Transformer:
+    def __init__(self, architecture: Architecture, dtype: torch.dtype) -> None:
+        self.architecture = architecture
+        self.dtype = dtype
+        self.training = False
+
+    def forward(self, batch: Batch) -> Tensor:
+        """The decoder's output for every target slot, ready for the output layer."""
+        decoder = self.architecture.decoder
+        ids, positions, sentences, _ = batch.target
+        memory = self.encode(batch.source)
+        own = self.own_view(decoder, sentences, causal=True)
+        source = View(
+            additive_mask(_same_sentence(sentences, batch.source[2]), self.dtype),
+            lambda block, _: self.keys_and_values(decoder, block, memory, len(ids)),
+        )
+        return self.decode(ids, positions, own, source)
+
+    def encode(self, source: Tensor) -> Tensor:
+        ids, positions, sentences = source
+        encoder = self.architecture.encoder
+        return self._run(encoder, ids, positions, self.own_view(encoder, sentences, causal=False), None)
+
+    def decode(self, ids: Tensor, positions: Tensor, own: View, source: View) -> Tensor:
+        hidden = self._run(self.architecture.decoder, ids, positions, own, source)
+        return hidden * self.architecture.output_scale
+
+    def keys_and_values(self, stack: Stack, block: Attention, hidden: Tensor, rows: int) -> KeysAndValues:
+        return self.heads(stack, block.key, hidden, rows), self.heads(stack, block.value, hidden, rows)
+
+    def heads(self, stack: Stack, layer: nn.Module, hidden: Tensor, rows: int) -> Tensor:
+        """Project [tokens, width] and cut it into [rows, heads, length, head width]."""
+        return project(layer, hidden, self.training).view(rows, len(hidden) // rows, stack.heads, -1).transpose(1, 2)
+
+    def own_view(self, stack: Stack, sentences: Tensor, causal: bool) -> View:
+        visible = _same_sentence(sentences, sentences)
+        mask = additive_mask(visible.tril() if causal else visible, self.dtype)
+        if stack.position_bias:
+            # It depends on distance alone, so it holds wherever in the row a sentence starts.
+            mask = (mask + stack.position_bias(sentences.shape[1]).to(self.dtype)).contiguous()
+        return View(mask, partial(self.keys_and_values, stack, rows=len(sentences)))
+
+    def _run(self, stack: Stack, ids: Tensor, positions: Tensor, own: View, source: View | None) -> Tensor:
+        hidden = functional.embedding(ids.flatten(), stack.tokens.weight) * stack.token_scale
+        if stack.positions:
+            hidden = hidden + stack.positions(positions.flatten())
+        hidden = hidden.to(self.dtype)
+        if stack.embedding_norm:
+            hidden = normalise(stack.embedding_norm, hidden)
+        hidden = self._drop(hidden, self.architecture.dropout)
+        for layer in stack.layers:
+            hidden = self._layer(stack, layer, own, source, hidden)
+        if stack.final_norm:
+            hidden = normalise(stack.final_norm, hidden)
+        return self._drop(hidden, self.architecture.final_dropout)
+
+    def _layer(self, stack: Stack, layer: Layer, own: View, source: View | None, hidden: Tensor) -> Tensor:
+        for block, view in ((layer.self_attention, own), (layer.cross_attention, source)):
+            if block and view:
+                hidden = self._residual(block.norm, partial(self._attention, stack, block, view), hidden)
+        hidden = self._residual(layer.feed_forward.norm, partial(self._feed_forward, layer.feed_forward), hidden)
+        if self.dtype == torch.float16 and source is None:
+            hidden = hidden.clamp(-64504, 64504)  # as transformers does: NLLB's encoder comes near fp16's limit
+        return hidden
+
+    def _residual(self, norm: nn.Module, block: Callable[[Tensor], Tensor], hidden: Tensor) -> Tensor:
+        if self.architecture.norm_first:
+            return hidden + self._drop(block(normalise(norm, hidden)), self.architecture.dropout)
+        return normalise(norm, hidden + self._drop(block(hidden), self.architecture.dropout))
+
+    def _attention(self, stack: Stack, block: Attention, view: View, hidden: Tensor) -> Tensor:
+        key, value = view.keys_and_values(block, hidden)
+        query = self.heads(stack, block.query, hidden, len(key))
+        rate = self.architecture.attention_dropout if self.training else 0.0
+        mixed = attend(query, key, value, view.mask, self.architecture.attention_scale, rate)
+        return project(block.output, mixed.transpose(1, 2).reshape(len(hidden), -1), self.training)
+
+    def _feed_forward(self, block: FeedForward, hidden: Tensor) -> Tensor:
+        inner = block.activation(project(block.up, hidden, self.training))
+        if block.gate:
+            inner = inner * project(block.gate, hidden, self.training)
+        return project(block.down, self._drop(inner, self.architecture.activation_dropout), self.training)
+
+    def _drop(self, hidden: Tensor, rate: float) -> Tensor:
+        return dropout(hidden, rate) if self.training else hidden
+
+
+def _same_sentence(queries: Tensor, keys: Tensor) -> Tensor:
+    """[rows, 1, queries, keys]. Padding sees everything, because a softmax over nothing is NaN."""
+    queries = queries[:, None, :, None]
+    return (queries == keys[:, None, None, :]) | (queries == 0)
