@@ -1,0 +1,1 @@
+"""The run database: models, migrations and queries."""

@@ -1,0 +1,78 @@
+"""Opening the database, and bringing its schema up to date."""
+
+import fcntl
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import Connection, Engine, create_engine, event, inspect, make_url, text
+from sqlalchemy.orm import Session, sessionmaker
+
+# Repeated here so that opening a current database need not import Alembic. A test keeps it right.
+SCHEMA_VERSION = "0001"
+_MIGRATION_LOCK = 0x6C726D74
+
+
+class UnknownSchemaError(Exception):
+    pass
+
+
+class Database:
+    def __init__(self, url: str) -> None:
+        self.engine = _create_engine(url)
+        self._sessions = sessionmaker(self.engine, expire_on_commit=False)
+        with self._alone() as connection:
+            if _schema_version(connection) != SCHEMA_VERSION:
+                _migrate(connection)
+
+    def transaction(self) -> AbstractContextManager[Session]:
+        return self._sessions.begin()
+
+    @contextmanager
+    def _alone(self) -> Iterator[Connection]:
+        """One transaction that no other process is opening the database beside."""
+        if self.engine.dialect.name != "sqlite":
+            with self.engine.begin() as connection:
+                connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _MIGRATION_LOCK})
+                yield connection
+            return
+        with Path(f"{self.engine.url.database}.lock").open("a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            with self.engine.begin() as connection:
+                connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+                connection.exec_driver_sql("BEGIN")  # the driver would commit each CREATE on its own
+                yield connection
+
+
+def _create_engine(url: str) -> Engine:
+    parsed = make_url(url)
+    if parsed.drivername in ("postgres", "postgresql"):
+        parsed = parsed.set(drivername="postgresql+psycopg")
+    if parsed.get_backend_name() != "sqlite":
+        return create_engine(parsed, pool_pre_ping=True, connect_args={"connect_timeout": 10})
+    engine = create_engine(parsed, connect_args={"timeout": 30})
+
+    @event.listens_for(engine, "connect")
+    def enforce_foreign_keys(connection: Any, _: Any) -> None:
+        connection.execute("PRAGMA foreign_keys = ON")
+
+    return engine
+
+
+def _schema_version(connection: Connection) -> str | None:
+    if not inspect(connection).has_table("alembic_version"):
+        return None
+    version: str | None = connection.scalar(text("SELECT version_num FROM alembic_version"))
+    return version
+
+
+def _migrate(connection: Connection) -> None:
+    from alembic import command, config, util
+
+    settings = config.Config(attributes={"connection": connection})
+    settings.set_main_option("script_location", "lrmt.db:migrations")
+    try:
+        command.upgrade(settings, "head")
+    except util.CommandError as error:
+        raise UnknownSchemaError(f"it was written by a newer lrmt-jobs or by another program ({error})") from None

@@ -1,0 +1,1 @@
+"""Alembic's environment. docs/architecture.md says how to add a migration."""

@@ -1,0 +1,149 @@
+"""The tables. Change them only together with a migration."""
+
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import Any, ClassVar
+
+from sqlalchemy import JSON, DateTime, Dialect, Double, ForeignKey, Index, Text, TypeDecorator, UniqueConstraint, text
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
+
+
+class State(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+UNFINISHED = (State.QUEUED, State.RUNNING)
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+class UtcTime(TypeDecorator[datetime]):
+    """SQLite stores no time zone, and PostgreSQL answers in the session's."""
+
+    impl = DateTime(timezone=True)
+    cache_ok = True
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC))
+
+
+class Base(DeclarativeBase):
+    type_annotation_map: ClassVar = {
+        str: Text,
+        float: Double,
+        datetime: UtcTime,
+        dict[str, Any]: JSON,
+        list[str]: JSON,
+    }
+
+
+class Run(Base):
+    __tablename__ = "runs"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    name: Mapped[str]
+    recipe: Mapped[dict[str, Any]]
+    folder: Mapped[str]
+    priority: Mapped[int] = mapped_column(default=0)
+    state: Mapped[str] = mapped_column(default=State.QUEUED, index=True)
+    created_at: Mapped[datetime] = mapped_column(default=now)
+    finished_at: Mapped[datetime | None]
+
+    steps: Mapped[list["Step"]] = relationship(back_populates="run", order_by="Step.position")
+
+
+_IS_RUNNING = text("state = 'running'")
+
+
+class Step(Base):
+    __tablename__ = "steps"
+    __table_args__ = (
+        UniqueConstraint("run_id", "position", name="one_step_per_position"),
+        # A NOT EXISTS guard in the claim would lose races on PostgreSQL; an index cannot.
+        Index("one_step_per_device", "device", unique=True, sqlite_where=_IS_RUNNING, postgresql_where=_IS_RUNNING),
+    )
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    run_id: Mapped[str] = mapped_column(ForeignKey("runs.id", ondelete="CASCADE"))
+    position: Mapped[int]
+    kind: Mapped[str]
+    phase: Mapped[str | None]
+    state: Mapped[str] = mapped_column(default=State.QUEUED, index=True)
+    attempts: Mapped[int] = mapped_column(default=0)  # every start; it fences off writes from earlier ones
+    crashes: Mapped[int] = mapped_column(default=0)  # deaths since the last new checkpoint
+    device: Mapped[str | None]
+    heartbeat_at: Mapped[datetime | None]
+    seconds: Mapped[float] = mapped_column(default=0.0)
+    progress: Mapped[float] = mapped_column(default=0.0)
+    detail: Mapped[dict[str, Any]] = mapped_column(default=dict)
+    facts: Mapped[dict[str, Any]] = mapped_column(default=dict)
+    notes: Mapped[list[str]] = mapped_column(default=list)
+    error: Mapped[str | None]
+
+    run: Mapped[Run] = relationship(back_populates="steps")
+    checkpoints: Mapped[list["Checkpoint"]] = relationship(order_by="Checkpoint.training_step", viewonly=True)
+    artifacts: Mapped[list["Artifact"]] = relationship(order_by="Artifact.id", viewonly=True)
+
+
+def _owning_step(**options: Any) -> Mapped[int]:
+    return mapped_column(ForeignKey("steps.id", ondelete="CASCADE"), **options)
+
+
+class Metric(Base):
+    __tablename__ = "metrics"
+
+    step_id: Mapped[int] = _owning_step(primary_key=True)
+    name: Mapped[str] = mapped_column(primary_key=True)
+    training_step: Mapped[int] = mapped_column(primary_key=True)
+    value: Mapped[float]
+
+
+class Checkpoint(Base):
+    __tablename__ = "checkpoints"
+
+    step_id: Mapped[int] = _owning_step(primary_key=True)
+    training_step: Mapped[int] = mapped_column(primary_key=True)
+    path: Mapped[str]
+    dev_score: Mapped[float | None]
+    best: Mapped[bool]
+
+
+class Score(Base):
+    __tablename__ = "scores"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    step_id: Mapped[int] = _owning_step(index=True)
+    model: Mapped[str]
+    test_set: Mapped[str]
+    direction: Mapped[str]
+    metric: Mapped[str]
+    value: Mapped[float]
+    signature: Mapped[str]
+    hypotheses: Mapped[str]
+    sentences: Mapped[int]
+    test_set_hash: Mapped[str]
+    details: Mapped[dict[str, Any]]
+
+
+class Artifact(Base):
+    __tablename__ = "artifacts"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    step_id: Mapped[int] = _owning_step(index=True)
+    path: Mapped[str]
+
+
+class Worker(Base):
+    __tablename__ = "workers"
+
+    machine: Mapped[str] = mapped_column(primary_key=True)
+    pid: Mapped[int] = mapped_column(primary_key=True)
+    host: Mapped[str]
+    device: Mapped[str]
+    heartbeat_at: Mapped[datetime]

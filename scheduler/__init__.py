@@ -1,0 +1,1 @@
+"""Which step runs next, and the Celery app that tells workers so."""

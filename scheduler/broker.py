@@ -1,0 +1,51 @@
+"""The Celery app. A message only names a step that may be ready; losing or repeating one is harmless."""
+
+import fcntl
+import sqlite3
+from contextlib import closing
+
+from celery import Celery
+from kombu.exceptions import KombuError
+from kombu.transport.sqlalchemy import Transport as SqlTransport
+
+from lrmt.db.models import Step
+from lrmt.scheduler.settings import Settings
+
+QUEUE = "lrmt-jobs"
+
+# This transport passes its options on to SQLAlchemy, so the class is the only place to set it.
+SqlTransport.polling_interval = 0.1
+
+
+def create_app(settings: Settings) -> Celery:
+    embedded = settings.home / "broker.sqlite"
+    app = Celery("lrmt-jobs", broker=settings.broker_url or f"sqla+sqlite:///{embedded}", set_as_current=False)
+    app.conf.update(
+        task_default_queue=QUEUE,
+        accept_content=["json"],
+        task_ignore_result=True,
+        task_acks_late=False,  # otherwise Redis redelivers any step that outlasts its visibility timeout
+        task_publish_retry=False,
+        broker_connection_max_retries=None,
+        worker_enable_remote_control=False,
+    )
+    if not settings.broker_url:
+        # The transport crashes when two processes create its tables at once, and never deletes delivered rows.
+        with embedded.with_suffix(".lock").open("a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            with app.connection_for_write() as connection:
+                connection.default_channel.queue_declare(QUEUE)
+            with closing(sqlite3.connect(embedded, timeout=30)) as database, database:
+                database.execute("DELETE FROM kombu_message WHERE NOT visible")
+    return app
+
+
+def nudge(app: Celery, step: Step) -> bool:
+    """False if the broker is down. Workers look at the database too, so the step is not lost."""
+    try:
+        with app.connection_for_write() as connection:
+            connection.ensure_connection(max_retries=0)
+            app.send_task(step.kind, args=[step.id], connection=connection)
+    except (KombuError, OSError):
+        return False
+    return True

@@ -1,0 +1,1 @@
+"""The interfaces that people use. They hold no logic of their own."""

@@ -1,0 +1,34 @@
+"""The `lrmt-jobs` command."""
+
+import logging
+from typing import Any
+
+import click
+
+from lrmt import api
+from lrmt.ui.cli import input_commands, queue_commands, record_commands
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except api.LrmtError as error:
+            click.echo(f"Error: {error}", err=True)
+            ctx.exit(2 if isinstance(error, api.InputError) else 1)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="lrmt-jobs")
+def main() -> None:
+    """Train and score translators for low-resource languages on one small GPU.
+
+    \b
+    Example: lrmt-jobs submit demo --wait
+    """
+    logging.getLogger("lrmt.api").addHandler(logging.StreamHandler())
+
+
+for module in (queue_commands, record_commands, input_commands):
+    for command in module.COMMANDS:
+        main.add_command(command)

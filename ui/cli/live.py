@@ -1,0 +1,42 @@
+"""Showing something that keeps changing."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TextIO
+
+from lrmt import api
+from lrmt.ui.cli import views
+from lrmt.ui.cli.output import tell
+
+_SECONDS_BETWEEN_LINES = 15
+
+
+@contextmanager
+def redrawn(stream: TextIO) -> Iterator[Callable[[str], None]]:
+    """Yields a function that replaces the text on screen."""
+    from rich.console import Console
+    from rich.live import Live
+    from rich.text import Text
+
+    with Live(console=Console(file=stream), auto_refresh=False) as live:
+        yield lambda text: live.update(Text.from_ansi(text), refresh=True)
+
+
+def follow_run(run: str) -> None:
+    """Progress on standard error until the run ends: redrawn on a terminal, else a line now and then."""
+    if sys.stderr.isatty():
+        with redrawn(sys.stderr) as draw:
+            for snapshot in api.watch(run):
+                draw(views.steps_table(snapshot["steps"]))
+        return
+    states: dict[str, str] = {}
+    told_at = time.monotonic()
+    for snapshot in api.watch(run):
+        for step in snapshot["steps"]:
+            title, state = views.step_title(step), step["state"]
+            is_due = state == "running" and time.monotonic() - told_at > _SECONDS_BETWEEN_LINES
+            if state != states.get(title, "queued") or is_due:
+                tell(f"{title}: {views.activity(step) or state}")
+                states[title], told_at = state, time.monotonic()

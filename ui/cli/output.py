@@ -1,0 +1,51 @@
+"""Printing for people and for scripts. Results go to standard output, everything else to standard error."""
+
+import json
+from collections.abc import Callable, Collection, Iterable, Sequence
+from datetime import datetime
+from typing import Any
+
+import click
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
+
+
+def print_json(value: object) -> None:
+    click.echo(json.dumps(value, ensure_ascii=False))
+
+
+def report(value: Any, for_people: Callable[[Any], str], as_json: bool) -> None:
+    if as_json:
+        print_json(value)
+    else:
+        click.echo(for_people(value))
+
+
+def tell(message: str) -> None:
+    click.echo(message, err=True)
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]], numeric: Collection[str] = ()) -> str:
+    """Aligned columns. Nothing is wrapped or cut, so ids and paths can be copied whole."""
+    lines = [list(headings), *([str(cell) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    pattern = "  ".join(
+        f"{{:{'>' if name in numeric else '<'}{width}}}" for name, width in zip(headings, widths, strict=True)
+    )
+    text = [pattern.format(*line).rstrip() for line in lines]
+    return "\n".join([click.style(text[0], bold=True), *text[1:]])
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60}h {minutes % 60:02d}m"
+    return f"{minutes}m {rest:02d}s" if minutes else f"{rest}s"
+
+
+def gigabytes(size: float) -> str:
+    return f"{size / 2**30:.1f} GiB"
+
+
+def local_time(timestamp: str | None) -> str:
+    return datetime.fromisoformat(timestamp).astimezone().strftime("%Y-%m-%d %H:%M") if timestamp else ""

@@ -1,0 +1,89 @@
+"""Commands that read the run database."""
+
+import sys
+import time
+from contextlib import suppress
+
+import click
+
+from lrmt import api
+from lrmt.ui.cli import views
+from lrmt.ui.cli.live import redrawn
+from lrmt.ui.cli.output import json_option, print_json, report
+
+
+@click.command()
+@click.option("--watch", is_flag=True, help="Refresh every second, until Ctrl-C.")
+@json_option
+def status(watch: bool, as_json: bool) -> None:
+    """Show the workers, the running step and what waits.
+
+    \b
+    Example: lrmt-jobs status --watch
+    """
+    with suppress(KeyboardInterrupt):
+        if watch and not as_json and sys.stdout.isatty():
+            with redrawn(sys.stdout) as draw:
+                while True:
+                    draw(views.status_screen(api.status()))
+                    time.sleep(1)
+        while True:
+            report(api.status(), views.status_screen, as_json)
+            if not watch:
+                return
+            time.sleep(1)
+
+
+@click.command()
+@click.argument("run")
+@click.option("--follow", "-f", is_flag=True, help="Keep printing until the run ends.")
+@json_option
+def logs(run: str, follow: bool, as_json: bool) -> None:
+    """Print a run's log.
+
+    \b
+    Example: lrmt-jobs logs demo-3f9a2c --follow
+    """
+    if as_json and not follow:
+        print_json([{"line": line} for line in api.logs(run)])
+        return
+    for line in api.logs(run, follow):
+        report({"line": line}, lambda entry: entry["line"], as_json)
+
+
+@click.command()
+@json_option
+def runs(as_json: bool) -> None:
+    """List all runs, oldest first.
+
+    \b
+    Example: lrmt-jobs runs --json
+    """
+    report(api.runs(), views.runs_table, as_json)
+
+
+@click.command()
+@click.argument("run")
+@json_option
+def show(run: str, as_json: bool) -> None:
+    """Show a run: its steps, what really ran, its checkpoints, scores and plots.
+
+    \b
+    Example: lrmt-jobs show demo-3f9a2c
+    """
+    report(api.show(run), lambda record: views.run_page(record, api.results([run])), as_json)
+
+
+@click.command()
+@click.argument("run", nargs=-1)
+@json_option
+def results(run: tuple[str, ...], as_json: bool) -> None:
+    """Print the test scores of these runs, or of all runs.
+
+    \b
+    Example: lrmt-jobs results twi-curriculum twi-direct
+    """
+    report(api.results(run), views.scores_table, as_json)
+
+
+COMMANDS = [status, logs, runs, show, results]
