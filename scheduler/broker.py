@@ -5,6 +5,7 @@ import sqlite3
 from contextlib import closing
 
 from celery import Celery
+from kombu import Queue
 from kombu.exceptions import KombuError
 from kombu.transport.sqlalchemy import Transport as SqlTransport
 
@@ -34,7 +35,7 @@ def create_app(settings: Settings) -> Celery:
         with embedded.with_suffix(".lock").open("a") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             with app.connection_for_write() as connection:
-                connection.default_channel.queue_declare(QUEUE)
+                Queue(QUEUE).bind(connection.default_channel).queue_declare()
             with closing(sqlite3.connect(embedded, timeout=30)) as database, database:
                 database.execute("DELETE FROM kombu_message WHERE NOT visible")
     return app

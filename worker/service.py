@@ -5,6 +5,7 @@ import os
 import signal
 import threading
 import time
+from typing import Any
 
 from celery import signals
 from sqlalchemy.exc import SQLAlchemyError
@@ -46,9 +47,8 @@ class WorkerService:
             self._app.task(name=kind, shared=False)(task)
         reconciler = threading.Thread(target=self._keep_reconciling, daemon=True)
         signals.worker_shutting_down.connect(lambda **_: self._stopping.set(), weak=False)
-        os.environ["C_FORCE_ROOT"] = "1"  # Celery's warning is about pickle, and messages are JSON
-        quiet = {"without_gossip": True, "without_mingle": True, "without_heartbeat": True, "quiet": True}
-        worker = self._app.Worker(pool="threads", concurrency=1, loglevel="WARNING", **quiet)
+        alone: dict[str, Any] = {"without_gossip": True, "without_mingle": True, "without_heartbeat": True}
+        worker = self._app.Worker(pool="threads", concurrency=1, loglevel="WARNING", quiet=True, **alone)
         logger.setLevel(logging.INFO)
         reconciler.start()
         try:

@@ -58,7 +58,7 @@ def _read_aligned(locations: list[str], encoding: str) -> Iterator[Pair]:
     for number, lines in enumerate(zip_longest(*(read_lines(location, encoding) for location in locations)), 1):
         if None not in lines:
             lengths = [number, number]
-            yield lines
+            yield lines[0], lines[1]
         for side in (0, 1):
             if lines[1 - side] is None and lines[side].strip():
                 lengths[side], uneven = number, True

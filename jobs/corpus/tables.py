@@ -3,9 +3,13 @@
 import csv
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
+from typing import TYPE_CHECKING
 
 from lrmt.jobs.corpus.locations import MAX_LINE_CHARACTERS, read_lines
 from lrmt.jobs.errors import InputError
+
+if TYPE_CHECKING:
+    from _csv import Reader
 
 _DELIMITERS = "\t,;|"
 _HEADER_SEARCH_LINES = 50
@@ -60,9 +64,8 @@ def read_table(location: str, columns: Sequence[str] | None, encoding: str) -> I
         ) from None
 
 
-def _rows(lines: Iterable[str], delimiter: str, quoted: bool) -> "csv.Reader":
-    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
-    return csv.reader(lines, delimiter=delimiter, quoting=quoting, strict=True, skipinitialspace=True)
+def _rows(lines: Iterable[str], delimiter: str, quoted: bool) -> "Reader":
+    return csv.reader(lines, delimiter=delimiter, quotechar='"' if quoted else None, strict=True, skipinitialspace=True)
 
 
 def _column_key(name: str) -> str:

@@ -70,7 +70,7 @@ class Model(Section):
     revision: str | None = None
     quantization: Literal["none", "nf4"] = "none"
     adapter: Lora | None = Lora()
-    max_tokens: int = Field(128, ge=8, le=512)
+    max_tokens: int = Field(default=128, ge=8, le=512)
 
     @field_validator("adapter", mode="before")
     @classmethod
@@ -145,7 +145,7 @@ class Training(Section):
 class Decoding(Section):
     beams: Annotated[PositiveCount, Field(le=32)] = 4
     dev_beams: Annotated[PositiveCount, Field(le=32)] = 1
-    max_tokens: int = Field(256, ge=8, le=512)
+    max_tokens: int = Field(default=256, ge=8, le=512)
 
 
 class Recipe(Section):

@@ -1,7 +1,7 @@
 """Score the base model and each phase's best checkpoint on every test set, in every trained direction."""
 
 import gc
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import product
 from pathlib import Path
 
@@ -87,10 +87,11 @@ class _Evaluation:
             files.write_text(path, "".join(f"{line}\n" for line in lines))
         checkpoint = self._checkpoints[model]
         details = self._method | {"checkpoint": checkpoint and str(checkpoint), "capped_outputs": output.capped}
-        provenance = (str(hypotheses), test.pairs, test.sha256, details)
+        score = partial(
+            Score, hypotheses=str(hypotheses), sentences=test.pairs, test_set_hash=test.sha256, details=details
+        )
         return [
-            Score(model, name, direction.name, metric, *measure(metric, output.sentences, references), *provenance)
-            for metric in METRICS
+            score(model, name, direction.name, each, *measure(each, output.sentences, references)) for each in METRICS
         ]
 
     def _save_attention_map(self) -> None:

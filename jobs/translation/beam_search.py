@@ -34,7 +34,7 @@ def beam_search(
     finished: list[list[Hypothesis]] = [[] for _ in caps]
     sentence_of, cap_of = np.arange(len(caps)), np.array(caps)
     searching = np.ones(len(caps), bool)
-    scores = np.full((len(caps), beams), -1e9, np.float32)
+    scores: np.ndarray = np.full((len(caps), beams), -1e9, np.float32)
     scores[:, 0] = 0
     written = np.zeros((len(caps), beams, 0), np.int64)
     for token in prompt:

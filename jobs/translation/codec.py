@@ -47,7 +47,7 @@ class Codec:
         return [" ".join(sentence.split()) for sentence in sentences]
 
     def frame(self, direction: Direction) -> Frame:
-        start = self._base.config.get("decoder_start_token_id")
+        start: int = self._base.config.get("decoder_start_token_id", self.tokenizer.pad_token_id)
         if self._base.family.languages == "prefix":
             return Frame(self.encode([task_prefix(direction)])[0], [self.end], [start])
         if self._base.family.languages == "target-tag":

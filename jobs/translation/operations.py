@@ -1,5 +1,6 @@
 """The building blocks of the forward pass. Each computes in its input's precision."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ def dropout(hidden: Tensor, rate: float) -> Tensor:
     # an element in bulk, seeded from torch so that `manual_seed` and recomputation still govern it.
     bits = np.random.SFC64(int(torch.randint(1 << 62, ()))).random_raw(hidden.numel() // 4 + 1).view(np.uint16)
     kept = torch.from_numpy((bits[: hidden.numel()] >= round(rate * _RANDOM_LEVELS)).view(np.uint8))
-    return _Masked.apply(hidden, kept.view(hidden.shape), 1 / (1 - rate))  # type: ignore[no-any-return]
+    return _masked(hidden, kept.view(hidden.shape), 1 / (1 - rate))
 
 
 class _Masked(torch.autograd.Function):
@@ -34,6 +35,9 @@ class _Masked(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
         return context.saved_tensors[0].to(gradient.dtype).mul_(gradient).mul_(context.scale), None, None
+
+
+_masked: Callable[..., Tensor] = _Masked.apply
 
 
 def project(layer: Any, hidden: Tensor, training: bool) -> Tensor:

@@ -1,6 +1,7 @@
 """The output layer and cross-entropy as one operation that never holds all the logits."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -68,8 +69,8 @@ def sampling_pays(used_tokens: int, vocabulary: int) -> bool:
 def _summed_loss(hidden: Tensor, weight: Tensor, bias: Tensor | None, labels: Tensor, counted: Tensor) -> Tensor:
     wanted = [torch.is_grad_enabled() and tensor.requires_grad for tensor in (hidden, weight)]
     bias = None if bias is None else bias.to(hidden.dtype)
-    loss: Tensor = _LinearCrossEntropy.apply(hidden, weight.to(hidden.dtype), bias, labels, counted, *wanted)
-    return loss
+    apply: Callable[..., Tensor] = _LinearCrossEntropy.apply
+    return apply(hidden, weight.to(hidden.dtype), bias, labels, counted, *wanted)
 
 
 class _LinearCrossEntropy(torch.autograd.Function):

@@ -1,6 +1,6 @@
 """The API's results as text for people."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
@@ -17,7 +17,7 @@ def step_title(step: Record) -> str:
 
 def activity(step: Record) -> str:
     detail = step["detail"]
-    formats = {
+    formats: dict[str, Callable[[Any], str]] = {
         "activity": str,
         "step": lambda done: f"step {done:,}/{detail['steps']:,}",
         "loss": "loss {:.3f}".format,

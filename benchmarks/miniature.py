@@ -1,0 +1,58 @@
+"""Models with NLLB's architecture and kind of tokenizer but random weights, for where NLLB cannot be downloaded."""
+
+import io
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import sentencepiece
+import torch
+from tokenizers import Tokenizer, models, pre_tokenizers, trainers
+from transformers import M2M100Config, M2M100ForConditionalGeneration, NllbTokenizer
+from transformers.convert_slow_tokenizer import import_protobuf
+from transformers.models.nllb.tokenization_nllb import FAIRSEQ_LANGUAGE_CODES
+
+# NLLB's vocabulary has none of these.
+_LEFT_OUT = dict.fromkeys(map(ord, "‘’“”–—"), " ")
+
+
+def shape(width: int, layers: int, heads: int, feed_forward: int) -> dict[str, Any]:
+    sizes = {"layers": layers, "attention_heads": heads, "ffn_dim": feed_forward, "layerdrop": 0.0}
+    return {"d_model": width} | {
+        f"{side}_{key}": size for side in ("encoder", "decoder") for key, size in sizes.items()
+    }
+
+
+NLLB_600M = shape(1024, 12, 16, 4096) | {"vocab_size": 256206}
+
+
+def train_tokenizer(sentences: Iterable[str], pieces: int) -> NllbTokenizer:
+    bpe = Tokenizer(models.BPE(unk_token="<unk>"))
+    bpe.pre_tokenizer = pre_tokenizers.Metaspace()
+    trainer = trainers.BpeTrainer(
+        vocab_size=pieces, special_tokens=["<s>", "<pad>", "</s>", "<unk>"], show_progress=False
+    )
+    bpe.train_from_iterator((sentence.translate(_LEFT_OUT) for sentence in sentences), trainer)
+    trained = json.loads(bpe.to_str())["model"]
+    vocabulary = trained["vocab"]
+    for token in [*FAIRSEQ_LANGUAGE_CODES, "<mask>"]:
+        vocabulary[token] = len(vocabulary)
+    merges = [tuple(merge) for merge in trained["merges"]]
+    return NllbTokenizer(vocab=vocabulary, merges=merges, _spm_precompiled_charsmap=_nfkc_character_map())
+
+
+def save_random_model(folder: Path, tokenizer: NllbTokenizer, **settings: Any) -> None:
+    torch.manual_seed(0)
+    config = M2M100Config(**{"vocab_size": len(tokenizer) + 2} | settings)  # NLLB has two spare rows
+    M2M100ForConditionalGeneration(config).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+
+
+def _nfkc_character_map() -> bytes:
+    """SentencePiece's default normaliser, which NLLB uses."""
+    model = io.BytesIO()
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(["a b c"]), model_writer=model, model_type="char", minloglevel=2
+    )
+    return import_protobuf().ModelProto.FromString(model.getvalue()).normalizer_spec.precompiled_charsmap

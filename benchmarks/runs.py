@@ -1,0 +1,17 @@
+"""Running a recipe through the queue, as a user would."""
+
+from pathlib import Path
+from typing import Any
+
+from lrmt import api
+from lrmt.ui.cli import views
+
+
+def run_recipe(recipe: str | Path, *overrides: str) -> dict[str, Any]:
+    run = api.submit(recipe, overrides)["run"]
+    api.wait(run)
+    record = api.show(run) | {"results": api.results([run])}
+    print(views.run_page(record, record["results"]), end="\n\n", flush=True)
+    if record["state"] != "succeeded":
+        raise SystemExit(1)
+    return record

@@ -1,0 +1,115 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+import psutil
+import pytest
+import yaml
+from hypothesis import settings
+
+from tests import families, servers, toy
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=40)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """No test sees the user's own runs, or waits for their device."""
+    monkeypatch.setenv("LRMT_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("LRMT_LOCK_DIR", str(tmp_path / "locks"))
+    monkeypatch.delenv("LRMT_DATABASE_URL", raising=False)
+    monkeypatch.delenv("LRMT_BROKER_URL", raising=False)
+    return tmp_path / "home"
+
+
+@pytest.fixture(scope="session")
+def toy_model(tmp_path_factory):
+    return toy.pretrain(tmp_path_factory.mktemp("toy-model"))
+
+
+@pytest.fixture(scope="session")
+def toy_corpus(tmp_path_factory):
+    return toy.write_csv(tmp_path_factory.mktemp("toy-corpus") / "words.csv", toy.pairs(600, seed=1000))
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    server = servers.Postgres()
+    yield server
+    server.stop()
+    shutil.rmtree(server.folder)
+
+
+@pytest.fixture
+def redis_server(monkeypatch):
+    server = servers.Redis()
+    monkeypatch.setenv("LRMT_BROKER_URL", server.url)
+    yield server
+    server.stop()
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database_url(request, tmp_path, monkeypatch):
+    if request.param == "sqlite":
+        url = f"sqlite:///{tmp_path / 'runs.sqlite'}"
+    else:
+        url = request.getfixturevalue("postgres").new_database()
+    monkeypatch.setenv("LRMT_DATABASE_URL", url)
+    return url
+
+
+class Cli:
+    """The installed command, run as a user runs it."""
+
+    program = str(Path(sys.executable).with_name("lrmt-jobs"))
+
+    def __init__(self, folder, environment=None):
+        self.folder = folder
+        self.environment = environment or {}
+        self.started = []
+
+    def run(self, *arguments, status=0):
+        done = subprocess.run([self.program, *map(str, arguments)], capture_output=True, timeout=300, **self._options())
+        assert done.returncode == status, done.stdout + done.stderr
+        assert "Traceback" not in done.stderr
+        return done
+
+    def json(self, *arguments, status=0):
+        return json.loads(self.run(*arguments, "--json", status=status).stdout)
+
+    def start(self, *arguments, **options):
+        self.started.append(subprocess.Popen([self.program, *map(str, arguments)], **self._options() | options))
+        return self.started[-1]
+
+    def save(self, recipe):
+        path = self.folder / "toy.yaml"
+        path.write_text(yaml.safe_dump(recipe, sort_keys=False))
+        return path
+
+    def _options(self):
+        return {"cwd": self.folder, "text": True, "env": os.environ | self.environment}
+
+
+@pytest.fixture
+def cli(tmp_path, home):
+    cli = Cli(tmp_path)
+    yield cli
+    for process in cli.started:
+        process.kill()
+        process.wait()
+    if (home / "worker.log").exists():
+        for worker in cli.json("status")["workers"]:
+            with suppress(psutil.Error):
+                psutil.Process(worker["pid"]).terminate()
+
+
+@pytest.fixture(scope="session")
+def random_model(tmp_path_factory):
+    """From a name in `families.NAMES` to that model's folder."""
+    return cache(lambda name: families.save(name, tmp_path_factory.mktemp(name)))

@@ -1,0 +1,33 @@
+"""Short ways to load what the tests of the forward pass and of decoding need."""
+
+import torch
+
+from lrmt.jobs.recipes.schema import Direction, Model
+from lrmt.jobs.training.hardware import Hardware
+from lrmt.jobs.translation.base_model import find_base_model
+from lrmt.jobs.translation.codec import Codec
+from lrmt.jobs.translation.examples import Examples
+from lrmt.jobs.translation.loading import TrainableModel
+
+CPU = Hardware(torch.device("cpu"), "fp32")
+FORWARD = Direction("twi_Latn", "eng_Latn", False)
+BACKWARD = Direction("eng_Latn", "twi_Latn", True)
+
+
+def base(folder):
+    return find_base_model(Model(base=str(folder)), with_weights=True)
+
+
+def trainable(folder, hardware=CPU, **settings):
+    """With LoRA's second matrices made non-zero, so that the first ones have gradients."""
+    torch.manual_seed(0)
+    model = TrainableModel(base(folder), Model(base=str(folder), **settings), hardware)
+    for parameter in model.parameters:
+        if not parameter.any():
+            torch.nn.init.normal_(parameter, std=0.02)
+    return model
+
+
+def examples(folder, pairs, direction=FORWARD):
+    encoded = Examples(pairs, Codec(base(folder)), [direction], 128)
+    return [encoded.get(pair, 0) for pair in range(encoded.pairs)]
