@@ -13,6 +13,8 @@ from lrmt.db.models import UNFINISHED
 from lrmt.jobs.errors import LrmtError
 from lrmt.scheduler.planning import plan_run
 from lrmt.scheduler.settings import Settings
+from lrmt.worker.devices import find_device, try_lock
+from lrmt.worker.isolation import call_isolated
 from lrmt.worker.presence import live_workers, start_worker_if_needed
 
 if TYPE_CHECKING:
@@ -24,9 +26,13 @@ _MOST_WORKER_STARTS = 5
 logger = logging.getLogger(__name__)
 
 
-def check(recipe: str | Path, overrides: Sequence[str] = ()) -> dict[str, Any]:
-    """Check a recipe as `submit` would, and return it resolved. Queues nothing."""
-    return _checked(recipe, overrides)[1].as_json()
+def dry_run(recipe: str | Path, overrides: Sequence[str] = ()) -> dict[str, Any]:
+    """Check a recipe as `submit` would, and forecast its memory, disk and time. Queues nothing."""
+    resolved = _checked(recipe, overrides)[1].as_json()
+    settings = Settings.from_environment()
+    with try_lock(settings.lock_folder, find_device()) as lock:
+        forecast = call_isolated("lrmt.jobs.steps.forecast:forecast", resolved, str(settings.cache), lock is not None)
+    return {"recipe": resolved, "forecast": forecast}
 
 
 def submit(recipe: str | Path, overrides: Sequence[str] = (), priority: int = 0) -> dict[str, Any]:

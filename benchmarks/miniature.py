@@ -9,9 +9,11 @@ from typing import Any
 import sentencepiece
 import torch
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
-from transformers import M2M100Config, M2M100ForConditionalGeneration, NllbTokenizer
+from transformers import M2M100Config, M2M100ForConditionalGeneration, NllbTokenizer, logging
 from transformers.convert_slow_tokenizer import import_protobuf
 from transformers.models.nllb.tokenization_nllb import FAIRSEQ_LANGUAGE_CODES
+
+logging.disable_progress_bar()
 
 # NLLB's vocabulary has none of these.
 _LEFT_OUT = dict.fromkeys(map(ord, "‘’“”–—"), " ")
@@ -25,6 +27,11 @@ def shape(width: int, layers: int, heads: int, feed_forward: int) -> dict[str, A
 
 
 NLLB_600M = shape(1024, 12, 16, 4096) | {"vocab_size": 256206}
+NLLB_SHAPES = {
+    "600M": NLLB_600M,
+    "1.3B": NLLB_600M | shape(1024, 24, 16, 8192),
+    "3.3B": NLLB_600M | shape(2048, 24, 16, 8192),
+}
 
 
 def train_tokenizer(sentences: Iterable[str], pieces: int) -> NllbTokenizer:
@@ -45,7 +52,8 @@ def train_tokenizer(sentences: Iterable[str], pieces: int) -> NllbTokenizer:
 def save_random_model(folder: Path, tokenizer: NllbTokenizer, **settings: Any) -> None:
     torch.manual_seed(0)
     config = M2M100Config(**{"vocab_size": len(tokenizer) + 2} | settings)  # NLLB has two spare rows
-    M2M100ForConditionalGeneration(config).save_pretrained(folder)
+    with torch.device("cuda" if torch.cuda.is_available() else "cpu"):
+        M2M100ForConditionalGeneration(config).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
 
 

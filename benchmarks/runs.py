@@ -11,7 +11,6 @@ def run_recipe(recipe: str | Path, *overrides: str) -> dict[str, Any]:
     run = api.submit(recipe, overrides)["run"]
     api.wait(run)
     record = api.show(run) | {"results": api.results([run])}
-    print(views.run_page(record, record["results"]), end="\n\n", flush=True)
     if record["state"] != "succeeded":
-        raise SystemExit(1)
+        raise SystemExit(views.run_page(record, record["results"]))
     return record

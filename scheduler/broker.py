@@ -41,6 +41,15 @@ def create_app(settings: Settings) -> Celery:
     return app
 
 
+def is_reachable(app: Celery) -> bool:
+    try:
+        with app.connection_for_write() as connection:
+            connection.ensure_connection(max_retries=0)
+    except (KombuError, OSError):
+        return False
+    return True
+
+
 def nudge(app: Celery, step: Step) -> bool:
     """False if the broker is down. Workers look at the database too, so the step is not lost."""
     try:

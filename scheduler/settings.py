@@ -31,6 +31,10 @@ class Settings:
             os.environ.get("LRMT_BROKER_URL") or None,
         )
 
+    @property
+    def cache(self) -> Path:
+        return self.home / "cache"
+
     def child_environment(self) -> dict[str, str]:
         """Passwords travel here, not on a command line that other users can list."""
         return os.environ | {

@@ -14,6 +14,9 @@ from hypothesis import settings
 
 from tests import families, servers, toy
 
+# The tests compare bit for bit, and leave the card to real runs. `lrmt-jobs doctor` checks a GPU.
+os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=40)
 settings.load_profile("seeded")
 

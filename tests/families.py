@@ -12,7 +12,7 @@ from lrmt.jobs.recipes.schema import Direction
 from tests import toy
 
 NAMES = ["nllb", "nllb-untied", "mbart", "mbart-50", "marian", "t5", "t5-gated"]
-_TEXT = [side for pair in toy.pairs(100, 0) for side in pair] + ["translate Twi to English: </s> <pad>"]
+_TEXT = [side for pair in toy.pairs(100, 0) for side in pair] + ["translate Twi to English: < / s > p a d"]
 _SHAPE = miniature.shape(64, 2, 4, 128) | {"dropout": 0.0, "attention_dropout": 0.0, "init_std": 0.15}
 
 
@@ -28,7 +28,8 @@ def save(name, folder):
     elif name.startswith("mbart"):
         vocabulary = _unigrams("<s>", "<pad>", "</s>", "<unk>")
         tokenizer = (hf.MBart50Tokenizer if name == "mbart-50" else hf.MBartTokenizer)(vocab=vocabulary)
-        config = hf.MBartConfig(vocab_size=len(tokenizer), scale_embedding=True, forced_eos_token_id=None, **_SHAPE)
+        ids = {"decoder_start_token_id": 2 if name == "mbart-50" else None, "forced_eos_token_id": None}
+        config = hf.MBartConfig(vocab_size=len(tokenizer), scale_embedding=True, **ids, **_SHAPE)
     elif name == "marian":
         (folder / "both.spm").write_bytes(_sentencepiece().serialized_model_proto())
         pieces = [piece for piece, _ in _unigrams("</s>", "<unk>", ">>eng_Latn<<")] + ["<pad>"]

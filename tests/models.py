@@ -6,8 +6,11 @@ from lrmt.jobs.recipes.schema import Direction, Model
 from lrmt.jobs.training.hardware import Hardware
 from lrmt.jobs.translation.base_model import find_base_model
 from lrmt.jobs.translation.codec import Codec
+from lrmt.jobs.translation.decoding_size import DecodingSize
 from lrmt.jobs.translation.examples import Examples
-from lrmt.jobs.translation.loading import TrainableModel
+from lrmt.jobs.translation.loading import TrainableModel, load_for_scoring
+from lrmt.jobs.translation.shape import Shape
+from lrmt.jobs.translation.translator import Translator
 
 CPU = Hardware(torch.device("cpu"), "fp32")
 FORWARD = Direction("twi_Latn", "eng_Latn", False)
@@ -31,3 +34,17 @@ def trainable(folder, hardware=CPU, **settings):
 def examples(folder, pairs, direction=FORWARD):
     encoded = Examples(pairs, Codec(base(folder)), [direction], 128)
     return [encoded.get(pair, 0) for pair in range(encoded.pairs)]
+
+
+def translator(folder, beams, max_tokens=64):
+    found = base(folder)
+    size = DecodingSize(Shape.of(found.config), "cpu", "fp32", 2**30, beams, max_tokens)
+    return Translator(load_for_scoring(found, None, CPU), Codec(found), size)
+
+
+def flat(gradients):
+    return torch.cat([gradient.flatten() for gradient in gradients])
+
+
+def distance(ours, theirs):
+    return float((flat(ours) - flat(theirs)).norm() / flat(theirs).norm())

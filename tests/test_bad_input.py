@@ -48,4 +48,5 @@ def test_an_unreachable_database_is_reported_without_its_password(cli):
 
 def test_a_dry_run_queues_nothing(cli, toy_model, toy_corpus):
     checked = cli.json("submit", cli.save(toy.recipe(toy_model, toy_corpus)), "--dry-run")
+    assert checked["forecast"]["steps"][0]["updates"] == 12
     assert (checked["recipe"]["phases"][0]["batch_size"], cli.json("runs")) == (16, [])

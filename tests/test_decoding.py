@@ -8,21 +8,15 @@ from lrmt.jobs.errors import InputError
 from lrmt.jobs.recipes.schema import Direction
 from lrmt.jobs.scoring.metrics import measure
 from lrmt.jobs.translation import beam_search
+from lrmt.jobs.translation.attention_map import attention_map
 from lrmt.jobs.translation.codec import Codec
 from lrmt.jobs.translation.examples import Examples
 from lrmt.jobs.translation.languages import check_languages, task_prefix
-from lrmt.jobs.translation.loading import load_for_scoring
-from lrmt.jobs.translation.translator import Translator
 from tests import families, models, toy
-from tests.models import BACKWARD, FORWARD
+from tests.models import BACKWARD, FORWARD, translator
 
 PAIRS = toy.pairs(30, seed=7777, lexicon=toy.STANDARD)
 SOURCES, REFERENCES = (list(side) for side in zip(*PAIRS, strict=True))
-
-
-def translator(folder, beams, max_tokens=64):
-    base = models.base(folder)
-    return Translator(load_for_scoring(base, None, models.CPU), Codec(base), beams, max_tokens)
 
 
 def generate(name, folder, pairs, beams, max_tokens):
@@ -56,7 +50,7 @@ def test_every_family_decodes_as_generate_does(random_model, name, beams):
 
 @pytest.mark.parametrize("beams", [1, 2, 5])
 def test_sentences_that_end_at_different_times_decode_as_generate_does(toy_model, beams, monkeypatch):
-    monkeypatch.setitem(beam_search._LOGITS_PER_SLICE, "cpu", 1)
+    monkeypatch.setitem(beam_search.SEARCH_SLICE_LOGITS, "cpu", 1)
     unfamiliar = [(f"{source} {source[::-1][:9]}", target) for source, target in PAIRS[:10]]
     pairs = PAIRS + unfamiliar
     ours = translator(toy_model, beams, max_tokens=24).translate([source for source, _ in pairs], FORWARD)
@@ -79,7 +73,7 @@ def test_capped_outputs_and_cut_sources_are_counted(toy_model):
 
 
 def test_the_attention_map_is_that_of_eager_attention(toy_model):
-    drawn = translator(toy_model, beams=1).attention_map(SOURCES[0], FORWARD)
+    drawn = attention_map(translator(toy_model, beams=1), SOURCES[0], FORWARD)
     model = transformers.AutoModelForSeq2SeqLM.from_pretrained(toy_model, attn_implementation="eager")
     layers = model(**families.reference_batch("nllb", toy_model, PAIRS[:1]), output_attentions=True).cross_attentions
     expected = torch.cat(layers).mean((0, 1))[1:, 1:-1]

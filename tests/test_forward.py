@@ -12,7 +12,7 @@ from peft import LoraConfig, PeftModel, get_peft_model
 
 from benchmarks import miniature
 from lrmt.jobs.recipes.loading import find_recipe, load_recipe
-from lrmt.jobs.training.hardware import Hardware, cuda_precision
+from lrmt.jobs.training.hardware import Hardware
 from lrmt.jobs.translation import output_loss
 from lrmt.jobs.translation.examples import Example
 from lrmt.jobs.translation.gradients import Gradients, label_count, summed_loss
@@ -20,25 +20,19 @@ from lrmt.jobs.translation.operations import dropout
 from lrmt.jobs.translation.output_loss import ExactLoss, SampledLoss
 from lrmt.jobs.translation.packing import pack, split_by_tokens
 from tests import families, models, toy
+from tests.models import distance, flat
 
 PAIRS = toy.pairs(40, seed=5)
 LORA = {"targets": "all-linear", "dropout": 0}
 
 
-def our_gradient(model, examples, loss=None, tokens_per_pass=10_000):
-    gradients = Gradients(model.transformer, loss or ExactLoss(model.transformer.architecture), model.parameters)
-    gradients.tokens_per_pass = tokens_per_pass
-    torch.manual_seed(0)
+def our_gradient(model, examples, loss=None, tokens_per_pass=10_000, seed=0):
+    gradients = Gradients(
+        model.transformer, loss or ExactLoss(model.transformer.architecture), model.parameters, tokens_per_pass
+    )
+    torch.manual_seed(seed)
     summed = gradients.compute(examples)
     return float(summed) / label_count(examples), [parameter.grad for parameter in model.parameters]
-
-
-def flat(gradients):
-    return torch.cat([gradient.flatten() for gradient in gradients])
-
-
-def distance(ours, theirs):
-    return float((flat(ours) - flat(theirs)).norm() / flat(theirs).norm())
 
 
 @pytest.mark.parametrize(
@@ -49,7 +43,7 @@ def distance(ours, theirs):
 def test_loss_and_gradients_equal_those_of_transformers(
     random_model, tmp_path, monkeypatch, name, adapter, quantization
 ):
-    monkeypatch.setattr(output_loss, "_LOGITS_PER_CHUNK", 1)
+    monkeypatch.setattr(output_loss, "LOSS_CHUNK_LOGITS", 1)
     folder = random_model(name)
     model = models.trainable(folder, adapter=adapter, quantization=quantization)
     examples = models.examples(folder, PAIRS, families.direction(name))
@@ -74,7 +68,7 @@ def test_loss_and_gradients_equal_those_of_transformers(
         if parameter.requires_grad and not (name == "marian" and "embed_positions" in key)
     ]
     assert loss == pytest.approx(expected.item(), rel=1e-5)
-    assert distance(gradients, [parameter.grad for parameter in trained]) < 1e-4
+    assert distance(gradients, [torch.zeros_like(each) if each.grad is None else each.grad for each in trained]) < 1e-4
     assert not adapter or all(gradient.any() for gradient in gradients)
 
 
@@ -94,12 +88,14 @@ def test_any_split_of_an_update_gives_the_same_gradient(random_model, sampled):
 def test_the_sampled_loss_estimates_the_exact_one(random_model):
     """With random weights most probability lies on unused rows, so a missing correction would show."""
     folder = random_model("nllb")
-    model, examples = models.trainable(folder, adapter=None), models.examples(folder, PAIRS)
+    model, examples = models.trainable(folder, adapter=LORA), models.examples(folder, PAIRS)
     used = np.unique(np.concatenate([example.target for example in examples]))
     exact = our_gradient(model, examples)
-    sampled = our_gradient(model, examples, SampledLoss(model.transformer.architecture, used))
-    assert sampled[0] == pytest.approx(exact[0], rel=0.01)
-    assert 0 < distance(sampled[1], exact[1]) < 0.1
+    loss = SampledLoss(model.transformer.architecture, used)
+    losses, gradients = zip(*(our_gradient(model, examples, loss, seed=seed) for seed in range(25)), strict=True)
+    assert np.mean(losses) == pytest.approx(exact[0], rel=0.003)
+    mean = torch.stack([flat(gradient) for gradient in gradients]).mean(0)
+    assert distance([mean], exact[1]) < distance(gradients[0], exact[1]) / 3
 
 
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
@@ -148,11 +144,3 @@ def test_the_twi_adapter_has_the_published_size():
         assert model.num_parameters() == 615_073_792
         adapted = get_peft_model(model, LoraConfig(r=adapter.rank, target_modules=adapter.targets))
     assert sum(math.prod(each.shape) for each in adapted.parameters() if each.requires_grad) == 2_359_296
-
-
-def test_turing_cards_get_fp16_except_for_t5():
-    assert [cuda_precision((7, 5), False), cuda_precision((7, 5), True), cuda_precision((8, 6), True)] == [
-        "fp16",
-        "fp32",
-        "bf16",
-    ]

@@ -36,7 +36,7 @@ def pretrain(folder):
     text = [side for pair in pairs(200, 0) for side in pair] + ["</s> <pad> eng_Latn \"' - ... ɛɔƐƆ"]
     tokenizer = miniature.train_tokenizer(text, pieces=130)
     settings = miniature.shape(64, 2, 4, 128) | {"dropout": 0.0, "attention_dropout": 0.0, "vocab_size": 2600}
-    miniature.save_random_model(folder, tokenizer, **settings)
+    miniature.save_random_model(folder, tokenizer, init_std=0.1, **settings)
     model = AutoModelForSeq2SeqLM.from_pretrained(folder).train()
     optimizer = torch.optim.AdamW(model.parameters(), 3e-3)
     steps = 500

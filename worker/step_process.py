@@ -31,7 +31,7 @@ def main(attempt: Attempt) -> None:
     title = f"{step.kind} {step.phase}" if step.phase else step.kind
     reporter.log(f"Starting {title}, attempt {attempt.number}")
     try:
-        spec = StepSpec(Recipe.model_validate(run.recipe), Path(run.folder), settings.home / "cache", step.phase)
+        spec = StepSpec(Recipe.model_validate(run.recipe), Path(run.folder), settings.cache, step.phase)
         result = run_step(step.kind, spec, reporter)
     except Stopped:
         reporter.log(f"Stopped {title}; it will continue from here")

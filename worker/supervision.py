@@ -13,7 +13,7 @@ from lrmt.scheduler.settings import Settings
 
 GRACE_SECONDS = 120  # to finish an update and write a checkpoint
 
-_STEP_ENVIRONMENT = {
+STEP_ENVIRONMENT = {
     "CUDA_DEVICE_ORDER": "PCI_BUS_ID",  # so that torch numbers cards as nvidia-smi, and so the lock, does
     "PYTHONUNBUFFERED": "1",
     "PYTHONIOENCODING": "utf-8",
@@ -26,7 +26,7 @@ def run_attempt(attempt: Attempt, settings: Settings, log: Path, device_lock: in
     with log.open("ab") as output:
         process = subprocess.Popen(
             [sys.executable, "-P", "-m", "lrmt.worker.step_process", str(attempt.step_id), str(attempt.number)],
-            env=_STEP_ENVIRONMENT | settings.child_environment(),
+            env=STEP_ENVIRONMENT | settings.child_environment(),
             stdin=subprocess.PIPE,  # end of file is the one stop signal; it also comes if this worker dies
             stdout=output,
             stderr=output,

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, field_validator, model_validator
 
 from lrmt.jobs.errors import suggest
 
@@ -142,6 +142,17 @@ class Training(Section):
     softmax: Literal["sampled", "exact"] = "sampled"
 
 
+class Memory(Section):
+    limit: ByteSize | None = None
+
+    @field_validator("limit")
+    @classmethod
+    def _has_a_unit(cls, limit: int | None) -> int | None:
+        if limit is not None and limit < 1 << 20:
+            raise ValueError("give a size with its unit, such as 6GiB")
+        return limit
+
+
 class Decoding(Section):
     beams: Annotated[PositiveCount, Field(le=32)] = 4
     dev_beams: Annotated[PositiveCount, Field(le=32)] = 1
@@ -157,6 +168,7 @@ class Recipe(Section):
     corpora: dict[Name, Corpus] = Field(min_length=1)
     phases: list[Phase] = Field(min_length=1)
     training: Training = Training()
+    memory: Memory = Memory()
     decoding: Decoding = Decoding()
 
     @model_validator(mode="after")

@@ -1,7 +1,6 @@
 """Score the base model and each phase's best checkpoint on every test set, in every trained direction."""
 
-import gc
-from functools import cached_property, partial
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -11,11 +10,10 @@ from lrmt.jobs.recipes.schema import BASELINE, Direction
 from lrmt.jobs.reporting import Reporter, stop_if_asked
 from lrmt.jobs.scoring.metrics import METRICS, measure
 from lrmt.jobs.steps.contract import Score, StepResult, StepSpec
-from lrmt.jobs.training.hardware import choose_hardware
-from lrmt.jobs.translation.codec import Codec
+from lrmt.jobs.translation.attention_map import attention_map
 from lrmt.jobs.translation.examples import oriented
-from lrmt.jobs.translation.loading import load_for_scoring
-from lrmt.jobs.translation.translator import ENGINE, MAX_SOURCE_TOKENS, Translations, Translator
+from lrmt.jobs.translation.scoring_setup import ScoringSetup
+from lrmt.jobs.translation.translator import MAX_SOURCE_TOKENS, Translations
 
 _HEAT_MAP_WORDS = 9
 
@@ -27,17 +25,10 @@ def evaluate(spec: StepSpec, reporter: Reporter) -> StepResult:
 class _Evaluation:
     def __init__(self, spec: StepSpec, reporter: Reporter) -> None:
         self._spec, self._reporter, recipe = spec, reporter, spec.recipe
-        self._base, self._revision, self._corpora = spec.inputs()
-        self._hardware = choose_hardware(recipe.training.precision, self._base.family.overflows_in_fp16)
-        self._method = self._hardware.facts() | {
-            "engine": ENGINE,
-            "quantization": "none",
-            "beams": recipe.decoding.beams,
-            "max_tokens": recipe.decoding.max_tokens,
-        }
+        base, self._revision, self._corpora = spec.inputs()
+        self._setup = ScoringSetup(recipe, base)
         self._checkpoints: dict[str, Path | None] = {BASELINE: None}
         self._checkpoints |= {phase.name: spec.best_checkpoint(phase.name) for phase in recipe.phases}
-        self._loaded: tuple[str, Translator] | None = None
 
     def run(self) -> StepResult:
         recipe = self._spec.recipe
@@ -57,7 +48,7 @@ class _Evaluation:
                     f"{name}, {direction.name}: cut {output.cut_sources} sources to {MAX_SOURCE_TOKENS} tokens."
                 )
         self._save_attention_map()
-        return StepResult(self._method, notes, scores)
+        return StepResult(self._setup.method | {"peak_memory_bytes": self._setup.hardware.peak_memory()}, notes, scores)
 
     def _translate(
         self, model: str, test: Part, direction: Direction, label: str, done: int, jobs: int
@@ -71,11 +62,14 @@ class _Evaluation:
         folder = (
             self._spec.cache / "baselines" if model == BASELINE else self._spec.phase_folder(model) / "translations"
         )
-        saved = folder / f"{files.value_hash(self._revision, self._method, test.sha256, direction)[:32]}.json"
+        saved = folder / f"{files.value_hash(self._revision, self._setup.method, test.sha256, direction)[:32]}.json"
         if not saved.exists():
             carry_on(0)
             sources, _ = oriented(list(test.read()), direction)
-            files.write_json(saved, self._translator(model).translate(sources, direction, carry_on)._asdict())
+            files.write_json(
+                saved,
+                self._setup.translator(self._checkpoints[model]).translate(sources, direction, carry_on)._asdict(),
+            )
         return Translations(**files.read_json(saved))
 
     def _score(self, model: str, name: str, test: Part, direction: Direction, output: Translations) -> list[Score]:
@@ -86,7 +80,7 @@ class _Evaluation:
         for path, lines in texts.items():
             files.write_text(path, "".join(f"{line}\n" for line in lines))
         checkpoint = self._checkpoints[model]
-        details = self._method | {"checkpoint": checkpoint and str(checkpoint), "capped_outputs": output.capped}
+        details = self._setup.method | {"checkpoint": checkpoint and str(checkpoint), "capped_outputs": output.capped}
         score = partial(
             Score, hypotheses=str(hypotheses), sentences=test.pairs, test_set_hash=test.sha256, details=details
         )
@@ -101,18 +95,5 @@ class _Evaluation:
         part = parts.get("test") or parts.get("dev") or parts["train"]
         sources = (pair[direction.swapped] for pair in part.read())
         sentence = min(sources, key=lambda source: abs(len(source.split()) - _HEAT_MAP_WORDS))
-        attention = self._translator(phase.name).attention_map(sentence, direction)
+        attention = attention_map(self._setup.translator(self._checkpoints[phase.name]), sentence, direction)
         files.write_json(self._spec.attention_file, attention._asdict() | {"model": phase.name})
-
-    @cached_property
-    def _codec(self) -> Codec:
-        return Codec(self._base)
-
-    def _translator(self, model: str) -> Translator:
-        if not self._loaded or self._loaded[0] != model:
-            self._loaded = None
-            gc.collect()  # the card may have room for one model only
-            transformer = load_for_scoring(self._base, self._checkpoints[model], self._hardware)
-            decoding = self._spec.recipe.decoding
-            self._loaded = model, Translator(transformer, self._codec, decoding.beams, decoding.max_tokens)
-        return self._loaded[1]

@@ -44,7 +44,7 @@ def _describe(corpus: PreparedCorpus) -> dict[str, Any]:
 def _notes(name: str, corpus: PreparedCorpus) -> list[str]:
     reasons = {"empty": "have an empty side", "leaked": "share a sentence with a held-out set"}
     return [
-        f"{name}: left out {count:,} rows that {reason}."
+        f"{name}: rows left out because they {reason}: {count:,}."
         for key, reason in reasons.items()
         if (count := corpus.dropped[key])
     ]

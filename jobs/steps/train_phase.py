@@ -1,81 +1,95 @@
 """Train one phase, starting from the previous phase's best checkpoint."""
 
+from dataclasses import asdict
+from pathlib import Path
+
 import torch
 
 from lrmt.jobs import files
-from lrmt.jobs.corpus.store import Part, PreparedCorpus
-from lrmt.jobs.errors import InputError
 from lrmt.jobs.recipes.schema import Phase, Recipe
 from lrmt.jobs.reporting import Reporter
 from lrmt.jobs.steps.contract import StepResult, StepSpec
-from lrmt.jobs.training.hardware import choose_hardware
+from lrmt.jobs.training.calibration import remember_device
+from lrmt.jobs.training.checkpoints import Checkpoints
+from lrmt.jobs.training.hardware import Hardware, open_device
 from lrmt.jobs.training.loop import TrainingLoop
 from lrmt.jobs.translation.codec import Codec
-from lrmt.jobs.translation.examples import Examples
+from lrmt.jobs.translation.decoding_size import DecodingSize
 from lrmt.jobs.translation.learner import TranslationLearner
 from lrmt.jobs.translation.loading import TrainableModel
+from lrmt.jobs.translation.memory_plan import MemoryPlanner, TrainingPlan, Workload
+from lrmt.jobs.translation.phase_data import PhaseData
+from lrmt.jobs.translation.shape import Shape
+from lrmt.jobs.translation.translator import Translator
 
 
 def train_phase(spec: StepSpec, reporter: Reporter) -> StepResult:
     recipe = spec.recipe
     position, phase = next(each for each in enumerate(recipe.phases) if each[1].name == spec.phase)
+    folder = spec.phase_folder(phase.name)
     base, _, corpora = spec.inputs()
 
     reporter.progress(0.0, "tokenizing")
-    codec = Codec(base)
-    train = Examples(
-        corpora[phase.corpus].parts["train"].read(), codec, recipe.directions(phase), recipe.model.max_tokens
-    )
-    if not train.pairs:
-        raise InputError(
-            f"every pair of '{phase.corpus}' is over {recipe.model.max_tokens} tokens; raise model.max_tokens"
-        )
-    dev_name, dev = _choose_dev(recipe, phase, corpora)
+    codec, shape = Codec(base), Shape.of(base.config)
+    data = PhaseData(recipe, phase, corpora, codec, shape)
 
     reporter.progress(0.0, "loading the model")
-    hardware = choose_hardware(recipe.training.precision, base.family.overflows_in_fp16)
+    device = open_device(recipe.memory.limit)
+    plan = _plan(MemoryPlanner(recipe, base, device), data.workload, folder)
+    remember_device(device, spec.cache)
+    hardware = Hardware.of(device, plan.precision)
     torch.manual_seed(recipe.seed)
-    model = TrainableModel(base, recipe.model, hardware)
-    learner = TranslationLearner(recipe, phase, model, codec, train, list(dev.read()) if dev else [])
-    facts = hardware.facts() | {
+    model = TrainableModel(base, recipe.model, hardware, data.trained_tokens)
+    size = DecodingSize(
+        shape, device.kind, plan.precision, plan.working, recipe.decoding.dev_beams, recipe.decoding.max_tokens
+    )
+    learner = TranslationLearner(model, Translator(model.transformer, codec, size), data, plan, reporter.log)
+    facts = {
+        "device": device.label,
+        "precision": plan.precision,
         "quantization": recipe.model.quantization,
+        "optimizer_bits": plan.optimizer_bits,
         "trainable_parameters": sum(parameter.numel() for parameter in model.parameters),
-        "total_parameters": model.total_parameters,
-        "pairs": train.pairs,
-        "steps": learner.order.steps,
-        "softmax_rows": learner.loss.rows,
-        "dev_set": dev_name,
+        "base_parameters": model.total_parameters,
+        "pairs": data.train.pairs,
+        "steps": data.order.steps,
+        "softmax_rows": data.workload.softmax_rows,
+        "dev_set": data.dev_name,
     }
     reporter.log(", ".join(f"{name} {value}" for name, value in facts.items()))
 
-    loop = TrainingLoop(learner, phase, hardware, spec.phase_folder(phase.name), reporter)
+    loop = TrainingLoop(learner, phase, hardware, folder, reporter)
     best = loop.run(start_from=spec.best_checkpoint(recipe.phases[position - 1].name) if position else None)
     history = loop.history
-    summary = {"best_checkpoint": best.path, "best_step": best.step, "dev_set": dev_name, "curves": history.curves}
+    summary = {"best_checkpoint": best.path, "best_step": best.step, "dev_set": data.dev_name, "curves": history.curves}
     files.write_json(spec.phase_summary(phase.name), summary)
     facts |= {
+        "tokens_per_pass": learner.gradients.tokens_per_pass,
+        "activation_checkpointing": model.transformer.recompute,
         "best_step": best.step,
         "skipped_steps": history.skipped,
         "tokens_per_second": round(history.tokens / history.seconds),
-        "peak_memory_bytes": max(history.curves["peak_memory_bytes"].values()),
+        "peak_memory_bytes": max(hardware.peak_memory(), *history.curves["peak_memory_bytes"].values()),
     }
-    return StepResult(facts, _notes(recipe, phase, train, dev_name))
+    return StepResult(facts, _notes(recipe, phase, data))
 
 
-def _choose_dev(recipe: Recipe, phase: Phase, corpora: dict[str, PreparedCorpus]) -> tuple[str | None, Part | None]:
-    for name in [phase.corpus, *(name for name, corpus in recipe.corpora.items() if corpus.role == "dev")]:
-        if "dev" in corpora[name].parts:
-            return name, corpora[name].parts["dev"]
-    return None, None
+def _plan(planner: MemoryPlanner, workload: Workload, folder: Path) -> TrainingPlan:
+    """A phase keeps the plan that its checkpoints were written under, whatever memory is free now."""
+    saved = folder / "memory_plan.json"
+    if not Checkpoints(folder).steps():
+        planner.decoding()  # a model that could not be scored is refused before it is trained
+        files.write_json(saved, asdict(planner.training(workload)))
+    return TrainingPlan(**files.read_json(saved))
 
 
-def _notes(recipe: Recipe, phase: Phase, train: Examples, dev_name: str | None) -> list[str]:
-    notes = []
-    if dev_name is None:
+def _notes(recipe: Recipe, phase: Phase, data: PhaseData) -> list[str]:
+    notes, train = [], data.train
+    if data.dev_name is None:
         notes.append("there is no dev set, so nothing was measured in training and the last checkpoint is used.")
     if train.too_long:
-        notes.append(f"left out {train.too_long:,} pairs longer than {recipe.model.max_tokens} tokens.")
+        notes.append(f"pairs left out for being over {recipe.model.max_tokens} tokens: {train.too_long:,}.")
     if train.unknown_characters:
         commonest = ", ".join(f"{each!r} ({count:,})" for each, count in train.unknown_characters.most_common(8))
-        notes.append(f"the model can neither read nor write {len(train.unknown_characters)} characters: {commonest}.")
+        notes.append(f"characters that the model can neither read nor write: {commonest}.")
     return [f"{phase.name}: {note}" for note in notes]

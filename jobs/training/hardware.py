@@ -1,13 +1,22 @@
-"""Which device and precision a step uses, and how much memory it has taken."""
+"""Finding the device, capping its memory, and measuring what a step has taken."""
 
+import gc
 import platform
 import resource
 import sys
 from dataclasses import dataclass
 
+import psutil
 import torch
 
+from lrmt.jobs.training.device import MIB, Device
+
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+_MARGIN = 256 * MIB  # for a desktop that shares the card
+# CUDA takes memory that torch's allocator never sees: kernels, graphs, and a stack for each resident thread.
+_CUDA_FIXED = 512 * MIB
+_CUDA_PER_THREAD = 1536
+_CPU_LIBRARIES = 620 * MIB
 
 
 @dataclass(frozen=True)
@@ -15,16 +24,13 @@ class Hardware:
     device: torch.device
     precision: str
 
+    @classmethod
+    def of(cls, device: Device, precision: str) -> "Hardware":
+        return cls(torch.device(device.kind, 0) if device.kind == "cuda" else torch.device(device.kind), precision)
+
     @property
     def dtype(self) -> torch.dtype:
         return _DTYPES[self.precision]
-
-    def facts(self) -> dict[str, str]:
-        if self.device.type == "cuda":
-            name = torch.cuda.get_device_name(self.device)
-        else:
-            name = f"{platform.machine()}, {torch.get_num_threads()} threads"
-        return {"device": f"{self.device.type} ({name})", "precision": self.precision}
 
     def peak_memory(self) -> int:
         """Bytes: what torch has reserved on a GPU, else the process's resident size."""
@@ -35,22 +41,41 @@ class Hardware:
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
-def choose_hardware(precision: str, overflows_in_fp16: bool) -> Hardware:
+def open_device(limit: int | None) -> Device:
+    """CUDA, else Apple's MPS, else the CPU. On a GPU, going over the limit becomes an out-of-memory error."""
     if torch.cuda.is_available():
-        device = torch.device("cuda", 0)
+        card = torch.cuda.get_device_properties(0)
+        free, total = torch.cuda.mem_get_info()
+        stacks = _CUDA_PER_THREAD * card.multi_processor_count * card.max_threads_per_multi_processor
+        # The stacks exist by now, so `free` is already without them.
+        available = free + torch.cuda.memory_reserved() + stacks - _MARGIN
+        device = Device("cuda", card.name, fast_half((card.major, card.minor)), available, _CUDA_FIXED + stacks)
+        torch.cuda.set_per_process_memory_fraction(max(0, device.budget(limit)) / total)
         # cuDNN's attention compiles a plan for each new shape, and sentence lengths keep changing.
         torch.backends.cuda.enable_cudnn_sdp(False)
-        automatic = cuda_precision(torch.cuda.get_device_capability(device), overflows_in_fp16)
-    elif torch.backends.mps.is_available():
-        device, automatic = torch.device("mps"), "fp32"
-    else:
-        device = torch.device("cpu")
-        automatic = "bf16" if torch.cpu.get_capabilities().get("avx512_bf16") else "fp32"
-    return Hardware(device, automatic if precision == "auto" else precision)
+        return device
+    if torch.backends.mps.is_available():
+        device = Device("mps", platform.machine(), None, torch.mps.recommended_max_memory(), _MARGIN)
+        torch.mps.set_per_process_memory_fraction(max(1, device.budget(limit)) / device.available)
+        return device
+    name = f"{platform.machine()}, {torch.get_num_threads()} threads"
+    available = psutil.virtual_memory().available + psutil.Process().memory_info().rss - _MARGIN
+    half = "bf16" if torch.cpu.get_capabilities().get("avx512_bf16") else None
+    return Device("cpu", name, half, available, _CPU_LIBRARIES)
 
 
-def cuda_precision(capability: tuple[int, int], overflows_in_fp16: bool) -> str:
+def fast_half(capability: tuple[int, int]) -> str:
     # `is_bf16_supported()` also says yes on older cards, where bf16 is emulated and slow.
-    if capability >= (8, 0):
-        return "bf16"
-    return "fp32" if overflows_in_fp16 else "fp16"
+    return "bf16" if capability >= (8, 0) else "fp16"
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """MPS and the CPU raise a plain RuntimeError, and so does cuBLAS."""
+    phrases = ("out of memory", "can't allocate memory", "ALLOC_FAILED")
+    return isinstance(error, torch.OutOfMemoryError) or any(phrase in str(error) for phrase in phrases)
+
+
+def release_cached_memory() -> None:
+    gc.collect()
+    if torch.cuda.is_initialized():
+        torch.cuda.empty_cache()

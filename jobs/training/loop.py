@@ -36,12 +36,14 @@ class Learner(Protocol):
     def parameters(self) -> Sequence[nn.Parameter]: ...
 
     order: ExampleOrder
+    optimizer_bits: int
     selection_metric: str  # the dev measurement whose highest value marks the best checkpoint
 
+    def probe_memory(self) -> None: ...
     def compute_gradients(self, step: int, loss_scale: float) -> UpdateLoss: ...
     def measure_dev(self, on_progress: Callable[[float], None]) -> dict[str, float]: ...
     def save(self, folder: Path) -> None: ...
-    def load(self, folder: Path) -> None: ...
+    def load(self, folder: Path, same_phase: bool) -> None: ...
 
 
 class TrainingLoop:
@@ -52,13 +54,14 @@ class TrainingLoop:
         self._hardware = hardware
         self._reporter = reporter
         self._checkpoints = Checkpoints(folder)
-        self._optimizer = Optimizer(learner.parameters, phase, scales_loss=hardware.precision == "fp16")
+        self._optimizer = Optimizer(learner.parameters, phase, hardware.precision == "fp16", learner.optimizer_bits)
         self._steps = learner.order.steps
         self._steps_per_row = min(_MOST_STEPS_PER_ROW, math.ceil(self._steps / 50))
         self._saved_at = time.monotonic()
 
     def run(self, start_from: Path | None) -> KeptCheckpoint:
         """Train to the end, or continue doing so, and return the best checkpoint."""
+        self._learner.probe_memory()
         if saved := self._checkpoints.steps():
             self._resume(saved[-1])
         else:
@@ -77,14 +80,14 @@ class TrainingLoop:
         self._reporter.restart_metrics({})
         baseline = start = self._measure_dev()  # a new adapter changes nothing, so this is the base model
         if start_from:
-            self._learner.load(start_from)
+            self._learner.load(start_from, same_phase=False)
             start = self._measure_dev()
         self._record(start | {BASELINE_PREFIX + name: value for name, value in baseline.items()})
 
     def _resume(self, step: int) -> None:
         folder = self._checkpoints.path(step)
         state = torch.load(folder / _STATE_FILE, map_location="cpu", weights_only=True)
-        self._learner.load(folder)
+        self._learner.load(folder, same_phase=True)
         self._optimizer.restore(state["optimizer"])
         self.history = History(**state["history"] | {"window": Window(**state["history"]["window"])})
         self._reporter.log(f"Resuming from step {step}")

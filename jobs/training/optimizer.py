@@ -22,7 +22,7 @@ def learning_rate(phase: Phase, step: int, steps: int) -> float:
 
 
 class Optimizer:
-    def __init__(self, parameters: Sequence[nn.Parameter], phase: Phase, scales_loss: bool) -> None:
+    def __init__(self, parameters: Sequence[nn.Parameter], phase: Phase, scales_loss: bool, bits: int = 32) -> None:
         self.loss_scale = _FIRST_LOSS_SCALE if scales_loss else 1.0
         self._scales_loss = scales_loss
         self._finite_steps = 0
@@ -32,7 +32,13 @@ class Optimizer:
             {"params": [each for each in parameters if each.ndim > 1], "weight_decay": phase.weight_decay},
             {"params": [each for each in parameters if each.ndim == 1], "weight_decay": 0.0},
         ]
-        self._adam = torch.optim.AdamW(groups, fused=True)
+        self._adam: torch.optim.Optimizer
+        if bits == 8:
+            import bitsandbytes
+
+            self._adam = bitsandbytes.optim.AdamW8bit(groups)
+        else:
+            self._adam = torch.optim.AdamW(groups, fused=True)
 
     def step(self, rate: float) -> float:
         """Apply the gradients and return their norm before clipping. If it is not finite, nothing changes."""

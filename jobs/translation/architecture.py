@@ -10,6 +10,7 @@ from typing import Any
 from torch import Tensor, nn
 
 Activation = Callable[[Tensor], Tensor]
+Lookup = Callable[[Tensor], Tensor]  # [n] indexes -> [n, width]
 
 
 @dataclass(frozen=True)
@@ -39,11 +40,12 @@ class Layer:
 
 @dataclass(frozen=True)
 class Stack:
-    tokens: nn.Embedding
+    tokens: Lookup
     layers: list[Layer]
+    layer_parameters: list[nn.Parameter]
     heads: int
     token_scale: float = 1.0
-    positions: Callable[[Tensor], Tensor] | None = None  # positions from 0 -> vectors to add
+    positions: Lookup | None = None  # from 0
     position_bias: Callable[[int], Tensor] | None = None  # length -> [1, heads, length, length]
     embedding_norm: nn.Module | None = None
     final_norm: nn.Module | None = None
@@ -56,7 +58,8 @@ class Architecture:
     norm_first: bool
     attention_scale: float
     output: nn.Linear  # shares its weight with `decoder.tokens` when the model ties them
-    output_bias: Tensor | None
+    output_rows: Lookup
+    output_bias: Tensor | None  # [1, vocabulary]
     output_scale: float
     dropout: float
     attention_dropout: float
@@ -67,6 +70,10 @@ class Architecture:
 def describe(model: Any) -> Architecture:
     """`model` is a transformers model of a supported family, with any LoRA layers already in place."""
     return _describe_t5(model) if model.config.model_type == "t5" else _describe_bart_like(model)
+
+
+def _rows_of(table: Any) -> Lookup:
+    return lambda ids: nn.functional.embedding(ids, table.weight, getattr(table, "padding_idx", None))
 
 
 def _describe_bart_like(model: Any) -> Architecture:
@@ -88,8 +95,9 @@ def _describe_bart_like(model: Any) -> Architecture:
         attribute = "weights" if config.model_type == "m2m_100" else "weight"
         offset = getattr(table, "offset", 0)
         return Stack(
-            module.embed_tokens,
+            _rows_of(module.embed_tokens),
             [layer(each) for each in module.layers],
+            list(module.layers.parameters()),
             heads,
             token_scale=config.d_model**0.5 if config.scale_embedding else 1.0,
             positions=lambda positions: nn.functional.embedding(positions + offset, getattr(table, attribute)),
@@ -103,7 +111,8 @@ def _describe_bart_like(model: Any) -> Architecture:
         norm_first=config.model_type != "marian",
         attention_scale=(config.d_model // config.encoder_attention_heads) ** -0.5,
         output=model.lm_head,
-        output_bias=model.final_logits_bias[0] if hasattr(model, "final_logits_bias") else None,
+        output_rows=_rows_of(model.lm_head),
+        output_bias=getattr(model, "final_logits_bias", None),
         output_scale=1.0,
         dropout=config.dropout,
         attention_dropout=config.attention_dropout,
@@ -131,8 +140,9 @@ def _describe_t5(model: Any) -> Architecture:
     def stack(module: Any) -> Stack:
         relative = module.block[0].layer[0].SelfAttention
         return Stack(
-            module.embed_tokens,
+            _rows_of(module.embed_tokens),
             [layer(*block.layer) for block in module.block],
+            list(module.block.parameters()),
             config.num_heads,
             position_bias=lambda length: relative.compute_bias(length, length),
             final_norm=module.final_layer_norm,
@@ -145,6 +155,7 @@ def _describe_t5(model: Any) -> Architecture:
         norm_first=True,
         attention_scale=1.0,
         output=model.lm_head,
+        output_rows=_rows_of(model.lm_head),
         output_bias=None,
         output_scale=config.d_model**-0.5 if scaled else 1.0,
         dropout=config.dropout_rate,

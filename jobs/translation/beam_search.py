@@ -10,11 +10,11 @@ from torch.nn import functional
 
 from lrmt.jobs.translation.architecture import Architecture
 from lrmt.jobs.translation.decoder_state import DecoderState
+from lrmt.jobs.translation.memory_plan import SEARCH_SLICE_LOGITS
 
 # Finished sentences leave the batch once they are this share of it; leaving copies the others' history.
 _FINISHED_SHARE = 0.2
 _GROUP = 64
-_LOGITS_PER_SLICE = {"cpu": 1 << 21, "gpu": 1 << 25}
 
 
 class Hypothesis(NamedTuple):
@@ -86,13 +86,13 @@ def _best_tokens(architecture: Architecture, hidden: Tensor, count: int, pad: in
     The vocabulary goes by in slices, since NLLB's logits take 1 MB a row.
     """
     weight, bias = architecture.output.weight, architecture.output_bias
-    room = _LOGITS_PER_SLICE["cpu" if hidden.device.type == "cpu" else "gpu"]
+    room = SEARCH_SLICE_LOGITS[hidden.device.type]
     size = max(room // len(hidden) // _GROUP, 2 * count) * _GROUP
     even = len(weight) // _GROUP * _GROUP  # the remainder is its own slice: matrix kernels dislike odd sizes
     edges = sorted({*range(0, even, size), even, len(weight)})
     masses, values, ids = [], [], []
     for start, stop in pairwise(edges):
-        offset = None if bias is None else bias[start:stop].to(hidden.dtype)
+        offset = None if bias is None else bias[0, start:stop].to(hidden.dtype)
         logits = functional.linear(hidden, weight[start:stop].to(hidden.dtype), offset)
         if start <= pad < stop:
             logits[:, pad - start] = torch.finfo(logits.dtype).min  # Marian never learned not to write it

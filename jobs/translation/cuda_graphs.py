@@ -42,12 +42,17 @@ class GraphedPass:
                 self._run(batch.to(self._device))
             torch.cuda.current_stream().wait_stream(self._stream)
             self._warm = True
+            self._capture(batch)
             return
         fitting = [graph for graph in self._graphs if _fits(batch, graph.batch)]
         chosen = min(fitting, key=lambda graph: _slots(graph.batch)) if fitting else self._capture(batch)
         for planes, held in zip(batch, chosen.batch, strict=True):
             held.copy_(_padded(planes, *held.shape[1:]))
         chosen.graph.replay()
+
+    def forget(self) -> None:
+        self._graphs.clear()
+        self._pool = torch.cuda.graph_pool_handle()
 
     def _capture(self, batch: Batch) -> _Graph:
         captured = _Graph(torch.cuda.CUDAGraph(), _rounded(batch).to(self._device))

@@ -8,15 +8,14 @@ import torch
 from torch import Tensor
 
 from lrmt.jobs.translation.architecture import Attention
+from lrmt.jobs.translation.decoding_size import SPARE_STEPS
 from lrmt.jobs.translation.operations import additive_mask
 from lrmt.jobs.translation.transformer import KeysAndValues, Transformer, View
-
-_SPARE_STEPS = 16
 
 
 class DecoderState:
     def __init__(self, transformer: Transformer, memory: Tensor, present: Tensor, beams: int, most_steps: int) -> None:
-        """memory is the encoder's output [sentences * length, width]; present [sentences, length] marks its tokens."""
+        """memory is the encoder's output [sentences, length, width]; present [sentences, length] marks its tokens."""
         self._transformer = transformer
         self._stack = stack = transformer.architecture.decoder
         self._beams = beams
@@ -26,9 +25,11 @@ class DecoderState:
         self._history: dict[Attention, Tensor] = {}  # [2, sentences, heads, steps * beams, head width]
         for layer in stack.layers:
             assert layer.cross_attention
-            projected = torch.stack(transformer.keys_and_values(stack, layer.cross_attention, memory, len(present)))
+            projected = torch.stack(
+                transformer.keys_and_values(stack, layer.cross_attention, memory.flatten(0, 1), len(present))
+            )
             self._source[layer.cross_attention] = projected
-            self._history[layer.self_attention] = projected[:, :, :, :0]
+            self._history[layer.self_attention] = projected[:, :, :, :0].clone()
         self._capacity = 0
         self._ancestry = self._source_mask.new_empty(len(present), 1, beams, 0)
         self._itself = additive_mask(torch.eye(beams, dtype=torch.bool, device=memory.device), transformer.dtype)
@@ -62,7 +63,7 @@ class DecoderState:
 
     def _reallocate(self, sentences: Tensor | slice) -> None:
         used = self._step * self._beams
-        self._capacity = self._step + max(_SPARE_STEPS, self._step // 4)
+        self._capacity = self._step + max(SPARE_STEPS, self._step // 4)
         for block, old in self._history.items():
             new = old.new_empty(2, len(self._ancestry), old.shape[2], self._capacity * self._beams, old.shape[4])
             new[:, :, :, :used] = old[:, sentences, :, :used]

@@ -35,6 +35,9 @@ class _Sentences:
         self.tokens.extend(ids)
         self._ends.append(len(self.tokens))
 
+    def lengths(self) -> NDArray[np.int64]:
+        return np.diff(self._ends)
+
     def __getitem__(self, index: int) -> Tokens:
         return np.frombuffer(self.tokens[self._ends[index] : self._ends[index + 1]], np.int32)
 
@@ -43,7 +46,7 @@ class Examples:
     """Each pair in each direction. A pair over `max_tokens` is left out: cut short, its sides would not match."""
 
     def __init__(self, pairs: Iterable[Pair], codec: Codec, directions: Sequence[Direction], max_tokens: int) -> None:
-        self.pairs = self.too_long = self.longest = 0
+        self.pairs = self.too_long = 0
         self.directions = len(directions)
         self.unknown_characters: Counter[str] = Counter()
         self._sides = [(_Sentences(), _Sentences()) for _ in directions]
@@ -56,7 +59,6 @@ class Examples:
                     self.too_long += 1
                     continue
                 self.pairs += 1
-                self.longest = max(self.longest, length)
                 for (sources, targets), (source, target) in zip(self._sides, versions, strict=True):
                     sources.append(source)
                     targets.append(target)
@@ -65,8 +67,17 @@ class Examples:
         sources, targets = self._sides[direction]
         return Example(sources[pair], targets[pair])
 
-    def target_vocabulary(self) -> Tokens:
-        return np.unique(np.concatenate([np.unique(targets.tokens) for _, targets in self._sides]))
+    def lengths(self) -> NDArray[np.int64]:
+        """[directions, pairs, 2]: source tokens and labels."""
+        return np.stack([np.stack([sources.lengths(), targets.lengths() - 1], 1) for sources, targets in self._sides])
+
+    def longest(self, count: int) -> list[Example]:
+        order = np.argsort(-self.lengths().sum(2), axis=None, kind="stable")[:count]
+        return [self.get(index % self.pairs, index // self.pairs) for index in np.resize(order, count).tolist()]
+
+    def vocabulary(self, with_sources: bool) -> Tokens:
+        sides = [side for sources, targets in self._sides for side in [targets, sources][: 1 + with_sources]]
+        return np.unique(np.concatenate([np.unique(side.tokens) for side in sides]))
 
 
 def oriented(pairs: Sequence[Pair], direction: Direction) -> tuple[list[str], list[str]]:

@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor, nn
 
+from lrmt.jobs.errors import LrmtError
+from lrmt.jobs.training.hardware import is_out_of_memory, release_cached_memory
 from lrmt.jobs.translation.cuda_graphs import GraphedPass
 from lrmt.jobs.translation.examples import Example
 from lrmt.jobs.translation.output_loss import ExactLoss
 from lrmt.jobs.translation.packing import Batch, pack, split_by_tokens
 from lrmt.jobs.translation.transformer import Transformer
-
-TOKENS_PER_PASS = 2048
 
 
 def summed_loss(transformer: Transformer, loss: ExactLoss, batch: Batch) -> Tensor:
@@ -24,32 +24,81 @@ def label_count(examples: Sequence[Example]) -> int:
 
 
 class Gradients:
-    def __init__(self, transformer: Transformer, loss: ExactLoss, parameters: Sequence[nn.Parameter]) -> None:
-        self.tokens_per_pass = TOKENS_PER_PASS
+    def __init__(
+        self,
+        transformer: Transformer,
+        loss: ExactLoss,
+        parameters: Sequence[nn.Parameter],
+        tokens_per_pass: int,
+        log: Callable[[str], None] = print,
+    ) -> None:
+        self.tokens_per_pass = tokens_per_pass
         self._transformer = transformer
         self._loss = loss
-        self._device = parameters[0].device
+        self._log = log
         # Graphs write to fixed addresses, so these tensors are allocated once and then only overwritten.
-        self._loss_sum = torch.zeros((), device=self._device)
-        self._loss_weight = torch.zeros((), device=self._device)
+        self._loss_sum = torch.zeros((), device=transformer.device)
+        self._loss_weight = torch.zeros((), device=transformer.device)
         self._gradients = [torch.zeros_like(parameter) for parameter in parameters]
         for parameter, gradient in zip(parameters, self._gradients, strict=True):
             parameter.grad = gradient
-        self._pass: Callable[[Batch], None] = lambda batch: self._run(batch.to(self._device))
-        if self._device.type == "cuda":
-            self._pass = GraphedPass(self._run, self._device)
+        self._graphs = GraphedPass(self._run, transformer.device) if transformer.device.type == "cuda" else None
 
     def compute(self, examples: Sequence[Example], loss_scale: float = 1.0) -> Tensor:
         """Set each parameter's gradient to that of the loss per label, times `loss_scale`. Returns the summed loss."""
-        self._transformer.training = True
         self._loss.resample()
         self._loss_weight.fill_(loss_scale / label_count(examples))
+        while not self._try(parts := split_by_tokens(examples, self.tokens_per_pass)):
+            self._use_less_memory(parts)
+        return self._loss_sum.clone()
+
+    def probe(self, longest: Sequence[Example]) -> None:
+        """Run the heaviest pass now, so that a shortage of memory shows at the start and not in the night.
+
+        It also sizes the graphs' shared memory once; grown bit by bit, it would fragment.
+        """
+        heaviest, tokens = [longest[0]], longest[0].tokens
+        for example in longest[1:]:
+            if (tokens := tokens + example.tokens) <= self.tokens_per_pass:
+                heaviest.append(example)
+        self.compute(heaviest)
+
+    def release_memory(self) -> None:
+        if self._graphs:
+            self._graphs.forget()
+        release_cached_memory()
+
+    def _try(self, parts: Sequence[Sequence[Example]]) -> bool:
         self._loss_sum.zero_()
         torch._foreach_zero_(self._gradients)
-        for part in split_by_tokens(examples, self.tokens_per_pass):
-            self._pass(pack(part))
-        self._transformer.training = False
-        return self._loss_sum.clone()
+        self._transformer.training = True
+        try:
+            for part in parts:
+                # Recomputing has to restore the random state, which a capture does not allow.
+                if self._graphs and not self._transformer.recompute:
+                    self._graphs(pack(part))
+                else:
+                    self._run(pack(part).to(self._transformer.device))
+        except RuntimeError as error:
+            if is_out_of_memory(error):
+                return False
+            raise
+        finally:
+            self._transformer.training = False
+        return True
+
+    def _use_less_memory(self, parts: Sequence[Sequence[Example]]) -> None:
+        self.release_memory()
+        if any(len(part) > 1 for part in parts):
+            self.tokens_per_pass = max(
+                1, min(self.tokens_per_pass, max(sum(each.tokens for each in part) for part in parts)) * 3 // 4
+            )
+            self._log(f"Out of memory; repeating the update in passes of {self.tokens_per_pass} tokens")
+        elif not self._transformer.recompute:
+            self._transformer.recompute = True
+            self._log("Out of memory; repeating the update with activation checkpointing")
+        else:
+            raise LrmtError("one sentence pair does not fit in memory. Lower model.max_tokens, or free the device.")
 
     def _run(self, batch: Batch) -> None:
         loss = summed_loss(self._transformer, self._loss, batch)

@@ -1,22 +1,21 @@
 """What the training loop needs from a translation model: updates, dev measurements, saving and loading."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from statistics import fmean
 
 import torch
 
-from lrmt.jobs.corpus.reading import Pair
-from lrmt.jobs.recipes.schema import Phase, Recipe
 from lrmt.jobs.scoring.metrics import measure
-from lrmt.jobs.training.batching import ExampleOrder
+from lrmt.jobs.training.hardware import is_out_of_memory, release_cached_memory
 from lrmt.jobs.training.loop import UpdateLoss
-from lrmt.jobs.translation.codec import Codec
 from lrmt.jobs.translation.examples import Examples, oriented
 from lrmt.jobs.translation.gradients import Gradients, label_count, summed_loss
 from lrmt.jobs.translation.loading import TrainableModel
-from lrmt.jobs.translation.output_loss import ExactLoss, SampledLoss, sampling_pays
+from lrmt.jobs.translation.memory_plan import TrainingPlan
+from lrmt.jobs.translation.output_loss import ExactLoss, SampledLoss
 from lrmt.jobs.translation.packing import pack, split_by_tokens
+from lrmt.jobs.translation.phase_data import PhaseData
 from lrmt.jobs.translation.translator import MAX_SOURCE_TOKENS, Translator
 
 
@@ -24,50 +23,68 @@ class TranslationLearner:
     selection_metric = "dev_chrf++"
 
     def __init__(
-        self, recipe: Recipe, phase: Phase, model: TrainableModel, codec: Codec, train: Examples, dev: Sequence[Pair]
+        self,
+        model: TrainableModel,
+        translator: Translator,
+        data: PhaseData,
+        plan: TrainingPlan,
+        log: Callable[[str], None],
     ) -> None:
         self.parameters = model.parameters
-        self.order = ExampleOrder(train.pairs, train.directions, phase, recipe.seed)
+        self.order = data.order
+        self.optimizer_bits = plan.optimizer_bits
         self._model = model
-        self._codec = codec
-        self._train = train
-        self._directions = recipe.directions(phase)
-        self._dev = dev
-        self._dev_examples = Examples(dev, codec, self._directions, MAX_SOURCE_TOKENS)
-        self._translator = Translator(model.transformer, codec, recipe.decoding.dev_beams, recipe.decoding.max_tokens)
+        self._translator = translator
+        self._data = data
+        self._dev_examples = Examples(data.dev, translator.codec, data.directions, MAX_SOURCE_TOKENS)
         architecture = model.transformer.architecture
-        self.loss = self._exact_loss = ExactLoss(architecture)
-        used = train.target_vocabulary()
-        if recipe.training.softmax == "sampled" and sampling_pays(len(used), self._exact_loss.rows):
-            self.loss = SampledLoss(architecture, used)
-        self._gradients = Gradients(model.transformer, self.loss, self.parameters)
+        self._exact_loss = ExactLoss(architecture)
+        loss = self._exact_loss if data.softmax_tokens is None else SampledLoss(architecture, data.softmax_tokens)
+        model.transformer.recompute = plan.recompute
+        self.gradients = Gradients(model.transformer, loss, self.parameters, plan.tokens_per_pass, log)
+
+    def probe_memory(self) -> None:
+        self.gradients.probe(self._data.longest)
 
     def compute_gradients(self, step: int, loss_scale: float) -> UpdateLoss:
-        examples = [self._train.get(pair, direction) for pair, direction in self.order.update(step)]
-        loss = self._gradients.compute(examples, loss_scale)
+        examples = [self._data.train.get(pair, direction) for pair, direction in self.order.update(step)]
+        loss = self.gradients.compute(examples, loss_scale)
         return UpdateLoss(loss, label_count(examples), sum(example.tokens for example in examples))
 
     def measure_dev(self, on_progress: Callable[[float], None]) -> dict[str, float]:
         """Scores averaged over the phase's directions; empty if there are no dev rows."""
-        if not self._dev:
+        if not self._data.dev:
             return {}
+        self._model.prepare_to_decode()
+        self.gradients.release_memory()
         outputs = []
-        for direction in self._directions:
-            sources, references = oriented(self._dev, direction)
+        for direction in self._data.directions:
+            sources, references = oriented(self._data.dev, direction)
             outputs.append((self._translator.translate(sources, direction, on_progress).sentences, references))
         scores = {f"dev_{name}": fmean(measure(name, *each).value for each in outputs) for name in ("chrf++", "bleu")}
-        return scores | ({"dev_loss": self._dev_loss()} if self._dev_examples.pairs else {})
+        if self._dev_examples.pairs:
+            scores["dev_loss"] = self._dev_loss(self.gradients.tokens_per_pass)
+        if self._model.transformer.device.type == "cuda":
+            release_cached_memory()
+            self.probe_memory()  # the graphs were released, and are built largest first
+        return scores
 
     def save(self, folder: Path) -> None:
         self._model.save(folder)
 
-    def load(self, folder: Path) -> None:
-        self._model.load(folder)
+    def load(self, folder: Path, same_phase: bool) -> None:
+        self._model.load(folder, same_phase)
 
     @torch.no_grad()
-    def _dev_loss(self) -> float:
-        dev, device = self._dev_examples, self.parameters[0].device
+    def _dev_loss(self, tokens_per_pass: int) -> float:
+        dev, transformer = self._dev_examples, self._model.transformer
         examples = [dev.get(pair, direction) for direction in range(dev.directions) for pair in range(dev.pairs)]
-        batches = (pack(part).to(device) for part in split_by_tokens(examples, self._gradients.tokens_per_pass))
-        total = sum(summed_loss(self._model.transformer, self._exact_loss, batch) for batch in batches)
-        return float(total) / label_count(examples)
+        try:
+            batches = (pack(part).to(transformer.device) for part in split_by_tokens(examples, tokens_per_pass))
+            return float(sum(summed_loss(transformer, self._exact_loss, batch) for batch in batches)) / label_count(
+                examples
+            )
+        except RuntimeError as error:
+            if tokens_per_pass == 1 or not is_out_of_memory(error):
+                raise
+        return self._dev_loss(1)

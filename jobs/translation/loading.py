@@ -1,19 +1,26 @@
 """Loading a model to train or to score, and saving what was trained."""
 
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
-from peft import LoraConfig, PeftModel, get_peft_model, set_peft_model_state_dict
-from safetensors.torch import load_file
-from transformers import AutoModelForSeq2SeqLM, BitsAndBytesConfig
+from safetensors.torch import load_file, save_file
 
-from lrmt.jobs.recipes.schema import Model
+from lrmt.jobs import files
+from lrmt.jobs.recipes.schema import Lora, Model
 from lrmt.jobs.training.hardware import Hardware
 from lrmt.jobs.translation.architecture import describe
 from lrmt.jobs.translation.base_model import BaseModel
+from lrmt.jobs.translation.examples import Tokens
+from lrmt.jobs.translation.placement import place, quantise, separate_aliases
+from lrmt.jobs.translation.trained_rows import TrainedRows
 from lrmt.jobs.translation.transformer import Transformer
+
+_ADAPTER_WEIGHTS = "adapter_model.safetensors"
+_EXACT_ROWS = "trained_rows.state"  # the model file holds them in the frozen table's precision
 
 transformers.logging.disable_progress_bar()
 
@@ -21,60 +28,104 @@ transformers.logging.disable_progress_bar()
 class TrainableModel:
     """Frozen weights are NF4 or in the compute precision; trained weights are fp32."""
 
-    def __init__(self, base: BaseModel, settings: Model, hardware: Hardware) -> None:
-        model = _load(
-            base.folder,
-            dtype=hardware.dtype if settings.adapter else torch.float32,
-            device_map={"": hardware.device},
-            quantization_config=_nf4(hardware.dtype) if settings.quantization == "nf4" else None,
-        )
-        for module in model.modules():
-            if hasattr(module, "support_avx512bf16_for_cpu"):
-                # Otherwise the first dev check repacks the weights into a form that has no backward pass.
-                module.support_avx512bf16_for_cpu = False
+    def __init__(
+        self, base: BaseModel, settings: Model, hardware: Hardware, trained_tokens: Tokens | None = None
+    ) -> None:
+        self._model = model = _open(base.folder)
+        self.total_parameters: int = model.num_parameters()
         for name in model._keys_to_ignore_on_save or ():
             model.get_parameter(name).requires_grad_(False)  # Marian's sinusoids would be trained, then not saved
-        self._saved = model
-        if adapter := settings.adapter:
-            lora = LoraConfig(
-                task_type="SEQ_2_SEQ_LM",
-                r=adapter.rank,
-                lora_alpha=adapter.alpha,
-                lora_dropout=adapter.dropout,
-                target_modules=base.family.lora_targets(adapter),
-            )
-            self._saved = get_peft_model(model, lora)
-            lora.base_model_name_or_path, lora.revision = base.name, base.commit
-        self.transformer = Transformer(describe(model), hardware.dtype)
+        self._adapted = _add_lora(model, base, settings.adapter) if settings.adapter else None
+        self._rows = None
+        if trained_tokens is not None:
+            self._rows = TrainedRows(model.lm_head.weight.requires_grad_(False), trained_tokens, hardware.device)
+        if settings.quantization == "nf4":
+            quantise(model, hardware.device, hardware.dtype)
+        for tensor in chain(model.parameters(), model.buffers()):
+            place(tensor, hardware.device, torch.float32 if tensor.requires_grad else hardware.dtype)
+
         self.parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
-        self.total_parameters: int = model.num_parameters()
+        architecture = describe(model)
+        if rows := self._rows:
+            self.parameters.append(rows.rows)
+            encoder, decoder = (replace(stack, tokens=rows) for stack in (architecture.encoder, architecture.decoder))
+            architecture = replace(architecture, encoder=encoder, decoder=decoder, output_rows=rows)
+        self.transformer = Transformer(architecture, hardware.dtype)
+
+    def prepare_to_decode(self) -> None:
+        if self._rows:
+            self._rows.write_back()
 
     def save(self, folder: Path) -> None:
-        options = {"save_embedding_layers": False} if isinstance(self._saved, PeftModel) else {}
-        self._saved.save_pretrained(folder, **options)
+        if self._adapted:
+            self._adapted.save_pretrained(folder, save_embedding_layers=False)
+            return
+        self.prepare_to_decode()
+        self._model.save_pretrained(folder)
+        # transformers records the first tensor's precision, and would load the fp32 ones in that.
+        files.write_json(folder / "config.json", files.read_json(folder / "config.json") | {"dtype": "float32"})
+        if self._rows:
+            save_file({"rows": self._rows.rows.data}, folder / _EXACT_ROWS)
 
-    def load(self, folder: Path) -> None:
-        if isinstance(self._saved, PeftModel):
-            set_peft_model_state_dict(self._saved, load_file(folder / "adapter_model.safetensors"))
-        else:
-            self._saved.load_state_dict(_load(folder, dtype=torch.float32).state_dict())
+    def load(self, folder: Path, same_phase: bool) -> None:
+        if self._adapted:
+            for name, tensor in load_file(folder / _ADAPTER_WEIGHTS).items():
+                self._adapted.get_parameter(name.removesuffix("weight") + "default.weight").data.copy_(tensor)
+            return
+        saved = _open(folder)
+        self._model.load_state_dict(saved.state_dict())
+        if rows := self._rows:
+            rows.rows.data.copy_(
+                load_file(folder / _EXACT_ROWS)["rows"] if same_phase else rows.taken_from(saved.lm_head.weight)
+            )
 
 
-def load_for_scoring(base: BaseModel, checkpoint: Path | None, hardware: Hardware) -> Transformer:
-    """The base model, or what a checkpoint exports as. Never quantised."""
-    has_adapter = checkpoint is not None and (checkpoint / "adapter_config.json").exists()
-    # Merging in half precision would round small updates away.
-    model = _load(checkpoint if checkpoint and not has_adapter else base.folder, dtype=torch.float32)
-    if has_adapter:
-        model = PeftModel.from_pretrained(model, str(checkpoint), torch_device="cpu").merge_and_unload()
-    return Transformer(describe(model.to(hardware.device, hardware.dtype)), hardware.dtype)
+def load_for_scoring(base: BaseModel, checkpoint: Path | None, hardware: Hardware, staged: bool = False) -> Transformer:
+    """The base model, or what a checkpoint exports as. Never quantised.
+
+    When `staged`, the layers stay in main memory until the transformer asks for their stack.
+    """
+    has_adapter = checkpoint is not None and (checkpoint / _ADAPTER_WEIGHTS).exists()
+    model = _open(checkpoint if checkpoint and not has_adapter else base.folder)
+    architecture = describe(model)
+    parked = {
+        parameter for stack in (architecture.encoder, architecture.decoder) for parameter in stack.layer_parameters
+    }
+
+    def device_of(tensor: torch.Tensor) -> torch.device:
+        return torch.device("cpu") if staged and tensor in parked else hardware.device
+
+    if checkpoint and has_adapter:
+        config, adapter = files.read_json(checkpoint / "adapter_config.json"), load_file(checkpoint / _ADAPTER_WEIGHTS)
+        for name in (name for name in adapter if ".lora_A." in name):
+            weight = model.get_parameter(name.removeprefix("base_model.model.").replace(".lora_A", ""))
+            narrow, widen = (adapter[key].to(device_of(weight)) for key in (name, name.replace("lora_A", "lora_B")))
+            # In fp32: half precision would round small updates away.
+            place(weight, device_of(weight), torch.float32)
+            weight.data.addmm_(widen, narrow, alpha=config["lora_alpha"] / config["r"])
+            place(weight, device_of(weight), hardware.dtype)
+    for tensor in chain(model.parameters(), model.buffers()):
+        place(tensor, device_of(tensor), hardware.dtype)
+    return Transformer(architecture, hardware.dtype, staged)
 
 
-def _load(folder: Path, **options: Any) -> Any:
-    return AutoModelForSeq2SeqLM.from_pretrained(folder, **options)
+def _open(folder: Path) -> Any:
+    """On the CPU and in the file's own precision, which maps the file and copies nothing."""
+    model = transformers.AutoModelForSeq2SeqLM.from_pretrained(folder, dtype="auto")
+    separate_aliases(chain(model.parameters(), model.buffers()))
+    return model
 
 
-def _nf4(dtype: torch.dtype) -> Any:
-    return BitsAndBytesConfig(
-        load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_use_double_quant=True, bnb_4bit_compute_dtype=dtype
+def _add_lora(model: Any, base: BaseModel, adapter: Lora) -> Any:
+    from peft import LoraConfig, get_peft_model  # slow to import, and scoring does without it
+
+    config = LoraConfig(
+        task_type="SEQ_2_SEQ_LM",
+        r=adapter.rank,
+        lora_alpha=adapter.alpha,
+        lora_dropout=adapter.dropout,
+        target_modules=base.family.lora_targets(adapter),
     )
+    adapted = get_peft_model(model, config)
+    config.base_model_name_or_path, config.revision = base.name, base.commit
+    return adapted

@@ -8,16 +8,22 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from lrmt.jobs.translation.placement import Nf4Linear
+
 _RANDOM_LEVELS = 1 << 16
 
 
 def dropout(hidden: Tensor, rate: float) -> Tensor:
     if not rate:
         return hidden
-    if hidden.device.type != "cpu":
-        return functional.dropout(hidden, rate)
-    # torch draws a CPU mask one element at a time, which took a quarter of an update. This draws 16 bits
-    # an element in bulk, seeded from torch so that `manual_seed` and recomputation still govern it.
+    return _cpu_dropout(hidden, rate) if hidden.device.type == "cpu" else functional.dropout(hidden, rate)
+
+
+def _cpu_dropout(hidden: Tensor, rate: float) -> Tensor:
+    """torch draws a CPU mask one element at a time; this draws 16 bits an element in bulk.
+
+    It is seeded from torch, so that `manual_seed` and recomputation still govern it.
+    """
     bits = np.random.SFC64(int(torch.randint(1 << 62, ()))).random_raw(hidden.numel() // 4 + 1).view(np.uint16)
     kept = torch.from_numpy((bits[: hidden.numel()] >= round(rate * _RANDOM_LEVELS)).view(np.uint8))
     return _masked(hidden, kept.view(hidden.shape), 1 / (1 - rate))
@@ -48,10 +54,29 @@ def project(layer: Any, hidden: Tensor, training: bool) -> Tensor:
         narrow = functional.linear(dropped, layer.lora_A[name].weight.to(hidden.dtype))
         widen = layer.lora_B[name].weight.to(hidden.dtype).t()
         return torch.addmm(project(layer.base_layer, hidden, training), narrow, widen, alpha=layer.scaling[name])
-    if hasattr(layer, "quant_state"):
-        return layer(hidden)  # type: ignore[no-any-return]
-    bias = None if layer.bias is None else layer.bias.to(hidden.dtype)
-    return functional.linear(hidden, layer.weight.to(hidden.dtype), bias)
+    if isinstance(layer, Nf4Linear):
+        return layer.forward(hidden)
+    if layer.weight.dtype == hidden.dtype:
+        return functional.linear(hidden, layer.weight, layer.bias)
+    return _cast_linear(hidden, layer.weight, layer.bias)
+
+
+class _CastLinear(torch.autograd.Function):
+    """An fp32 layer in half precision. It casts again going backward, where autograd would keep the half copy."""
+
+    @staticmethod
+    def forward(context: Any, hidden: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        context.save_for_backward(hidden, weight)
+        return functional.linear(hidden, weight.to(hidden.dtype), None if bias is None else bias.to(hidden.dtype))
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
+        hidden, weight = context.saved_tensors
+        bias_gradient = gradient.sum(0) if context.needs_input_grad[2] else None
+        return gradient @ weight.to(gradient.dtype), gradient.t() @ hidden, bias_gradient
+
+
+_cast_linear: Callable[..., Tensor] = _CastLinear.apply
 
 
 def normalise(norm: Any, hidden: Tensor) -> Tensor:

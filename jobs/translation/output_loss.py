@@ -10,11 +10,9 @@ from torch.nn import functional
 
 from lrmt.jobs.translation.architecture import Architecture
 from lrmt.jobs.translation.examples import Tokens
+from lrmt.jobs.translation.memory_plan import LEAST_LOSS_CHUNK_TOKENS, LOSS_CHUNK_LOGITS
 
-SAMPLED_ROWS = 1024
-_LOGITS_PER_CHUNK = 1 << 23
-# Fewer tokens than this would spend a chunk's time reading the weights.
-_LEAST_TOKENS_PER_CHUNK = 64
+_SAMPLED_ROWS = 1024
 
 
 class ExactLoss:
@@ -30,7 +28,7 @@ class ExactLoss:
     def __call__(self, hidden: Tensor, labels: Tensor, counted: Tensor) -> Tensor:
         """The loss summed over the slots that `counted` marks. hidden is [slots, width], the others [slots]."""
         weight, bias = self._architecture.output.weight, self._architecture.output_bias
-        return _summed_loss(hidden, weight, bias, labels, counted)
+        return _summed_loss(hidden, weight, None if bias is None else bias[0], labels, counted)
 
 
 class SampledLoss(ExactLoss):
@@ -44,8 +42,7 @@ class SampledLoss(ExactLoss):
         self._unused = unused.nonzero().flatten()
         self._column_of = torch.zeros(self.rows, dtype=torch.long).index_copy_(0, used, torch.arange(len(used)))
         self._column_of = self._column_of.to(device)
-        # Matrix kernels are far quicker on multiples of eight.
-        self._samples = SAMPLED_ROWS + -len(used) % 8
+        self._samples = sampled_rows(len(used)) - len(used)
         self._chosen = functional.pad(used, (0, self._samples)).to(device)
         self.rows = len(self._chosen)
         # Each sampled row counts for as many unused rows as it represents.
@@ -56,14 +53,15 @@ class SampledLoss(ExactLoss):
         self._chosen[-self._samples :] = self._unused[torch.randint(len(self._unused), (self._samples,))]
 
     def __call__(self, hidden: Tensor, labels: Tensor, counted: Tensor) -> Tensor:
-        weight = functional.embedding(self._chosen, self._architecture.output.weight)
+        weight = self._architecture.output_rows(self._chosen)
         bias = self._architecture.output_bias
-        bias = self._correction if bias is None else self._correction + bias[self._chosen]
+        bias = self._correction if bias is None else self._correction + bias[0, self._chosen]
         return _summed_loss(hidden, weight, bias, self._column_of[labels], counted)
 
 
-def sampling_pays(used_tokens: int, vocabulary: int) -> bool:
-    return 2 * (used_tokens + SAMPLED_ROWS) <= vocabulary
+def sampled_rows(used_tokens: int) -> int:
+    """A multiple of eight, on which matrix kernels are far quicker."""
+    return used_tokens + _SAMPLED_ROWS + -used_tokens % 8
 
 
 def _summed_loss(hidden: Tensor, weight: Tensor, bias: Tensor | None, labels: Tensor, counted: Tensor) -> Tensor:
@@ -90,7 +88,7 @@ class _LinearCrossEntropy(torch.autograd.Function):
         losses = torch.empty(len(hidden), device=hidden.device)
         hidden_gradient = torch.empty_like(hidden) if for_hidden else None
         weight_gradient = torch.zeros_like(weight) if for_weight else None
-        chunks = math.ceil(len(hidden) / max(_LEAST_TOKENS_PER_CHUNK, _LOGITS_PER_CHUNK // len(weight)))
+        chunks = math.ceil(len(hidden) / max(LEAST_LOSS_CHUNK_TOKENS, LOSS_CHUNK_LOGITS // len(weight)))
         size = math.ceil(len(hidden) / chunks)
         for start in range(0, len(hidden), size):
             span = slice(start, start + size)

@@ -9,9 +9,8 @@ import torch
 from torch import Tensor
 
 from lrmt.jobs.translation.examples import Example
+from lrmt.jobs.translation.memory_plan import ROW_TOKENS
 
-# Wider rows fill more evenly, but attention costs their width for every token.
-_ROW_TOKENS = 144
 _WIDTH_MULTIPLE = 4
 
 
@@ -55,7 +54,7 @@ def _balance_rows(lengths: np.ndarray) -> tuple[np.ndarray, list[int]]:
     totals = lengths.sum(axis=0)
     # With more rows than this, the longest sentence alone would set the width.
     most_rows = int((totals // lengths.max(axis=0)).min())
-    rows = max(1, min(round(totals.max() / _ROW_TOKENS), most_rows))
+    rows = max(1, min(round(totals.max() / ROW_TOKENS), most_rows))
     shares = lengths / totals
     row_of = np.zeros(len(lengths), np.int64)
     filled = np.zeros((rows, 2))

@@ -3,13 +3,14 @@
 Hidden states are [tokens, width], where tokens = rows * row length. Only attention sees rows.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 
 from lrmt.jobs.translation.architecture import Architecture, Attention, FeedForward, Layer, Stack
 from lrmt.jobs.translation.operations import additive_mask, attend, dropout, normalise, project
@@ -26,10 +27,25 @@ class View(NamedTuple):
 
 
 class Transformer:
-    def __init__(self, architecture: Architecture, dtype: torch.dtype) -> None:
+    def __init__(self, architecture: Architecture, dtype: torch.dtype, staged: bool = False) -> None:
         self.architecture = architecture
         self.dtype = dtype
+        self.device = architecture.output.weight.device
         self.training = False
+        self.recompute = False  # activation checkpointing
+        self._staged = staged
+
+    @contextmanager
+    def using(self, stack: Stack) -> Iterator[None]:
+        """Hold a stack's layers on the device. It matters only for a model too large to be there whole."""
+        parked = [(parameter, parameter.data) for parameter in stack.layer_parameters] if self._staged else []
+        try:
+            for parameter, weights in parked:
+                parameter.data = weights.to(self.device)
+            yield
+        finally:
+            for parameter, weights in parked:
+                parameter.data = weights
 
     def forward(self, batch: Batch) -> Tensor:
         """The decoder's output for every target slot, ready for the output layer."""
@@ -68,7 +84,7 @@ class Transformer:
         return View(mask, partial(self.keys_and_values, stack, rows=len(sentences)))
 
     def _run(self, stack: Stack, ids: Tensor, positions: Tensor, own: View, source: View | None) -> Tensor:
-        hidden = functional.embedding(ids.flatten(), stack.tokens.weight) * stack.token_scale
+        hidden = stack.tokens(ids.flatten()) * stack.token_scale
         if stack.positions:
             hidden = hidden + stack.positions(positions.flatten())
         hidden = hidden.to(self.dtype)
@@ -76,7 +92,8 @@ class Transformer:
             hidden = normalise(stack.embedding_norm, hidden)
         hidden = self._drop(hidden, self.architecture.dropout)
         for layer in stack.layers:
-            hidden = self._layer(stack, layer, own, source, hidden)
+            run = partial(self._layer, stack, layer, own, source)
+            hidden = checkpoint(run, hidden, use_reentrant=False) if self.recompute and self.training else run(hidden)
         if stack.final_norm:
             hidden = normalise(stack.final_norm, hidden)
         return self._drop(hidden, self.architecture.final_dropout)

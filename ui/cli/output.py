@@ -43,8 +43,8 @@ def duration(seconds: float) -> str:
     return f"{minutes}m {rest:02d}s" if minutes else f"{rest}s"
 
 
-def gigabytes(size: float) -> str:
-    return f"{size / 2**30:.1f} GiB"
+def byte_size(size: float) -> str:
+    return f"{size / 2**30:.1f} GiB" if size >= 2**30 else f"{size / 2**20:.0f} MiB"
 
 
 def local_time(timestamp: str | None) -> str:

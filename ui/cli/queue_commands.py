@@ -5,7 +5,7 @@ import click
 from lrmt import api
 from lrmt.ui.cli import views
 from lrmt.ui.cli.live import follow_run
-from lrmt.ui.cli.output import json_option, print_json, tell
+from lrmt.ui.cli.output import json_option, print_json, report, tell
 
 _INTERRUPTED = 130
 
@@ -15,7 +15,7 @@ _INTERRUPTED = 130
 @click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Override a key; the value is YAML.")
 @click.option("--wait", "then_wait", is_flag=True, help="Show progress until the run ends, then its scores.")
 @click.option("--priority", type=click.IntRange(-1000, 1000), default=0, help="Higher runs sooner. The default is 0.")
-@click.option("--dry-run", is_flag=True, help="Check the recipe and print it in full; queue nothing.")
+@click.option("--dry-run", is_flag=True, help="Check the recipe and forecast memory, disk and time; queue nothing.")
 @json_option
 def submit(
     recipe: str, overrides: tuple[str, ...], then_wait: bool, priority: int, dry_run: bool, as_json: bool
@@ -26,13 +26,7 @@ def submit(
     Example: lrmt-jobs submit twi-direct --set phases.human.epochs=3 --wait
     """
     if dry_run:
-        import yaml
-
-        resolved = api.check(recipe, overrides)
-        if as_json:
-            print_json({"run": None, "state": None, "recipe": resolved})
-        else:
-            click.echo(yaml.safe_dump(resolved, sort_keys=False, allow_unicode=True), nl=False)
+        report({"run": None, "state": None} | api.dry_run(recipe, overrides), views.forecast_page, as_json)
         tell("The recipe is sound. Nothing was queued.")
         return
     queued = api.submit(recipe, overrides, priority)
@@ -69,6 +63,20 @@ def worker(exit_when_idle: bool) -> None:
     api.run_worker(exit_when_idle)
 
 
+@click.command()
+@json_option
+def doctor(as_json: bool) -> None:
+    """Check the database, broker, disk and device, and train a tiny model on the device.
+
+    \b
+    Example: lrmt-jobs doctor
+    """
+    checks = api.doctor()
+    report(checks, views.checks_table, as_json)
+    if any(check["outcome"] == "failed" for check in checks):
+        raise SystemExit(1)
+
+
 def _wait_and_report(run: str, as_json: bool) -> None:
     try:
         follow_run(run)
@@ -84,4 +92,4 @@ def _wait_and_report(run: str, as_json: bool) -> None:
         raise api.LrmtError(f"the run {record['state']}. Its log: lrmt-jobs logs {record['run']}")
 
 
-COMMANDS = [submit, wait, worker]
+COMMANDS = [submit, wait, worker, doctor]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
-from lrmt.ui.cli.output import duration, gigabytes, local_time, table
+from lrmt.ui.cli.output import byte_size, duration, local_time, table
 
 Record = Mapping[str, Any]
 _METRIC_LABELS = {"chrf++": "chrF++", "bleu": "BLEU", "chrf": "chrF", "ter": "TER"}
@@ -22,7 +22,7 @@ def activity(step: Record) -> str:
         "step": lambda done: f"step {done:,}/{detail['steps']:,}",
         "loss": "loss {:.3f}".format,
         "tokens_per_second": "{:,.0f} tokens/s".format,
-        "peak_memory_bytes": gigabytes,
+        "peak_memory_bytes": byte_size,
         "seconds_left": lambda seconds: f"{duration(seconds)} left",
     }
     return ", ".join(describe(detail[key]) for key, describe in formats.items() if key in detail)
@@ -97,6 +97,39 @@ def run_page(run: Record, scores: Sequence[Record]) -> str:
     )
 
 
+def forecast_page(dry_run: Record) -> str:
+    if not (forecast := dry_run["forecast"]):
+        return "No forecast: the device is busy and has not been measured yet. Try again when it is free."
+    rows = [
+        (step_title(step), byte_size(step["peak_memory_bytes"]), duration(step["seconds"]), _how(step))
+        for step in forecast["steps"]
+    ]
+    peak, limit = byte_size(forecast["peak_memory_bytes"]), byte_size(forecast["memory_limit_bytes"])
+    overhead = f", plus {byte_size(size)} for the GPU's driver" if (size := forecast["gpu_overhead_bytes"]) else ""
+    download = f", and {byte_size(size)} to download" if (size := forecast["download_bytes"]) else ""
+    return _sections(
+        f"Forecast for {forecast['device']}",
+        table(("step", "memory", "time", "plan"), rows, numeric=["memory", "time"]),
+        f"Memory: {peak}{overhead}, of {limit}\n"
+        f"Disk: {byte_size(forecast['disk_bytes'])}{download}\n"
+        f"Time: roughly {duration(forecast['seconds'])}",
+    )
+
+
+def checks_table(checks: Sequence[Record]) -> str:
+    columns = ("check", "outcome", "detail")
+    return table(columns, ([check[column] for column in columns] for check in checks))
+
+
+def _how(step: Record) -> str:
+    if step["kind"] != "train_phase":
+        return str(step["precision"])
+    extras = ", activation checkpointing" * step["activation_checkpointing"] + ", 8-bit Adam" * (
+        step["optimizer_bits"] == 8
+    )
+    return f"{step['precision']}, {step['updates']:,} updates, up to {step['tokens_per_pass']:,} tokens a pass{extras}"
+
+
 def _dev_score(checkpoint: Record) -> str:
     return "" if checkpoint["dev_score"] is None else f"{checkpoint['dev_score']:.2f}"
 
@@ -113,7 +146,7 @@ def _fact_lines(facts: Record) -> list[str]:
         elif isinstance(value, dict):
             lines.append(f"{name}: " + ", ".join(f"{key} {item}" for key, item in value.items()))
         elif name.endswith("_bytes"):
-            lines.append(f"{name.removesuffix('_bytes').replace('_', ' ')}: {gigabytes(value)}")
+            lines.append(f"{name.removesuffix('_bytes').replace('_', ' ')}: {byte_size(value)}")
         elif value is not None:
             lines.append(f"{name.replace('_', ' ')}: {format(value, ',' if isinstance(value, int) else '')}")
     return lines

@@ -1,0 +1,151 @@
+"""What the benchmarks share: a fresh process for each contender, the 600M-shaped workload, and tables."""
+
+import csv
+import math
+import multiprocessing
+import pkgutil
+import shutil
+import subprocess
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import numpy as np
+
+from lrmt.jobs.corpus.reading import Pair, PairReader
+from lrmt.jobs.recipes.loading import find_recipe, load_recipe
+from lrmt.jobs.recipes.schema import Corpus, Recipe
+from lrmt.jobs.reporting import Reporter
+from lrmt.jobs.steps.contract import StepResult, StepSpec, run_step
+
+TOKENS_IN_USE = 32_000
+GPU_LIMIT = 6 << 30
+
+
+@dataclass(frozen=True)
+class Bench:
+    work: Path
+    shared: Path | None
+    on_gpu: bool
+    precision: str
+
+    @property
+    def data(self) -> Path:
+        if self.shared is None:
+            raise SystemExit("This benchmark needs real text: pass --shared.")
+        return self.shared / "data"
+
+    @property
+    def limit(self) -> int | None:
+        return GPU_LIMIT if self.on_gpu else None
+
+    def pairs(self) -> list[Pair]:
+        """The human Twi corpus, or made-up sentences whose lengths are distributed like its."""
+        if self.shared:
+            return read_pairs(self.data / "twi-human/train.csv", columns=["text", "label"])
+        generator = np.random.default_rng(0)
+        lengths = generator.lognormal(3.2, 0.48, (4000, 1)) * generator.lognormal(0, 0.13, (4000, 2))
+        words = [f"{first}{second}" for first in "bdfgkmnpst" for second in "aeiouɛɔ"]
+        return [tuple(" ".join(generator.choice(words, math.ceil(count))) for count in pair) for pair in lengths]
+
+    def model(self, size: str = "600M") -> Path:
+        """Random weights in one of NLLB's shapes."""
+        folder = self.work / f"nllb-{size}-{'real' if self.shared else 'made-up'}-text"
+        if not (folder / "tokenizer.json").exists():
+            isolated(_save_model, folder, size, self.pairs())
+        return folder
+
+    def overrides(self, corpus: Path, size: str = "600M") -> list[str]:
+        """For a Twi recipe: this model and corpus, nothing held out."""
+        settings = [f"training.precision={self.precision}", f"memory.limit={self.limit or 'null'}"]
+        return [*settings, f"model.base={self.model(size)}", f"corpora.human={{from: {corpus}}}"]
+
+
+class Quiet(Reporter):
+    def log(self, message: str) -> None:
+        if message.startswith("Out of memory"):
+            super().log(message)
+
+
+def isolated(function: Callable[..., Any], *arguments: Any) -> Any:
+    """So that no contender inherits another's memory or warm caches."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def call_by_name(function: str) -> Any:
+    """For `isolated`, so that the parent need not import torch: a child's peak memory counts its parent's."""
+    return pkgutil.resolve_name(function)()
+
+
+def isolated_on_card(function: Callable[..., Any], *arguments: Any) -> tuple[Any, int | None]:
+    """Also the most that the card's use rose by, in bytes, as its driver counts it."""
+    if not shutil.which("nvidia-smi"):
+        return isolated(function, *arguments), None
+    query = ["nvidia-smi", "--id=0", "--query-gpu=memory.used", "--format=csv,noheader,nounits", "--loop-ms=100"]
+    with subprocess.Popen(query, stdout=subprocess.PIPE, text=True) as sampler:
+        try:
+            idle = int(sampler.stdout.readline())
+            result = isolated(function, *arguments)
+        finally:
+            sampler.terminate()
+        return result, (max(map(int, sampler.stdout.read().split())) - idle) << 20
+
+
+def twi_direct(*overrides: str) -> Recipe:
+    return load_recipe(find_recipe("twi-direct"), overrides)
+
+
+def fresh_run(bench: Bench, recipe: Recipe) -> StepSpec:
+    for folder in ("run", "cache/baselines"):
+        shutil.rmtree(bench.work / folder, ignore_errors=True)
+    spec = StepSpec(recipe, bench.work / "run", bench.work / "cache", recipe.phases[0].name)
+    with mock.patch("lrmt.jobs.translation.base_model.BaseModel.revision", return_value="random"):
+        run_step("prepare", spec, Quiet())
+    return spec
+
+
+def assume_tokens_in_use() -> None:
+    """A real run's corpus uses about this many tokens, where a benchmark's small one uses a few thousand."""
+    from lrmt.jobs.translation.examples import Examples
+
+    mock.patch.object(Examples, "vocabulary", return_value=np.arange(TOKENS_IN_USE, dtype=np.int32)).start()
+
+
+def step_with_tokens_in_use(kind: str, spec: StepSpec) -> StepResult:
+    assume_tokens_in_use()
+    return run_step(kind, spec, Quiet())
+
+
+def read_pairs(*paths: Path, **options: Any) -> list[Pair]:
+    return list(PairReader(Corpus.model_validate({"from": list(map(str, paths))} | options)))
+
+
+def write_pairs(path: Path, pairs: Iterable[Pair]) -> Path:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows([("twi", "english"), *pairs])
+    return path
+
+
+def gib(size: float | None) -> str:
+    return "" if size is None else f"{size / 2**30:.2f}"
+
+
+def print_row(*cells: object) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def print_heading(title: str, columns: Sequence[str]) -> None:
+    print(f"\n## {title}\n")
+    print_row(*columns)
+    print_row(*["---"] * len(columns))
+
+
+def _save_model(folder: Path, size: str, pairs: list[Pair]) -> None:
+    from benchmarks import miniature
+
+    tokenizer = miniature.train_tokenizer((side for pair in pairs for side in pair), pieces=6000)
+    miniature.save_random_model(folder, tokenizer, **miniature.NLLB_SHAPES[size])

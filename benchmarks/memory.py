@@ -1,0 +1,62 @@
+"""Do the large jobs fit the limit, and how close is the forecast? Random weights, whole steps."""
+
+import time
+from typing import Any
+
+from benchmarks import harness
+from benchmarks.harness import Bench, gib, isolated, isolated_on_card, print_heading, print_row
+from lrmt.jobs.recipes.schema import Recipe
+
+_FULL = ["model.adapter=none", "model.quantization=none"]
+_GPU_JOBS = {
+    "QLoRA, 600M": ("600M", []),
+    "QLoRA, 1.3B": ("1.3B", []),
+    "QLoRA, 3.3B": ("3.3B", []),
+    "full fine-tune, 600M": ("600M", _FULL),
+}
+
+
+def check(bench: Bench) -> None:
+    corpus = harness.write_pairs(bench.work / "memory.csv", bench.pairs())
+    # Random weights never stop writing; 32 tokens is a typical output.
+    sizes = ["corpora.human.holdout={dev: 100, test: 431}", "phases.human.steps=40", "phases.human.checkpoint_every=30"]
+    if not bench.on_gpu:
+        sizes = ["corpora.human.holdout={dev: 16, test: 32}", "phases.human.steps=12"]
+    columns = [
+        "job",
+        "step",
+        "plan",
+        "tokens/s",
+        "forecast GiB",
+        "measured GiB",
+        "error",
+        "whole card GiB",
+        "forecast s",
+        "took s",
+    ]
+    print_heading("Memory", columns)
+    for name, (size, changes) in _GPU_JOBS.items() if bench.on_gpu else list(_GPU_JOBS.items())[:1]:
+        recipe = harness.twi_direct(*bench.overrides(corpus, size), *sizes, "decoding.max_tokens=32", *changes)
+        spec = harness.fresh_run(bench, recipe)
+        for forecast in isolated(_forecast, recipe, str(spec.cache)):
+            started = time.perf_counter()
+            result, card = isolated_on_card(harness.step_with_tokens_in_use, forecast["kind"], spec)
+            facts, seconds = result.facts, time.perf_counter() - started
+            expected, measured = forecast["peak_memory_bytes"], facts["peak_memory_bytes"]
+            figures = (gib(expected), gib(measured), f"{expected / measured - 1:+.0%}", gib(card))
+            speed = facts.get("tokens_per_second", "")
+            print_row(name, forecast["kind"], _plan(facts), speed, *figures, round(forecast["seconds"]), round(seconds))
+
+
+def _forecast(recipe: Recipe, cache: str) -> list[dict[str, Any]]:
+    from lrmt.jobs.steps.forecast import forecast
+
+    harness.assume_tokens_in_use()
+    return forecast(recipe.as_json(), cache, device_is_free=True)["steps"]
+
+
+def _plan(facts: dict[str, Any]) -> str:
+    if "tokens_per_pass" not in facts:
+        return facts["precision"]
+    checkpointing = ", checkpointing" * facts["activation_checkpointing"]
+    return "{precision}, {tokens_per_pass} tokens a pass, {optimizer_bits}-bit Adam".format_map(facts) + checkpointing

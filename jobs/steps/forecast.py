@@ -1,0 +1,125 @@
+"""What a run would need in memory, disk and time. It prepares the corpora, but loads no weights."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from lrmt.jobs.corpus.store import PreparedCorpus, open_prepared, prepare_corpora
+from lrmt.jobs.recipes.schema import Direction, Phase, Recipe
+from lrmt.jobs.training.calibration import Calibration, recall_device, remember_device
+from lrmt.jobs.training.hardware import open_device
+from lrmt.jobs.translation.base_model import find_base_model
+from lrmt.jobs.translation.codec import Codec
+from lrmt.jobs.translation.decoding_size import DecodingSize
+from lrmt.jobs.translation.examples import Examples
+from lrmt.jobs.translation.memory_plan import MemoryPlanner, element_bytes
+from lrmt.jobs.translation.phase_data import PhaseData
+from lrmt.jobs.translation.shape import Shape
+from lrmt.jobs.translation.translator import MAX_SOURCE_TOKENS
+
+# Fitted to the runs in docs/performance.md.
+_TRAINING_EFFICIENCY = {"cpu": 0.5, "cuda": 0.3, "mps": 0.3}  # share of the matrix rate
+_DECODING_EFFICIENCY = {"cpu": 0.35, "cuda": 0.1, "mps": 0.1}
+_STARTUP_SECONDS = 8
+_KEPT_CHECKPOINTS = 3
+
+
+def forecast(recipe: Mapping[str, Any], cache: str, device_is_free: bool) -> dict[str, Any] | None:
+    """None if the device is busy and has never been measured."""
+    parsed, folder = Recipe.model_validate(recipe), Path(cache)
+    calibration = remember_device(open_device(None), folder) if device_is_free else recall_device(folder)
+    if calibration is None:
+        return None
+    prepared = prepare_corpora(parsed, folder, lambda *_: None)
+    forecaster = _Forecaster(parsed, calibration, open_prepared(prepared))
+    steps = [*map(forecaster.training, parsed.phases), forecaster.evaluation()]
+    device = calibration.device
+    return {
+        "device": device.label,
+        "memory_limit_bytes": device.budget(parsed.memory.limit) + device.overhead,
+        "gpu_overhead_bytes": 0 if device.kind == "cpu" else device.overhead,
+        "peak_memory_bytes": max(step["peak_memory_bytes"] for step in steps),
+        "disk_bytes": sum(step["disk_bytes"] for step in steps)
+        + 2 * sum(path.stat().st_size for path in prepared.iterdir()),
+        "download_bytes": forecaster.download_bytes(),
+        "seconds": sum(step["seconds"] for step in steps),
+        "steps": steps,
+    }
+
+
+class _Forecaster:
+    def __init__(self, recipe: Recipe, calibration: Calibration, corpora: dict[str, PreparedCorpus]) -> None:
+        self._recipe, self._corpora = recipe, corpora
+        self._device, self._rates = calibration.device, calibration.operations_per_second
+        self._base = find_base_model(recipe.model, with_weights=False)
+        self._codec, self._shape = Codec(self._base), Shape.of(self._base.config)
+        self._planner = MemoryPlanner(recipe, self._base, self._device)
+        # As `Hardware.peak_memory` counts: the whole process on a CPU, tensors alone on a GPU.
+        self._counted_overhead = self._device.overhead if self._device.kind == "cpu" else 0
+
+    def training(self, phase: Phase) -> dict[str, Any]:
+        recipe, shape = self._recipe, self._shape
+        data = PhaseData(recipe, phase, self._corpora, self._codec, shape)
+        plan, steps = self._planner.training(data.workload), data.order.steps
+        source, labels = data.train.lengths().mean((0, 1)) * phase.batch_size * steps
+        passes = 2 + plan.recompute + (not recipe.model.adapter)  # forward, and the gradients of inputs and weights
+        weights = source * shape.encoder_weights + labels * (
+            shape.decoder_weights + data.workload.softmax_rows * shape.width
+        )
+        seconds = 2 * passes * weights / self._rate(plan.precision) / _TRAINING_EFFICIENCY[self._device.kind]
+        checks = -(-steps // phase.checkpoint_every)
+        dev = self._decoding_seconds(
+            self._lengths(data.dev, data.directions), recipe.decoding.dev_beams, plan.precision
+        )
+        trained = self._planner.trainable_parameters(data.workload)
+        checkpoint = trained * (4 + plan.optimizer_bits // 4)
+        if data.workload.trained_rows:
+            checkpoint += shape.embedding_weights * element_bytes(plan.precision)
+        return {
+            "kind": "train_phase",
+            "phase": phase.name,
+            "updates": steps,
+            "precision": plan.precision,
+            "tokens_per_pass": plan.tokens_per_pass,
+            "activation_checkpointing": plan.recompute,
+            "optimizer_bits": plan.optimizer_bits,
+            "peak_memory_bytes": plan.resident + plan.working + self._counted_overhead,
+            "disk_bytes": checkpoint * min(checks, _KEPT_CHECKPOINTS),
+            "seconds": float(_STARTUP_SECONDS + seconds + (checks + 1) * dev),
+        }
+
+    def evaluation(self) -> dict[str, Any]:
+        recipe, plan, decoding = self._recipe, self._planner.decoding(), self._recipe.decoding
+        size = DecodingSize(
+            self._shape, self._device.kind, plan.precision, plan.room, decoding.beams, decoding.max_tokens
+        )
+        tests = [list(corpus.parts["test"].read()) for corpus in self._corpora.values() if "test" in corpus.parts]
+        sets = [lengths for pairs in tests for lengths in self._lengths(pairs, recipe.directions(*recipe.phases))]
+        working = max((size.peak([source for source, _ in lengths]) for lengths in sets), default=0)
+        return {
+            "kind": "evaluate",
+            "phase": None,
+            "precision": plan.precision,
+            "peak_memory_bytes": plan.resident + working + self._counted_overhead,
+            "disk_bytes": 0,
+            "seconds": _STARTUP_SECONDS
+            + (1 + len(recipe.phases)) * self._decoding_seconds(sets, decoding.beams, plan.precision),
+        }
+
+    def download_bytes(self) -> int:
+        return 0 if self._base.weight_files else 4 * (self._shape.layer_weights + self._shape.embedding_weights)
+
+    def _lengths(self, pairs: list[tuple[str, str]], directions: list[Direction]) -> list[list[list[int]]]:
+        """[direction][pair] = [source tokens, labels]"""
+        return list(Examples(pairs, self._codec, directions, MAX_SOURCE_TOKENS).lengths().tolist())
+
+    def _decoding_seconds(self, sets: list[list[list[int]]], beams: int, precision: str) -> float:
+        shape = self._shape
+        per_label = beams * (shape.decoder_weights + shape.vocabulary * shape.width)
+        weights = sum(
+            source * shape.encoder_weights + labels * per_label for lengths in sets for source, labels in lengths
+        )
+        return 2 * weights / self._rate(precision) / _DECODING_EFFICIENCY[self._device.kind]
+
+    def _rate(self, precision: str) -> float:
+        return self._rates.get(precision) or self._rates[self._device.fast_half or "fp32"]

@@ -1,0 +1,139 @@
+"""Choosing how to train and decode within a memory budget. Arithmetic only: it also serves `--dry-run`."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
+
+from lrmt.jobs.errors import InputError
+from lrmt.jobs.recipes.schema import Recipe
+from lrmt.jobs.training.device import GIB, MIB, Device, gibibytes
+from lrmt.jobs.translation.base_model import BaseModel
+from lrmt.jobs.translation.shape import Shape
+
+ROW_TOKENS = 144  # wider rows pack more evenly, but attention costs their width for every token
+LOSS_CHUNK_LOGITS = 1 << 23
+LEAST_LOSS_CHUNK_TOKENS = 64  # fewer would spend a chunk's time reading the weights
+SEARCH_SLICE_LOGITS = {"cpu": 1 << 21, "cuda": 1 << 24, "mps": 1 << 24}
+
+# Beyond these sizes a pass, or a batch to decode, takes more memory and no less time.
+_MOST_TOKENS_PER_PASS = {"cpu": 1280, "cuda": 2048, "mps": 2048}
+_MOST_DECODING_ROOM = {"cpu": GIB, "cuda": 3 * GIB, "mps": 2 * GIB}
+_LEAST_DECODING_ROOM = 384 * MIB
+_NF4_BYTES = 0.516  # four bits, and a doubly quantised scale for every 64 weights
+# Padding in rows, and what the allocator cannot reuse. Fitted to the peaks in docs/performance.md.
+_SLACK = {"cpu": 1.4, "cuda": 1.3, "mps": 1.3}
+
+
+@dataclass(frozen=True)
+class Workload:
+    """What a phase's corpus asks of memory."""
+
+    longest_example: int  # tokens on both sides
+    longest_update: int
+    softmax_rows: int
+    trained_rows: int | None  # embedding rows, when a full fine-tune trains only those in use
+
+
+@dataclass(frozen=True)
+class TrainingPlan:
+    precision: str
+    optimizer_bits: int
+    recompute: bool  # activation checkpointing
+    tokens_per_pass: int
+    resident: int  # bytes of weights, gradients and optimizer state
+    working: int  # bytes for one pass; dev checks decode in the same room
+
+
+@dataclass(frozen=True)
+class DecodingPlan:
+    precision: str
+    staged: bool  # the encoder and the decoder take turns on the card
+    resident: int
+    room: int  # bytes for one batch
+
+
+def element_bytes(precision: str) -> int:
+    return 4 if precision == "fp32" else 2
+
+
+class MemoryPlanner:
+    def __init__(self, recipe: Recipe, base: BaseModel, device: Device) -> None:
+        self._model = recipe.model
+        self._shape = shape = Shape.of(base.config)
+        self._kind = device.kind
+        self._overhead = device.overhead
+        self._budget = device.budget(recipe.memory.limit)
+        self._precisions = device.precisions(recipe.training.precision, base.family.overflows_in_fp16)
+        adapter = recipe.model.adapter
+        self._adapted = [shape.linear_layers(name) for name in base.family.lora_targets(adapter)] if adapter else []
+
+    def training(self, work: Workload) -> TrainingPlan:
+        """The first plan that fits, in order of fidelity and then speed."""
+        plans = list(self._training_plans(work))
+        for plan in plans:
+            if plan.resident + plan.working <= self._budget:
+                return plan
+        remedies = ["a smaller model"]
+        if self._model.quantization == "none":
+            remedies.insert(0, "model.quantization nf4" + ("" if self._model.adapter else " with a LoRA adapter"))
+        raise self._refusal("training", min(plan.resident + plan.working for plan in plans), remedies)
+
+    def decoding(self) -> DecodingPlan:
+        shape = self._shape
+        for precision, staged in product(self._precisions, (False, True) if self._kind == "cuda" else (False,)):
+            layers = max(shape.encoder_weights, shape.decoder_weights) if staged else shape.layer_weights
+            resident = (layers + shape.embedding_weights) * element_bytes(precision)
+            room = min(self._budget - resident, _MOST_DECODING_ROOM[self._kind])
+            if room >= _LEAST_DECODING_ROOM:
+                return DecodingPlan(precision, staged, resident, room)
+        raise self._refusal("scoring with unquantised weights", resident + _LEAST_DECODING_ROOM, ["a smaller model"])
+
+    def trainable_parameters(self, work: Workload) -> int:
+        if adapter := self._model.adapter:
+            return sum(count * adapter.rank * (inputs + outputs) for count, inputs, outputs in self._adapted)
+        rows = work.trained_rows
+        return self._shape.layer_weights + (rows * self._shape.width if rows else self._shape.embedding_weights)
+
+    def _training_plans(self, work: Workload) -> Iterator[TrainingPlan]:
+        sizes = [max(work.longest_example, min(work.longest_update, _MOST_TOKENS_PER_PASS[self._kind]))]
+        while sizes[-1] > work.longest_example:
+            sizes.append(max(work.longest_example, sizes[-1] * 7 // 8))
+        bits = (32,) if self._model.adapter or self._kind == "mps" else (32, 8)
+        for precision, optimizer_bits, recompute, tokens in product(self._precisions, bits, (False, True), sizes):
+            size = element_bytes(precision)
+            resident, working = self._resident(work, size, optimizer_bits), self._working(work, size, recompute, tokens)
+            yield TrainingPlan(precision, optimizer_bits, recompute, tokens, resident, working)
+
+    def _resident(self, work: Workload, size: int, optimizer_bits: int) -> int:
+        shape = self._shape
+        frozen = shape.embedding_weights * size if self._model.adapter or work.trained_rows else 0.0
+        if self._model.adapter:
+            frozen += shape.layer_weights * (_NF4_BYTES if self._model.quantization == "nf4" else size)
+        # fp32 weights and gradients, and Adam's two moments.
+        return round(frozen + self.trainable_parameters(work) * (8 + optimizer_bits / 4))
+
+    def _working(self, work: Workload, size: int, recompute: bool, tokens: int) -> int:
+        """What the backward pass keeps, with half of the tokens on each side, and the largest temporaries."""
+        shape, full = self._shape, not self._model.adapter
+        width, inner = shape.width, shape.attention_width
+        attention = size * (width + 4 * inner) + width + full * size * width
+        if self._kind == "cpu":
+            attention += (2 * size + 1) * shape.heads * ROW_TOKENS - size * inner * (not full)
+        feed_forward = size * (width + shape.feed_forward * (1 + 2 * shape.gated)) + width + full * size * width
+        feed_forward += shape.drops_activations * shape.feed_forward * (1 + full * size)
+        adapters = sum(count * inputs * (size + 1) for count, inputs, _ in self._adapted)
+        kept = shape.attention_blocks * attention + shape.layers * feed_forward + adapters
+        if recompute:
+            kept = shape.layers * size * width + 2 * kept // shape.layers
+        chunk = min(tokens // 2, max(LEAST_LOSS_CHUNK_TOKENS, LOSS_CHUNK_LOGITS // work.softmax_rows))
+        loss = chunk * work.softmax_rows * (4 + 2 * size)
+        if work.softmax_rows < shape.vocabulary or full:
+            loss += work.softmax_rows * width * (size + full * (4 + size))
+        return round(_SLACK[self._kind] * kept * tokens / 2 + loss + 2 * size * width * shape.feed_forward)
+
+    def _refusal(self, what: str, needed: int, remedies: Sequence[str]) -> InputError:
+        return InputError(
+            f"{what} needs at least {gibibytes(needed + self._overhead)} of memory, and "
+            f"{gibibytes(self._budget + self._overhead)} may be used. Free the device, raise memory.limit, "
+            f"or use {' or '.join(remedies)}."
+        )

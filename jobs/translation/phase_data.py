@@ -1,0 +1,42 @@
+"""A phase's training data as the model will see it: shared by training and by its forecast."""
+
+from collections.abc import Mapping
+
+from lrmt.jobs.corpus.store import PreparedCorpus
+from lrmt.jobs.errors import InputError
+from lrmt.jobs.recipes.schema import Phase, Recipe
+from lrmt.jobs.training.batching import ExampleOrder
+from lrmt.jobs.translation.codec import Codec
+from lrmt.jobs.translation.examples import Examples
+from lrmt.jobs.translation.memory_plan import Workload
+from lrmt.jobs.translation.output_loss import sampled_rows
+from lrmt.jobs.translation.shape import Shape
+
+
+class PhaseData:
+    def __init__(
+        self, recipe: Recipe, phase: Phase, corpora: Mapping[str, PreparedCorpus], codec: Codec, shape: Shape
+    ) -> None:
+        self.directions, max_tokens = recipe.directions(phase), recipe.model.max_tokens
+        self.train = Examples(corpora[phase.corpus].parts["train"].read(), codec, self.directions, max_tokens)
+        if not self.train.pairs:
+            raise InputError(f"every pair of '{phase.corpus}' is over {max_tokens} tokens; raise model.max_tokens")
+        self.order = ExampleOrder(self.train.pairs, self.train.directions, phase, recipe.seed)
+        self.longest = self.train.longest(phase.batch_size)
+
+        candidates = [phase.corpus, *(name for name, corpus in recipe.corpora.items() if corpus.role == "dev")]
+        self.dev_name = next((name for name in candidates if "dev" in corpora[name].parts), None)
+        self.dev = list(corpora[self.dev_name].parts["dev"].read()) if self.dev_name else []
+
+        # Sampling is an approximation, so it is used only where it at least halves the output layer.
+        targets = self.train.vocabulary(with_sources=False)
+        samples = recipe.training.softmax == "sampled" and 2 * sampled_rows(len(targets)) <= shape.vocabulary
+        self.softmax_tokens = targets if samples else None
+        trains_some_rows = samples and shape.tied and not recipe.model.adapter
+        self.trained_tokens = self.train.vocabulary(with_sources=True) if trains_some_rows else None
+        self.workload = Workload(
+            longest_example=self.longest[0].tokens,
+            longest_update=sum(example.tokens for example in self.longest),
+            softmax_rows=sampled_rows(len(targets)) if samples else shape.vocabulary,
+            trained_rows=None if self.trained_tokens is None else len(self.trained_tokens),
+        )

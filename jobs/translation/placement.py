@@ -1,0 +1,78 @@
+"""Moving weights from their files to the device one at a time, so that no second copy of the model ever exists."""
+
+import ctypes
+import mmap
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+_ELEMENTS_PER_COPY = 1 << 23
+
+
+class Nf4Linear(nn.Module):
+    """A frozen layer in NF4 with double quantisation.
+
+    bitsandbytes' own layer repacks itself on some CPUs during a dev check, into a form with no backward pass.
+    """
+
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+        import bitsandbytes  # slow to import, and only NF4 needs it
+
+        super().__init__()
+        self._multiply = bitsandbytes.matmul_4bit
+        self._packed, self._state = bitsandbytes.functional.quantize_4bit(
+            weight, quant_type="nf4", compress_statistics=True
+        )
+        self._bias = bias
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        output: Tensor = self._multiply(hidden, self._packed, self._state, bias=self._bias)
+        return output
+
+
+def separate_aliases(tensors: Iterable[Tensor]) -> None:
+    """`place` discards the memory that it copies from, so no two tensors may share any."""
+    addresses = set()
+    for tensor in tensors:
+        if tensor.data_ptr() in addresses:
+            tensor.data = tensor.data.clone()
+        addresses.add(tensor.data_ptr())
+
+
+def place(tensor: Tensor, device: torch.device, dtype: torch.dtype) -> None:
+    """Change a parameter or buffer in place, so that modules which share it still do."""
+    source = tensor.data
+    if not source.is_floating_point() or not source.ndim:
+        tensor.data = source.to(device)
+    elif (source.device, source.dtype) != (device, dtype):
+        tensor.data = torch.empty_like(source, device=device, dtype=dtype)
+        rows = max(1, _ELEMENTS_PER_COPY // source[0].numel())
+        for part, original in zip(tensor.data.split(rows), source.split(rows), strict=True):
+            part.copy_(original)
+            _forget(original)
+
+
+def quantise(model: Any, device: torch.device, dtype: torch.dtype) -> None:
+    """The layers that transformers would quantise: all frozen ones but the output layer and T5's `wo`."""
+    spared = {"lm_head", *(model._keep_in_fp32_modules or ())}
+    for name in [name for name, module in model.named_modules() if isinstance(module, nn.Linear)]:
+        layer = model.get_submodule(name)
+        if not layer.weight.requires_grad and spared.isdisjoint(name.split(".")):
+            for parameter in layer.parameters():
+                place(parameter, device, dtype)
+            model.set_submodule(name, Nf4Linear(layer.weight.data, layer.bias))
+            _forget(layer.weight.data)
+
+
+def _forget(tensor: Tensor) -> None:
+    """Give back the pages of a tensor that will not be read again.
+
+    transformers maps a model's whole file, and each page read stays resident until its last tensor is freed.
+    """
+    if tensor.device.type == "cpu" and tensor.is_contiguous():
+        start = -(-tensor.data_ptr() // mmap.PAGESIZE) * mmap.PAGESIZE
+        length = (tensor.data_ptr() + tensor.nbytes - start) // mmap.PAGESIZE * mmap.PAGESIZE
+        if length > 0:
+            ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(length), mmap.MADV_DONTNEED)

@@ -1,0 +1,47 @@
+"""One device, precision and way of decoding for all the models of a run, so that their scores can be compared."""
+
+from functools import cached_property
+from pathlib import Path
+
+from lrmt.jobs.recipes.schema import Recipe
+from lrmt.jobs.training.hardware import Hardware, open_device, release_cached_memory
+from lrmt.jobs.translation.base_model import BaseModel
+from lrmt.jobs.translation.codec import Codec
+from lrmt.jobs.translation.decoding_size import DecodingSize
+from lrmt.jobs.translation.loading import load_for_scoring
+from lrmt.jobs.translation.memory_plan import MemoryPlanner
+from lrmt.jobs.translation.shape import Shape
+from lrmt.jobs.translation.translator import ENGINE, Translator
+
+
+class ScoringSetup:
+    def __init__(self, recipe: Recipe, base: BaseModel) -> None:
+        device, decoding = open_device(recipe.memory.limit), recipe.decoding
+        self._base = base
+        self._plan = plan = MemoryPlanner(recipe, base, device).decoding()
+        self._size = DecodingSize(
+            Shape.of(base.config), device.kind, plan.precision, plan.room, decoding.beams, decoding.max_tokens
+        )
+        self._loaded: dict[Path | None, Translator] = {}
+        self.hardware = Hardware.of(device, plan.precision)
+        self.method = {
+            "device": device.label,
+            "precision": plan.precision,
+            "engine": ENGINE,
+            "quantization": "none",
+            "beams": decoding.beams,
+            "max_tokens": decoding.max_tokens,
+        }
+
+    def translator(self, checkpoint: Path | None) -> Translator:
+        """For a checkpoint, or for the base model."""
+        if checkpoint not in self._loaded:
+            self._loaded.clear()
+            release_cached_memory()  # the card may have room for one model only
+            transformer = load_for_scoring(self._base, checkpoint, self.hardware, self._plan.staged)
+            self._loaded[checkpoint] = Translator(transformer, self._codec, self._size)
+        return self._loaded[checkpoint]
+
+    @cached_property
+    def _codec(self) -> Codec:
+        return Codec(self._base)

@@ -1,0 +1,117 @@
+"""Proof, on this device and in each precision it may use, that training and decoding compute the right thing.
+
+It builds a tiny NLLB-like model, so it needs no download and takes seconds.
+"""
+
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import torch
+import transformers
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from lrmt.jobs.recipes.schema import Lora, Model, Phase
+from lrmt.jobs.training.device import gibibytes
+from lrmt.jobs.training.hardware import Hardware, open_device
+from lrmt.jobs.training.optimizer import Optimizer
+from lrmt.jobs.translation.base_model import BaseModel
+from lrmt.jobs.translation.beam_search import beam_search
+from lrmt.jobs.translation.decoder_state import DecoderState
+from lrmt.jobs.translation.examples import Example
+from lrmt.jobs.translation.gradients import Gradients, label_count
+from lrmt.jobs.translation.loading import TrainableModel, load_for_scoring
+from lrmt.jobs.translation.output_loss import ExactLoss, SampledLoss
+
+_TOLERANCE = {"fp32": 1e-3, "fp16": 0.03, "bf16": 0.1}
+_PAD, _END, _USED_TOKENS = 1, 2, 64
+
+
+def check_device() -> list[tuple[str, str, str]]:
+    """(what was checked, ok or failed, detail) for each check."""
+    device = open_device(None)
+    checks = [("device", "ok", device.label), ("memory", "ok", f"{gibibytes(device.available)} available")]
+    precisions = ["fp32", device.fast_half, "fp16" if device.kind == "cuda" else None]
+    trials: dict[str, Callable[[BaseModel, Hardware], tuple[bool, str]]] = {
+        "gradients": _gradients_match,
+        "QLoRA": _qlora_learns,
+        "decoding": _decoding_matches,
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        base = _tiny_model(Path(folder))
+        for precision in filter(None, dict.fromkeys(precisions)):
+            for name, trial in trials.items():
+                try:
+                    passed, detail = trial(base, Hardware.of(device, precision))
+                except Exception as error:  # a broken driver or library may raise anything
+                    passed, detail = False, f"{type(error).__name__}: {error}"
+                checks.append((f"{name}, {precision}", "ok" if passed else "failed", detail))
+    return checks
+
+
+def _tiny_model(folder: Path) -> BaseModel:
+    torch.manual_seed(0)
+    sizes = {"layers": 2, "attention_heads": 2, "ffn_dim": 256, "layerdrop": 0.0}
+    shape = {f"{side}_{key}": size for side in ("encoder", "decoder") for key, size in sizes.items()}
+    config = transformers.M2M100Config(vocab_size=4102, d_model=128, dropout=0.0, attention_dropout=0.0, **shape)
+    config.init_std = 0.06  # at the default, the frozen output layer is too faint for an adapter to steer
+    transformers.M2M100ForConditionalGeneration(config).save_pretrained(folder)
+    return BaseModel(str(folder), folder)
+
+
+def _examples(seed: int) -> list[Example]:
+    generator = np.random.default_rng(seed)
+    sources = [generator.integers(4, _USED_TOKENS, generator.integers(4, 40), np.int32) for _ in range(16)]
+    return [Example(source, np.pad(source[:-1], 1, constant_values=_END)) for source in sources]
+
+
+def _padded(sequences: list[np.ndarray], padding: int) -> Tensor:
+    return pad_sequence([torch.from_numpy(each).long() for each in sequences], batch_first=True, padding_value=padding)
+
+
+def _gradients_match(base: BaseModel, hardware: Hardware) -> tuple[bool, str]:
+    model = TrainableModel(base, Model(base=base.name, adapter=None), hardware)
+    gradients = Gradients(model.transformer, ExactLoss(model.transformer.architecture), model.parameters, 512)
+    reference = transformers.M2M100ForConditionalGeneration.from_pretrained(base.folder)
+    scale, errors = 256.0, []
+    for examples in map(_examples, range(4)):  # on CUDA: a plain pass, then new and reused graphs
+        gradients.compute(examples, scale)
+        sources, labels = _padded([each.source for each in examples], _PAD), [each.target[1:] for each in examples]
+        loss = reference(input_ids=sources, attention_mask=sources != _PAD, labels=_padded(labels, -100)).loss
+        expected = torch.cat([each.flatten() for each in torch.autograd.grad(loss, list(reference.parameters()))])
+        ours = torch.cat([each.grad.flatten() for each in model.parameters if each.grad is not None]).cpu() / scale
+        errors.append((ours - expected).norm() / expected.norm())
+    worst = float(torch.stack(errors).max())
+    return worst < _TOLERANCE[hardware.precision], f"differ from transformers' by {worst:.1e}"
+
+
+def _qlora_learns(base: BaseModel, hardware: Hardware) -> tuple[bool, str]:
+    settings = Model(base=base.name, quantization="nf4", adapter=Lora(targets=["all-linear"]))
+    model = TrainableModel(base, settings, hardware)
+    loss = SampledLoss(model.transformer.architecture, np.arange(_USED_TOKENS, dtype=np.int32))
+    gradients = Gradients(model.transformer, loss, model.parameters, 2048)
+    optimizer = Optimizer(model.parameters, Phase(name="check", corpus="check"), hardware.precision == "fp16")
+    losses = []
+    for examples in map(_examples, range(20)):
+        losses.append(float(gradients.compute(examples, optimizer.loss_scale)) / label_count(examples))
+        optimizer.step(1e-2)
+    return losses[-1] < losses[0] - 0.3, f"loss fell from {losses[0]:.2f} to {losses[-1]:.2f}"
+
+
+@torch.no_grad()
+def _decoding_matches(base: BaseModel, hardware: Hardware) -> tuple[bool, str]:
+    """Compares the winners' scores: a random model has near ties that rounding may break either way."""
+    sources, beams, length = _padded([each.source for each in _examples(0)], _PAD), 4, 20
+    reference = transformers.M2M100ForConditionalGeneration.from_pretrained(base.folder)
+    options = {"num_beams": beams, "max_new_tokens": length, "output_scores": True, "return_dict_in_generate": True}
+    expected = reference.generate(input_ids=sources, attention_mask=sources != _PAD, **options).sequences_scores
+
+    transformer = load_for_scoring(base, None, hardware)
+    ids = sources.to(hardware.device)
+    memory = transformer.encode(torch.stack([ids, torch.arange(ids.shape[1]).to(ids).expand_as(ids), ids != _PAD]))
+    state = DecoderState(transformer, memory.view(*ids.shape, -1), ids != _PAD, beams, length)
+    found = beam_search(state, transformer.architecture, [_END], _END, _PAD, [length] * len(ids), beams)
+    worst = float((torch.tensor([float(each.score) for each in found]) - expected).abs().max())
+    return worst < _TOLERANCE[hardware.precision], f"scores differ from transformers' by {worst:.1e}"
