@@ -31,8 +31,12 @@ def dry_run(recipe: str | Path, overrides: Sequence[str] = ()) -> dict[str, Any]
     resolved = _checked(recipe, overrides)[1].as_json()
     settings = Settings.from_environment()
     with try_lock(settings.lock_folder, find_device()) as lock:
-        forecast = call_isolated("lrmt.jobs.steps.forecast:forecast", resolved, str(settings.cache), lock is not None)
-    return {"recipe": resolved, "forecast": forecast}
+        if lock is not None:
+            call_isolated("lrmt.jobs.training.calibration:examine_device", str(settings.cache))
+    return {
+        "recipe": resolved,
+        "forecast": call_isolated("lrmt.jobs.steps.forecast:forecast", resolved, str(settings.cache)),
+    }
 
 
 def submit(recipe: str | Path, overrides: Sequence[str] = (), priority: int = 0) -> dict[str, Any]:

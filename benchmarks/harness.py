@@ -14,6 +14,7 @@ from typing import Any
 from unittest import mock
 
 import numpy as np
+from tokenizers import Tokenizer
 
 from lrmt.jobs.corpus.reading import Pair, PairReader
 from lrmt.jobs.recipes.loading import find_recipe, load_recipe
@@ -118,6 +119,23 @@ def assume_tokens_in_use() -> None:
 def step_with_tokens_in_use(kind: str, spec: StepSpec) -> StepResult:
     assume_tokens_in_use()
     return run_step(kind, spec, Quiet())
+
+
+def by_length(bench: Bench, pairs: Sequence[Pair], sides: int) -> list[Pair]:
+    """The distinct pairs of at most 128 tokens a side, sorted by their source's length or by both sides'."""
+    tokenizer = Tokenizer.from_file(str(bench.model() / "tokenizer.json"))
+    lengths = {pair: [len(tokenizer.encode(side)) for side in pair] for pair in pairs}
+    return sorted((pair for pair in lengths if max(lengths[pair]) <= 128), key=lambda pair: sum(lengths[pair][:sides]))
+
+
+def chunks(pairs: list[Pair], size: int) -> list[list[Pair]]:
+    return [pairs[start : start + size] for start in range(0, len(pairs) - size + 1, size)]
+
+
+def spread(batches: list[list[Pair]], count: int) -> list[list[Pair]]:
+    """Evenly from short to long."""
+    count = min(count, len(batches))
+    return [batches[int((index + 0.5) * len(batches) / count)] for index in range(count)]
 
 
 def read_pairs(*paths: Path, **options: Any) -> list[Pair]:

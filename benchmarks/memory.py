@@ -12,7 +12,7 @@ _GPU_JOBS = {
     "QLoRA, 600M": ("600M", []),
     "QLoRA, 1.3B": ("1.3B", []),
     "QLoRA, 3.3B": ("3.3B", []),
-    "full fine-tune, 600M": ("600M", _FULL),
+    "full fine-tune, 600M": ("600M", [*_FULL, "memory.limit=5.6GiB"]),
 }
 
 
@@ -50,9 +50,11 @@ def check(bench: Bench) -> None:
 
 def _forecast(recipe: Recipe, cache: str) -> list[dict[str, Any]]:
     from lrmt.jobs.steps.forecast import forecast
+    from lrmt.jobs.training.calibration import examine_device
 
     harness.assume_tokens_in_use()
-    return forecast(recipe.as_json(), cache, device_is_free=True)["steps"]
+    examine_device(cache)
+    return forecast(recipe.as_json(), cache)["steps"]
 
 
 def _plan(facts: dict[str, Any]) -> str:

@@ -1,18 +1,21 @@
 """transformers + PEFT, set up as a skilled user would: same precision, same memory cap, no `Trainer` overhead."""
 
 import math
+import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import torch
 import transformers
+import transformers.models.m2m_100.modeling_m2m_100  # now, so that no timing includes an import
+import transformers.models.t5.modeling_t5
 from peft import LoraConfig, get_peft_model, prepare_model_for_kbit_training
 
 from lrmt.jobs.corpus.reading import Pair
 from lrmt.jobs.recipes.schema import Recipe
 from lrmt.jobs.training.hardware import Hardware, open_device
-from lrmt.jobs.translation.decoding_size import output_cap
 from lrmt.jobs.translation.languages import task_prefix
 
 transformers.logging.set_verbosity_error()
@@ -30,6 +33,12 @@ class Setup:
 def _hardware(recipe: Recipe, is_t5: bool = False) -> Hardware:
     device = open_device(recipe.memory.limit)
     return Hardware.of(device, device.precisions(recipe.training.precision, is_t5)[0])
+
+
+def _forget_loading_peak() -> None:
+    """Loading maps the whole weights file. Those pages can be reclaimed, so they do not count against the peer."""
+    if sys.platform == "linux" and not torch.cuda.is_available():
+        Path("/proc/self/clear_refs").write_text("5")
 
 
 def train(recipe: Recipe, updates: Sequence[Sequence[Pair]], setup: Setup) -> tuple[float, int] | None:
@@ -84,6 +93,7 @@ def train(recipe: Recipe, updates: Sequence[Sequence[Pair]], setup: Setup) -> tu
     tokens = sum(
         int(batch["attention_mask"].sum() + (batch["labels"] >= 0).sum()) for each in prepared for batch in each
     )
+    _forget_loading_peak()
     try:
         step(prepared[0][:2])
         started = time.perf_counter()
@@ -94,7 +104,9 @@ def train(recipe: Recipe, updates: Sequence[Sequence[Pair]], setup: Setup) -> tu
     return tokens / (time.perf_counter() - started), hardware.peak_memory()
 
 
-def generate(recipe: Recipe, sources: Sequence[str], batch_size: int) -> tuple[list[str], float, int] | None:
+def generate(
+    recipe: Recipe, sources: Sequence[str], batch_size: int, cap: Callable[[int, int], int]
+) -> tuple[list[str], float, int] | None:
     """(translations, seconds with loading, peak memory) by batched, length-sorted `generate`."""
     is_t5 = transformers.AutoConfig.from_pretrained(recipe.model.base).model_type == "t5"
     hardware, direction = _hardware(recipe, is_t5), recipe.directions(*recipe.phases)[0]
@@ -112,9 +124,9 @@ def generate(recipe: Recipe, sources: Sequence[str], batch_size: int) -> tuple[l
     for start in range(0, len(order), batch_size):
         indexes = order[start : start + batch_size]
         batch = tokenizer([texts[index] for index in indexes], padding=True, return_tensors="pt").to(hardware.device)
-        cap = output_cap(lengths[indexes[0]], recipe.decoding.max_tokens)
+        longest = max(cap(lengths[index], index) for index in indexes)
         try:
-            written = model.generate(**batch, num_beams=recipe.decoding.beams, max_new_tokens=cap, **options)
+            written = model.generate(**batch, num_beams=recipe.decoding.beams, max_new_tokens=longest, **options)
         except torch.OutOfMemoryError:
             return None
         outputs.update(zip(indexes, tokenizer.batch_decode(written, skip_special_tokens=True), strict=True))

@@ -12,11 +12,11 @@ from lrmt.jobs.recipes.schema import Recipe
 from lrmt.jobs.steps.contract import StepSpec
 
 _PEERS = {
-    "NF4, batch 16": {"nf4": True},
-    "NF4, batch 16, long updates split": {"nf4": True, "labels_per_pass": 640},
     "unquantised, batch 16": {"nf4": False},
+    "NF4, batch 16, long updates split": {"nf4": True, "labels_per_pass": 640},
     "unquantised, batch 16, long updates split": {"nf4": False, "labels_per_pass": 640},
     "unquantised, batch 8": {"nf4": False, "sentences_per_pass": 8},
+    "unquantised, batch 4": {"nf4": False, "sentences_per_pass": 4},
 }
 _PUBLISHED = {"nf4": True, "sentences_per_pass": 1, "published": True}
 
@@ -42,9 +42,11 @@ def compare(bench: Bench) -> None:
     if bench.shared:
         row("lrmt-jobs, twi-curriculum by the queue, this corpus's own tokens", _by_queue(overrides, corpus))
     # A peer's speed settles within a few dozen updates, and on a GPU each takes far longer than ours.
-    for name, setup in _PEERS.items():
-        row(f"transformers + PEFT, {name}", isolated(_peer, recipe, _spread(updates, 60), setup))
-    row("the published settings", isolated(_peer, recipe, _spread(updates, 5 if bench.on_gpu else 3), _PUBLISHED))
+    for name, setup in list(_PEERS.items())[: 4 if bench.on_gpu else None]:
+        row(f"transformers + PEFT, {name}", isolated(_peer, recipe, harness.spread(updates, 60), setup))
+    row(
+        "the published settings", isolated(_peer, recipe, harness.spread(updates, 5 if bench.on_gpu else 3), _PUBLISHED)
+    )
 
 
 def price(bench: Bench) -> None:
@@ -67,21 +69,10 @@ def price(bench: Bench) -> None:
 
 def _workload(bench: Bench) -> tuple[list[list[Pair]], Path]:
     """Updates cut from the whole corpus sorted by length, which is the peer's best case, and their pairs as a file."""
-    from tokenizers import Tokenizer
-
-    tokenizer = Tokenizer.from_file(str(bench.model() / "tokenizer.json"))
-    lengths = {pair: [len(tokenizer.encode(side)) for side in pair] for pair in bench.pairs()}
-    ordered = sorted((pair for pair in lengths if max(lengths[pair]) <= 128), key=lambda pair: sum(lengths[pair]))
-    updates = _spread(
-        [ordered[start : start + 16] for start in range(0, len(ordered) - 15, 16)], 250 if bench.on_gpu else 12
+    updates = harness.spread(
+        harness.chunks(harness.by_length(bench, bench.pairs(), sides=2), 16), 250 if bench.on_gpu else 12
     )
     return updates, harness.write_pairs(bench.work / "updates.csv", (pair for update in updates for pair in update))
-
-
-def _spread(updates: list[list[Pair]], count: int) -> list[list[Pair]]:
-    """Evenly from short to long."""
-    count = min(count, len(updates))
-    return [updates[int((index + 0.5) * len(updates) / count)] for index in range(count)]
 
 
 def _ours(spec: StepSpec, removed: str | None) -> tuple[float, int]:

@@ -10,6 +10,7 @@ from kombu.exceptions import KombuError
 from kombu.transport.sqlalchemy import Transport as SqlTransport
 
 from lrmt.db.models import Step
+from lrmt.jobs.errors import InputError
 from lrmt.scheduler.settings import Settings
 
 QUEUE = "lrmt-jobs"
@@ -30,6 +31,8 @@ def create_app(settings: Settings) -> Celery:
         broker_connection_max_retries=None,
         worker_enable_remote_control=False,
     )
+    if settings.broker_url and not settings.broker_url.startswith(("redis://", "rediss://", "redis+socket://")):
+        raise InputError("LRMT_BROKER_URL must look like redis://localhost:6379/0, or be unset for the embedded broker")
     if not settings.broker_url:
         # The transport crashes when two processes create its tables at once, and never deletes delivered rows.
         with embedded.with_suffix(".lock").open("a") as lock:

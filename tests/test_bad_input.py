@@ -15,6 +15,7 @@ from tests.mock_hub import hub_handler, serving
         ("corpora.words.holdout.test=5000", ["holdout", "Lower"]),
         ("languages.source=aka_GH", ["aka_GH", "twi_Latn"]),
         ("model.adapter.targets=[q_prj]", ["q_prj", "q_proj"]),
+        ("corpora.words.from=~gone.csv", ["~gone.csv", "does not exist"]),
         ("model.base=./gone", ["gone", "model.base=FOLDER"]),
         ("model.base=team/gone", ["team/gone", "model.base=FOLDER"]),
         ("corpora.words.from=hub:team/gone", ["team/gone", "local copy"]),
@@ -44,6 +45,12 @@ def test_an_unreachable_database_is_reported_without_its_password(cli):
     message = cli.run("runs", status=2).stderr
     assert "LRMT_DATABASE_URL" in message
     assert "hunter2" not in message
+
+
+def test_a_mistyped_broker_queues_nothing(cli, toy_model, toy_corpus):
+    cli.environment = {"LRMT_BROKER_URL": "reddis://127.0.0.1"}
+    assert "redis://" in cli.run("submit", cli.save(toy.recipe(toy_model, toy_corpus)), status=2).stderr
+    assert cli.json("runs") == []
 
 
 def test_a_dry_run_queues_nothing(cli, toy_model, toy_corpus):

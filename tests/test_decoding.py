@@ -72,6 +72,15 @@ def test_capped_outputs_and_cut_sources_are_counted(toy_model):
     assert output.cut_sources == 1
 
 
+def test_a_sentence_that_overflows_is_counted_and_spares_the_others(toy_model):
+    both = translator(toy_model, beams=4)
+    expected, encode = both.translate(SOURCES[:4], FORWARD).sentences, both.encode
+    both.encode = lambda sources: [*encode(sources)[:-1], encode(sources)[-1] * torch.inf]
+    output = both.translate(SOURCES[:4], FORWARD)
+    assert output.overflowed == 1
+    assert [ours for ours, right in zip(output.sentences, expected, strict=True) if ours != right] == [""]
+
+
 def test_the_attention_map_is_that_of_eager_attention(toy_model):
     drawn = attention_map(translator(toy_model, beams=1), SOURCES[0], FORWARD)
     model = transformers.AutoModelForSeq2SeqLM.from_pretrained(toy_model, attn_implementation="eager")
@@ -101,6 +110,7 @@ def test_text_that_looks_like_a_control_token_stays_text(random_model, name):
 def test_typographic_marks_become_plain_and_other_unknown_characters_are_reported(toy_model):
     codec = Codec(models.base(toy_model))
     assert codec.decode(codec.encode(["“ɛna” – n’agya eng_Latn"])) == ['"ɛna" - n\'agya eng_Latn']
+    assert codec.pieces([len(codec.tokenizer) + 1]) == ["<unk>"]
     assert codec.unknown_characters(["“ŋma ŋ”"]) == {"ŋ": 2}
 
 

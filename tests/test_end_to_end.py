@@ -44,6 +44,8 @@ def finished(tmp_path_factory, toy_model):
         cli = Cli(folder, {key: str(path) for key, path in places.items()})
         cli.environment |= {"HF_ENDPOINT": url, "LRMT_DATABASE_URL": "", "LRMT_BROKER_URL": ""}
         cli.submitted = cli.run("submit", "twi-curriculum", "--wait", *(f"--set={each}" for each in overrides))
+        imports = Cli(folder, cli.environment | {"PYTHONPROFILEIMPORTTIME": "1"})
+        cli.hub_read = imports.run("data", "read", "hub:team/synthetic")
     cli.shown, cli.results = cli.json("show", "twi-curriculum"), cli.json("results")
     return cli
 
@@ -56,6 +58,11 @@ def test_submit_shows_progress_and_ends_with_scores_and_plots(finished):
     assert "train_phase human: succeeded" in finished.submitted.stderr
     for expected in ("chrF++", "baseline", f"{finished.results[0]['value']:.2f}", *finished.shown["artifacts"]):
         assert expected in finished.submitted.stdout
+
+
+def test_a_hub_dataset_streams_without_torch(finished):
+    assert len(finished.hub_read.stdout.splitlines()) == 900
+    assert "torch" not in {line.split("|")[-1].strip() for line in finished.hub_read.stderr.splitlines()}
 
 
 def test_every_step_ran_once_and_the_worker_left(finished):

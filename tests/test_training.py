@@ -140,6 +140,22 @@ def test_an_overflow_changes_no_weight_and_lowers_the_loss_scale():
     weight.grad = torch.full((2, 2), 3 * optimizer.loss_scale)
     assert optimizer.step(0.1) == pytest.approx(6)
     assert weight.grad.norm().item() == pytest.approx(1)
+    weight.grad.fill_(torch.nan)
+    for _ in range(30):
+        optimizer.step(0.1)
+    assert optimizer.loss_scale == 1
+
+
+@pytest.mark.parametrize("bits", [32, 8])
+def test_allocating_the_optimizer_early_changes_no_update(bits):
+    weights = [torch.nn.Parameter(torch.ones(100, 100)) for _ in range(2)]
+    for weight, early in zip(weights, (False, True), strict=True):
+        optimizer, weight.grad = Optimizer([weight], Phase(name="p", corpus="c"), False, bits), torch.zeros(100, 100)
+        if early:
+            optimizer.allocate()
+        weight.grad += torch.linspace(-1, 1, 100)
+        optimizer.step(0.1)
+    assert torch.equal(*weights)
 
 
 def test_the_rate_warms_up_then_follows_a_cosine():

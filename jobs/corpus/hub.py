@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from unittest import mock
 
 from lrmt.jobs.corpus.locations import HUB_PREFIX, LOCAL_COPY_HINT
 from lrmt.jobs.corpus.records import pairs_from_records
@@ -37,7 +38,10 @@ def read_hub(corpus: Corpus) -> Iterator[tuple[str, str]]:
             for location in files[corpus.split]:
                 yield from read_table(location, corpus.columns, corpus.encoding)
         else:
-            yield from pairs_from_records(builder.as_streaming_dataset(corpus.split), corpus.columns, dataset)
+            # The library would import torch, only to share a counter with data loaders that we do not use.
+            with mock.patch.object(datasets.config, "TORCH_AVAILABLE", False):
+                records = builder.as_streaming_dataset(corpus.split)
+            yield from pairs_from_records(records, corpus.columns, dataset)
 
 
 @contextmanager

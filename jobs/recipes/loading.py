@@ -1,6 +1,7 @@
 """From a recipe's name or file, plus --set overrides, to a checked Recipe with absolute paths."""
 
 import json
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,7 @@ def built_in_recipes() -> dict[str, Path]:
 
 def find_recipe(name: str) -> Path:
     built_in = built_in_recipes()
-    path = built_in.get(name) or Path(name).expanduser()
+    path = built_in.get(name) or _expand_home(name)
     if not path.is_file():
         raise InputError(f"'{name}' is neither a file nor a built-in recipe. {suggest(name, built_in)}")
     return path.absolute()
@@ -50,6 +51,10 @@ def load_recipe(path: Path, overrides: Sequence[str] = ()) -> Recipe:
         return Recipe.model_validate(document)
     except ValidationError as error:
         raise InputError("\n".join(_explain(problem, document) for problem in error.errors())) from None
+
+
+def _expand_home(path: str) -> Path:
+    return Path(os.path.expanduser(path))  # noqa: PTH111 - pathlib's raises on a name such as ~pairs.csv
 
 
 class _UniqueKeyLoader(yaml.SafeLoader):
@@ -107,7 +112,7 @@ def _anchor_paths(document: dict[str, Any], folder: Path) -> None:
         if isinstance(location, list):
             return [anchor(part) for part in location]
         if isinstance(location, str) and is_local(location):
-            return str(folder / Path(location).expanduser())
+            return str(folder / _expand_home(location))
         return location
 
     corpora = document.get("corpora")

@@ -16,6 +16,7 @@ from lrmt.jobs.translation.scoring_setup import ScoringSetup
 from lrmt.jobs.translation.translator import MAX_SOURCE_TOKENS, Translations
 
 _HEAT_MAP_WORDS = 9
+_USE_FP32 = "Set training.precision to fp32 or bf16."
 
 
 def evaluate(spec: StepSpec, reporter: Reporter) -> StepResult:
@@ -43,6 +44,8 @@ class _Evaluation:
             output = self._translate(model, tests[name], direction, label, done, len(jobs))
             scores += self._score(model, name, tests[name], direction, output)
             self._reporter.log(f"{label}: " + ", ".join(f"{s.metric} {s.value:.2f}" for s in scores[-len(METRICS) :]))
+            if output.overflowed:
+                notes.append(f"{label}: {output.overflowed} outputs overflowed and were scored as empty. {_USE_FP32}")
             if output.cut_sources and model == BASELINE:
                 notes.append(
                     f"{name}, {direction.name}: cut {output.cut_sources} sources to {MAX_SOURCE_TOKENS} tokens."

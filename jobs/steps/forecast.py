@@ -6,8 +6,7 @@ from typing import Any
 
 from lrmt.jobs.corpus.store import PreparedCorpus, open_prepared, prepare_corpora
 from lrmt.jobs.recipes.schema import Direction, Phase, Recipe
-from lrmt.jobs.training.calibration import Calibration, recall_device, remember_device
-from lrmt.jobs.training.hardware import open_device
+from lrmt.jobs.training.calibration import Calibration, recall_device
 from lrmt.jobs.translation.base_model import find_base_model
 from lrmt.jobs.translation.codec import Codec
 from lrmt.jobs.translation.decoding_size import DecodingSize
@@ -24,10 +23,10 @@ _STARTUP_SECONDS = 8
 _KEPT_CHECKPOINTS = 3
 
 
-def forecast(recipe: Mapping[str, Any], cache: str, device_is_free: bool) -> dict[str, Any] | None:
-    """None if the device is busy and has never been measured."""
+def forecast(recipe: Mapping[str, Any], cache: str) -> dict[str, Any] | None:
+    """None if the device has never been measured. This does not touch it, since it may be busy."""
     parsed, folder = Recipe.model_validate(recipe), Path(cache)
-    calibration = remember_device(open_device(None), folder) if device_is_free else recall_device(folder)
+    calibration = recall_device(folder)
     if calibration is None:
         return None
     prepared = prepare_corpora(parsed, folder, lambda *_: None)

@@ -5,6 +5,7 @@ from importlib import metadata
 from typing import Any
 
 from lrmt.jobs.corpus.store import PreparedCorpus, open_prepared, prepare_corpora
+from lrmt.jobs.recipes.schema import Holdout
 from lrmt.jobs.reporting import Reporter, stop_if_asked
 from lrmt.jobs.steps.contract import StepResult, StepSpec
 from lrmt.jobs.translation.base_model import find_base_model
@@ -33,7 +34,12 @@ def prepare(spec: StepSpec, reporter: Reporter) -> StepResult:
         "corpora": {name: _describe(corpus) for name, corpus in corpora.items()},
         "libraries": _versions(),
     }
-    return StepResult(facts, notes=[note for name, corpus in corpora.items() for note in _notes(name, corpus)])
+    return StepResult(
+        facts,
+        notes=[
+            note for name, corpus in corpora.items() for note in _notes(name, corpus, spec.recipe.corpora[name].holdout)
+        ],
+    )
 
 
 def _describe(corpus: PreparedCorpus) -> dict[str, Any]:
@@ -41,13 +47,17 @@ def _describe(corpus: PreparedCorpus) -> dict[str, Any]:
     return {"sha256": corpus.sha256, **parts, "dropped": corpus.dropped}
 
 
-def _notes(name: str, corpus: PreparedCorpus) -> list[str]:
+def _notes(name: str, corpus: PreparedCorpus, holdout: Holdout) -> list[str]:
     reasons = {"empty": "have an empty side", "leaked": "share a sentence with a held-out set"}
-    return [
-        f"{name}: rows left out because they {reason}: {count:,}."
-        for key, reason in reasons.items()
+    notes = [
+        f"rows left out because they {why}: {count:,}."
+        for key, why in reasons.items()
         if (count := corpus.dropped[key])
     ]
+    for kind, wanted in (("dev", holdout.dev), ("test", holdout.test)):
+        if wanted and (held := corpus.parts[kind].pairs) < wanted:
+            notes.append(f"{kind} has {held} rows, not {wanted}, because rows that share a sentence stay together.")
+    return [f"{name}: {note}" for note in notes]
 
 
 def _versions() -> dict[str, str]:

@@ -9,7 +9,7 @@ import torch
 
 from lrmt.jobs import files
 from lrmt.jobs.training.device import Device
-from lrmt.jobs.training.hardware import Hardware
+from lrmt.jobs.training.hardware import Hardware, open_device
 
 _SECONDS_PER_PRECISION = 0.05
 
@@ -20,15 +20,17 @@ class Calibration:
     operations_per_second: dict[str, float]  # by precision, for those that it computes quickly
 
 
-def remember_device(device: Device, cache: Path) -> Calibration:
+def examine_device(cache: str) -> None:
+    remember_device(open_device(None), Path(cache))
+
+
+def remember_device(device: Device, cache: Path) -> None:
     known = recall_device(cache)
     if known and known.device.name == device.name:
         rates = known.operations_per_second
     else:
         rates = {each: _matrix_rate(Hardware.of(device, each)) for each in {"fp32", device.fast_half or "fp32"}}
-    calibration = Calibration(device, rates)
-    files.write_json(_file(cache), asdict(calibration))
-    return calibration
+    files.write_json(_file(cache), asdict(Calibration(device, rates)))
 
 
 def recall_device(cache: Path) -> Calibration | None:

@@ -1,6 +1,7 @@
 """Finding the device, capping its memory, and measuring what a step has taken."""
 
 import gc
+import os
 import platform
 import resource
 import sys
@@ -14,8 +15,9 @@ from lrmt.jobs.training.device import MIB, Device
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 _MARGIN = 256 * MIB  # for a desktop that shares the card
 # CUDA takes memory that torch's allocator never sees: kernels, graphs, and a stack for each resident thread.
-_CUDA_FIXED = 512 * MIB
+_CUDA_CONTEXT = 192 * MIB
 _CUDA_PER_THREAD = 1536
+_CUDA_KERNELS_AND_GRAPHS = 320 * MIB
 _CPU_LIBRARIES = 620 * MIB
 
 
@@ -46,10 +48,12 @@ def open_device(limit: int | None) -> Device:
     if torch.cuda.is_available():
         card = torch.cuda.get_device_properties(0)
         free, total = torch.cuda.mem_get_info()
-        stacks = _CUDA_PER_THREAD * card.multi_processor_count * card.max_threads_per_multi_processor
-        # The stacks exist by now, so `free` is already without them.
-        available = free + torch.cuda.memory_reserved() + stacks - _MARGIN
-        device = Device("cuda", card.name, fast_half((card.major, card.minor)), available, _CUDA_FIXED + stacks)
+        context = _CUDA_CONTEXT + _CUDA_PER_THREAD * card.multi_processor_count * card.max_threads_per_multi_processor
+        # The context exists by now, so `free` is already without it.
+        available = free + torch.cuda.memory_reserved() + context - _MARGIN
+        device = Device(
+            "cuda", card.name, fast_half((card.major, card.minor)), available, context + _CUDA_KERNELS_AND_GRAPHS
+        )
         torch.cuda.set_per_process_memory_fraction(max(0, device.budget(limit)) / total)
         # cuDNN's attention compiles a plan for each new shape, and sentence lengths keep changing.
         torch.backends.cuda.enable_cudnn_sdp(False)
@@ -58,6 +62,9 @@ def open_device(limit: int | None) -> Device:
         device = Device("mps", platform.machine(), None, torch.mps.recommended_max_memory(), _MARGIN)
         torch.mps.set_per_process_memory_fraction(max(1, device.budget(limit)) / device.available)
         return device
+    # oneDNN keeps a kernel for each matrix shape that it has seen. At its default of 1,024 they take a gigabyte.
+    for variable in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(variable, "48")
     name = f"{platform.machine()}, {torch.get_num_threads()} threads"
     available = psutil.virtual_memory().available + psutil.Process().memory_info().rss - _MARGIN
     half = "bf16" if torch.cpu.get_capabilities().get("avx512_bf16") else None

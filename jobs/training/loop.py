@@ -61,7 +61,6 @@ class TrainingLoop:
 
     def run(self, start_from: Path | None) -> KeptCheckpoint:
         """Train to the end, or continue doing so, and return the best checkpoint."""
-        self._learner.probe_memory()
         if saved := self._checkpoints.steps():
             self._resume(saved[-1])
         else:
@@ -78,6 +77,8 @@ class TrainingLoop:
 
     def _begin(self, start_from: Path | None) -> None:
         self._reporter.restart_metrics({})
+        self._optimizer.allocate()
+        self._learner.probe_memory()
         baseline = start = self._measure_dev()  # a new adapter changes nothing, so this is the base model
         if start_from:
             self._learner.load(start_from, same_phase=False)
@@ -88,7 +89,8 @@ class TrainingLoop:
         folder = self._checkpoints.path(step)
         state = torch.load(folder / _STATE_FILE, map_location="cpu", weights_only=True)
         self._learner.load(folder, same_phase=True)
-        self._optimizer.restore(state["optimizer"])
+        self._optimizer.restore(state.pop("optimizer"))
+        self._learner.probe_memory()
         self.history = History(**state["history"] | {"window": Window(**state["history"]["window"])})
         self._reporter.log(f"Resuming from step {step}")
         self._reporter.restart_metrics(self.history.curves)

@@ -10,7 +10,7 @@ from torch import nn
 from lrmt.jobs.recipes.schema import Phase
 
 _FIRST_LOSS_SCALE = 2.0**12
-_STEPS_BETWEEN_SCALE_RISES = 1000
+_STEPS_BETWEEN_SCALE_RISES = 100
 
 
 def learning_rate(phase: Phase, step: int, steps: int) -> float:
@@ -40,6 +40,14 @@ class Optimizer:
         else:
             self._adam = torch.optim.AdamW(groups, fused=True)
 
+    def allocate(self) -> None:
+        """Adam creates its moments at its first step. Take an empty one, so that the memory probe finds them there."""
+        for group in self._adam.param_groups:
+            group["lr"] = 0.0
+        self._adam.step()
+        for state in self._adam.state.values():
+            state["step"] *= 0
+
     def step(self, rate: float) -> float:
         """Apply the gradients and return their norm before clipping. If it is not finite, nothing changes."""
         gradients = [parameter.grad for parameter in self._parameters if parameter.grad is not None]
@@ -63,6 +71,7 @@ class Optimizer:
     def _rescale(self, finite: bool) -> None:
         self._finite_steps = self._finite_steps + 1 if finite else 0
         if not finite:
-            self.loss_scale /= 2
+            # An overflow going forward is not the scale's fault, and below 1 gradients would vanish.
+            self.loss_scale = max(1.0, self.loss_scale / 2)
         elif self._finite_steps % _STEPS_BETWEEN_SCALE_RISES == 0:
             self.loss_scale *= 2

@@ -44,5 +44,5 @@ def attention_map(translator: Translator, sentence: str, direction: Direction) -
     # Control tokens soak up most of the attention and would wash out the words.
     words = slice(len(frame.before_source), len(source) - len(frame.after_source))
     weights = torch.cat(maps).mean(0)[-len(output) :, words]
-    pieces = codec.tokenizer.convert_ids_to_tokens
-    return AttentionMap(pieces(source[words]), pieces(output), (weights / weights.sum(1, keepdim=True)).tolist())
+    shares = weights / weights.sum(1, keepdim=True)
+    return AttentionMap(codec.pieces(source[words]), codec.pieces(output), shares.tolist())

@@ -1,5 +1,6 @@
 """Beam search over the whole vocabulary, with the results of transformers' `generate` at its default settings."""
 
+import math
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -13,12 +14,13 @@ from lrmt.jobs.translation.decoder_state import DecoderState
 from lrmt.jobs.translation.memory_plan import SEARCH_SLICE_LOGITS
 
 # Finished sentences leave the batch once they are this share of it; leaving copies the others' history.
-_FINISHED_SHARE = 0.2
-_GROUP = 64
+_FINISHED_SHARE = 0.1
+_GROUP = 32
+_LOG2_E = math.log2(math.e)
 
 
 class Hypothesis(NamedTuple):
-    score: float  # log-probability per token
+    score: float  # log-probability per token; NaN if the model overflowed
     tokens: list[int]  # without the prompt or the end token
     capped: bool
 
@@ -75,9 +77,7 @@ def beam_search(
             scores, tokens, parents, written = scores[kept], tokens[kept], parents[kept], written[kept]
         state.follow(torch.from_numpy(parents).to(device))
         hidden = state.advance(torch.from_numpy(tokens).to(device))
-    if not all(finished):
-        raise FloatingPointError("the model's scores are not finite")
-    return [best[0] for best in finished]
+    return [best[0] if best and math.isfinite(best[0].score) else Hypothesis(math.nan, [], False) for best in finished]
 
 
 def _best_tokens(architecture: Architecture, hidden: Tensor, count: int, pad: int) -> tuple[Tensor, Tensor]:
@@ -90,19 +90,23 @@ def _best_tokens(architecture: Architecture, hidden: Tensor, count: int, pad: in
     size = max(room // len(hidden) // _GROUP, 2 * count) * _GROUP
     even = len(weight) // _GROUP * _GROUP  # the remainder is its own slice: matrix kernels dislike odd sizes
     edges = sorted({*range(0, even, size), even, len(weight)})
-    masses, values, ids = [], [], []
+    scratch = torch.empty(len(hidden) * min(size, len(weight)), device=hidden.device)
+    peaks, masses, values, ids = [], [], [], []
     for start, stop in pairwise(edges):
         offset = None if bias is None else bias[0, start:stop].to(hidden.dtype)
-        logits = functional.linear(hidden, weight[start:stop].to(hidden.dtype), offset)
+        logits = scratch[: len(hidden) * (stop - start)].view(len(hidden), -1)
+        logits.copy_(functional.linear(hidden, weight[start:stop].to(hidden.dtype), offset))
         if start <= pad < stop:
-            logits[:, pad - start] = torch.finfo(logits.dtype).min  # Marian never learned not to write it
+            logits[:, pad - start] = -1e9  # Marian never learned not to write it
         best, columns = _top(logits, count)
-        peak = best[:, :1].float()
-        masses.append(logits.float().sub_(peak).exp_().sum(1, keepdim=True).log_() + peak)
+        peaks.append(best[:, :1])
+        # exp2 is three times as quick as exp on a CPU.
+        masses.append(torch.add(peaks[-1] * -_LOG2_E, logits, alpha=_LOG2_E, out=logits).exp2_().sum(1))
         values.append(best)
         ids.append(columns + start)
-    best, columns = torch.cat(values, 1).float().topk(count)
-    return best - torch.cat(masses, 1).logsumexp(1, keepdim=True), torch.cat(ids, 1).gather(1, columns)
+    log_total = (torch.stack(masses, 1).log() + torch.cat(peaks, 1)).logsumexp(1, keepdim=True)
+    best, columns = torch.cat(values, 1).topk(count)
+    return best - log_total, torch.cat(ids, 1).gather(1, columns)
 
 
 def _top(logits: Tensor, count: int) -> tuple[Tensor, Tensor]:

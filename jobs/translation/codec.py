@@ -46,6 +46,10 @@ class Codec:
         sentences = self.tokenizer.batch_decode(encoded, skip_special_tokens=True, clean_up_tokenization_spaces=False)
         return [" ".join(sentence.split()) for sentence in sentences]
 
+    def pieces(self, ids: Sequence[int]) -> list[str]:
+        """The output layer has spare rows, which the tokenizer has no name for."""
+        return [piece or self.tokenizer.unk_token for piece in self.tokenizer.convert_ids_to_tokens(ids)]
+
     def frame(self, direction: Direction) -> Frame:
         start: int = self._base.config.get("decoder_start_token_id", self.tokenizer.pad_token_id)
         if self._base.family.languages == "prefix":

@@ -50,6 +50,10 @@ class GraphedPass:
             held.copy_(_padded(planes, *held.shape[1:]))
         chosen.graph.replay()
 
+    @property
+    def count(self) -> int:
+        return len(self._graphs)
+
     def forget(self) -> None:
         self._graphs.clear()
         self._pool = torch.cuda.graph_pool_handle()

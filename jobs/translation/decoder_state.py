@@ -6,6 +6,7 @@ sees its own ancestors in the history through a mask, so nothing is copied when 
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from lrmt.jobs.translation.architecture import Attention
 from lrmt.jobs.translation.decoding_size import SPARE_STEPS
@@ -21,33 +22,30 @@ class DecoderState:
         self._beams = beams
         self._step = 0
         self._source_mask = additive_mask(present[:, None, None, :], transformer.dtype)
-        self._source: dict[Attention, Tensor] = {}  # [2, sentences, heads, source length, head width]
-        self._history: dict[Attention, Tensor] = {}  # [2, sentences, heads, steps * beams, head width]
+        self._source: dict[Attention, KeysAndValues] = {}
+        # Its length is steps * beams. Attention reads the unwritten part too, masked: a slice would be copied.
+        self._history: dict[Attention, KeysAndValues] = {}
         for layer in stack.layers:
             assert layer.cross_attention
-            projected = torch.stack(
-                transformer.keys_and_values(stack, layer.cross_attention, memory.flatten(0, 1), len(present))
-            )
-            self._source[layer.cross_attention] = projected
-            self._history[layer.self_attention] = projected[:, :, :, :0].clone()
-        self._capacity = 0
+            keys, values = transformer.keys_and_values(stack, layer.cross_attention, memory.flatten(0, 1), len(present))
+            self._source[layer.cross_attention] = keys.contiguous(), values.contiguous()
+            self._history[layer.self_attention] = keys[:, :, :0].clone(), values[:, :, :0].clone()
         self._ancestry = self._source_mask.new_empty(len(present), 1, beams, 0)
         self._itself = additive_mask(torch.eye(beams, dtype=torch.bool, device=memory.device), transformer.dtype)
-        self._position_bias = stack.position_bias(most_steps).to(transformer.dtype) if stack.position_bias else None
+        bias = stack.position_bias
+        self._position_bias = bias(most_steps + SPARE_STEPS).to(transformer.dtype) if bias else None
 
     def advance(self, tokens: Tensor) -> Tensor:
         """Feed tokens [sentences, beams]; returns the hidden states [sentences * beams, width]."""
-        if self._step == self._capacity:
-            self._reallocate(slice(None))
-        mask = self._ancestry = torch.cat([self._ancestry, self._itself.expand(len(tokens), 1, -1, -1)], dim=-1)
+        if self._step % SPARE_STEPS == 0:
+            self._grow()
+        mask = self._ancestry
+        mask[..., self._newest] = self._itself
         if self._position_bias is not None:
-            mask = mask + self._position_bias[:, :, self._step, None, : self._step + 1].repeat_interleave(
-                self._beams, -1
-            )
-        source = View(self._source_mask, lambda block, _: (self._source[block][0], self._source[block][1]))
-        hidden = self._transformer.decode(
-            tokens, torch.full_like(tokens, self._step), View(mask, self._remember), source
-        )
+            bias = self._position_bias[:, :, self._step, None, : mask.shape[-1] // self._beams]
+            mask = mask + bias.repeat_interleave(self._beams, -1)
+        own, source = View(mask, self._remember), View(self._source_mask, lambda block, _: self._source[block])
+        hidden = self._transformer.decode(tokens, torch.full_like(tokens, self._step), own, source)
         self._step += 1
         return hidden
 
@@ -57,21 +55,22 @@ class DecoderState:
 
     def keep(self, sentences: Tensor) -> None:
         self._ancestry, self._source_mask = self._ancestry[sentences], self._source_mask[sentences]
-        for block, projected in self._source.items():
-            self._source[block] = projected.index_select(1, sentences)
-        self._reallocate(sentences)
+        for cache in (self._source, self._history):
+            for block, (keys, values) in cache.items():
+                cache[block] = keys.index_select(0, sentences), values.index_select(0, sentences)
 
-    def _reallocate(self, sentences: Tensor | slice) -> None:
-        used = self._step * self._beams
-        self._capacity = self._step + max(SPARE_STEPS, self._step // 4)
-        for block, old in self._history.items():
-            new = old.new_empty(2, len(self._ancestry), old.shape[2], self._capacity * self._beams, old.shape[4])
-            new[:, :, :, :used] = old[:, sentences, :, :used]
-            self._history[block] = new
+    @property
+    def _newest(self) -> slice:
+        return slice(self._step * self._beams, (self._step + 1) * self._beams)
+
+    def _grow(self) -> None:
+        extra = SPARE_STEPS * self._beams
+        self._ancestry = functional.pad(self._ancestry, (0, extra), value=-torch.inf)
+        for block, (keys, values) in self._history.items():
+            self._history[block] = functional.pad(keys, (0, 0, 0, extra)), functional.pad(values, (0, 0, 0, extra))
 
     def _remember(self, block: Attention, hidden: Tensor) -> KeysAndValues:
-        end = (self._step + 1) * self._beams
-        keys, values = self._history[block][:, :, :, :end]
+        keys, values = self._history[block]
         fresh = self._transformer.keys_and_values(self._stack, block, hidden, len(keys))
-        keys[:, :, -self._beams :], values[:, :, -self._beams :] = fresh
+        keys[:, :, self._newest], values[:, :, self._newest] = fresh
         return keys, values

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from lrmt.jobs.translation.memory_plan import SEARCH_SLICE_LOGITS, element_bytes
 from lrmt.jobs.translation.shape import Shape
 
-SPARE_STEPS = 16  # the decoder's history grows by at least this much at a time
-_MOST_BEAM_ROWS = {"cpu": 768, "cuda": 4096, "mps": 1024}  # enough to keep each kind of device busy
+SPARE_STEPS = 8  # the decoder's history grows by this much at a time
+_MOST_BEAM_ROWS = {"cpu": 512, "cuda": 4096, "mps": 1024}  # enough to keep each kind of device busy
 _SLACK = 1.25  # what the allocator cannot reuse as the history grows
 
 

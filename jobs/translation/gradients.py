@@ -36,6 +36,7 @@ class Gradients:
         self._transformer = transformer
         self._loss = loss
         self._log = log
+        self._longest: Sequence[Example] = ()
         # Graphs write to fixed addresses, so these tensors are allocated once and then only overwritten.
         self._loss_sum = torch.zeros((), device=transformer.device)
         self._loss_weight = torch.zeros((), device=transformer.device)
@@ -46,6 +47,11 @@ class Gradients:
 
     def compute(self, examples: Sequence[Example], loss_scale: float = 1.0) -> Tensor:
         """Set each parameter's gradient to that of the loss per label, times `loss_scale`. Returns the summed loss."""
+        if self._longest and self._graphs and not self._graphs.count and not self._transformer.recompute:
+            self.probe(self._longest)
+        return self._compute(examples, loss_scale)
+
+    def _compute(self, examples: Sequence[Example], loss_scale: float) -> Tensor:
         self._loss.resample()
         self._loss_weight.fill_(loss_scale / label_count(examples))
         while not self._try(parts := split_by_tokens(examples, self.tokens_per_pass)):
@@ -57,11 +63,12 @@ class Gradients:
 
         It also sizes the graphs' shared memory once; grown bit by bit, it would fragment.
         """
+        self._longest = longest
         heaviest, tokens = [longest[0]], longest[0].tokens
         for example in longest[1:]:
             if (tokens := tokens + example.tokens) <= self.tokens_per_pass:
                 heaviest.append(example)
-        self.compute(heaviest)
+        self._compute(heaviest, 1.0)
 
     def release_memory(self) -> None:
         if self._graphs:
@@ -88,8 +95,11 @@ class Gradients:
         return True
 
     def _use_less_memory(self, parts: Sequence[Sequence[Example]]) -> None:
+        fragmented = self._graphs is not None and self._graphs.count > len(parts)
         self.release_memory()
-        if any(len(part) > 1 for part in parts):
+        if fragmented:
+            self._log("Out of memory; repeating the update without the earlier CUDA graphs")
+        elif any(len(part) > 1 for part in parts):
             self.tokens_per_pass = max(
                 1, min(self.tokens_per_pass, max(sum(each.tokens for each in part) for part in parts)) * 3 // 4
             )

@@ -7,7 +7,7 @@ from statistics import fmean
 import torch
 
 from lrmt.jobs.scoring.metrics import measure
-from lrmt.jobs.training.hardware import is_out_of_memory, release_cached_memory
+from lrmt.jobs.training.hardware import is_out_of_memory
 from lrmt.jobs.training.loop import UpdateLoss
 from lrmt.jobs.translation.examples import Examples, oriented
 from lrmt.jobs.translation.gradients import Gradients, label_count, summed_loss
@@ -64,9 +64,6 @@ class TranslationLearner:
         scores = {f"dev_{name}": fmean(measure(name, *each).value for each in outputs) for name in ("chrf++", "bleu")}
         if self._dev_examples.pairs:
             scores["dev_loss"] = self._dev_loss(self.gradients.tokens_per_pass)
-        if self._model.transformer.device.type == "cuda":
-            release_cached_memory()
-            self.probe_memory()  # the graphs were released, and are built largest first
         return scores
 
     def save(self, folder: Path) -> None:

@@ -13,7 +13,7 @@ from lrmt.jobs.translation.shape import Shape
 ROW_TOKENS = 144  # wider rows pack more evenly, but attention costs their width for every token
 LOSS_CHUNK_LOGITS = 1 << 23
 LEAST_LOSS_CHUNK_TOKENS = 64  # fewer would spend a chunk's time reading the weights
-SEARCH_SLICE_LOGITS = {"cpu": 1 << 21, "cuda": 1 << 24, "mps": 1 << 24}
+SEARCH_SLICE_LOGITS = {"cpu": 1 << 22, "cuda": 1 << 25, "mps": 1 << 24}
 
 # Beyond these sizes a pass, or a batch to decode, takes more memory and no less time.
 _MOST_TOKENS_PER_PASS = {"cpu": 1280, "cuda": 2048, "mps": 2048}
@@ -128,7 +128,7 @@ class MemoryPlanner:
         chunk = min(tokens // 2, max(LEAST_LOSS_CHUNK_TOKENS, LOSS_CHUNK_LOGITS // work.softmax_rows))
         loss = chunk * work.softmax_rows * (4 + 2 * size)
         if work.softmax_rows < shape.vocabulary or full:
-            loss += work.softmax_rows * width * (size + full * (4 + size))
+            loss += work.softmax_rows * width * (size + full * (8 + size))
         return round(_SLACK[self._kind] * kept * tokens / 2 + loss + 2 * size * width * shape.feed_forward)
 
     def _refusal(self, what: str, needed: int, remedies: Sequence[str]) -> InputError:

@@ -11,6 +11,7 @@ from torch.nn import functional
 from lrmt.jobs.translation.placement import Nf4Linear
 
 _RANDOM_LEVELS = 1 << 16
+_FEW_QUERIES = 16
 
 
 def dropout(hidden: Tensor, rate: float) -> Tensor:
@@ -88,8 +89,8 @@ def normalise(norm: Any, hidden: Tensor) -> Tensor:
 
 def attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scale: float, rate: float) -> Tensor:
     """Attention on [rows, heads, length, head width], with an additive mask."""
-    if rate and query.device.type == "cpu":
-        # With dropout, torch's CPU attention falls back to fp32 and to its slow mask.
+    if query.device.type == "cpu" and (rate or query.shape[2] <= _FEW_QUERIES):
+        # torch's fused CPU attention is three times slower for a few queries, and cannot do dropout.
         return dropout(attention_weights(query, key, mask, scale), rate) @ value
     return functional.scaled_dot_product_attention(query, key, value, mask, dropout_p=rate, scale=scale)
 

@@ -90,19 +90,22 @@ class _LinearCrossEntropy(torch.autograd.Function):
         weight_gradient = torch.zeros_like(weight) if for_weight else None
         chunks = math.ceil(len(hidden) / max(LEAST_LOSS_CHUNK_TOKENS, LOSS_CHUNK_LOGITS // len(weight)))
         size = math.ceil(len(hidden) / chunks)
-        for start in range(0, len(hidden), size):
-            span = slice(start, start + size)
+
+        def take(span: slice) -> None:
             label = labels[span, None]
             log_probabilities = functional.linear(hidden[span], weight, bias).log_softmax(-1, dtype=torch.float32)
             right = log_probabilities.gather(1, label)
             losses[span] = -right[:, 0]
             if not for_hidden and not for_weight:
-                continue
+                return
             logit_gradient = log_probabilities.exp_().scatter_(1, label, right.expm1()).to(hidden.dtype)
             if hidden_gradient is not None:
                 hidden_gradient[span] = logit_gradient @ weight * counted[span, None]
             if weight_gradient is not None:
                 weight_gradient.addmm_(logit_gradient.t(), hidden[span] * counted[span, None])
+
+        for start in range(0, len(hidden), size):
+            take(slice(start, start + size))
         context.save_for_backward(hidden_gradient, weight_gradient)
         return (losses * counted).sum()
 

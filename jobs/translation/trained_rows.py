@@ -18,7 +18,7 @@ class TrainedRows:
 
     def __call__(self, ids: Tensor) -> Tensor:
         row = self._row_of[ids]
-        trained = functional.embedding(row.clamp(min=0), self.rows.to(self._table.dtype))
+        trained = functional.embedding(row.clamp(min=0), self.rows).to(self._table.dtype)
         return torch.where(row[:, None] >= 0, trained, functional.embedding(ids, self._table))
 
     def taken_from(self, table: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """Sentences in, sentences out, in batches that fit a given room in memory."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
@@ -28,6 +29,7 @@ class Translations(NamedTuple):
     sentences: list[str]
     capped: int  # outputs that were still going at their length limit
     cut_sources: int  # sources longer than MAX_SOURCE_TOKENS
+    overflowed: int  # outputs left empty because the model's scores were not finite
 
 
 class Translator:
@@ -50,7 +52,8 @@ class Translator:
                 results[index] = hypothesis
                 on_progress(len(results) / len(sources))
         best = [results[index] for index in range(len(sources))]
-        return Translations(self.codec.decode([each.tokens for each in best]), sum(each.capped for each in best), cut)
+        capped, overflowed = sum(each.capped for each in best), sum(math.isnan(each.score) for each in best)
+        return Translations(self.codec.decode([each.tokens for each in best]), capped, cut, overflowed)
 
     def tokenize(self, sentences: Sequence[str], direction: Direction) -> tuple[list[list[int]], int]:
         """The framed sources, and how many had to be cut."""

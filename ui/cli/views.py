@@ -147,6 +147,8 @@ def _fact_lines(facts: Record) -> list[str]:
             lines.append(f"{name}: " + ", ".join(f"{key} {item}" for key, item in value.items()))
         elif name.endswith("_bytes"):
             lines.append(f"{name.removesuffix('_bytes').replace('_', ' ')}: {byte_size(value)}")
+        elif isinstance(value, bool):
+            lines.append(f"{name.replace('_', ' ')}: {'yes' if value else 'no'}")
         elif value is not None:
             lines.append(f"{name.replace('_', ' ')}: {format(value, ',' if isinstance(value, int) else '')}")
     return lines
