@@ -9,7 +9,7 @@ import pkgutil
 import tempfile
 from pathlib import Path
 
-from benchmarks.harness import Bench, call_by_name, isolated, print_heading, print_row
+from benchmarks.harness import Bench, call_by_name, has_card, isolated, print_heading, print_row
 
 SELF_CONTAINED = {
     "check": "benchmarks.__main__:check",
@@ -48,8 +48,7 @@ def main() -> None:
         parser.error(f"unknown: {', '.join(unknown)}")
     options.work.mkdir(parents=True, exist_ok=True)
     os.environ["LRMT_HOME"] = str(options.work.absolute() / "home")
-    on_gpu = isolated(call_by_name, "torch.cuda:is_available")
-    bench = Bench(options.work.absolute(), options.shared and options.shared.absolute(), on_gpu, options.precision)
+    bench = Bench(options.work.absolute(), options.shared and options.shared.absolute(), has_card(), options.precision)
     for name in options.names or (benchmarks if options.shared else SELF_CONTAINED):
         pkgutil.resolve_name(benchmarks[name])(bench)
 

@@ -17,7 +17,7 @@ def at_600m(bench: Bench) -> None:
     pairs = harness.by_length(bench, bench.pairs()[:431], sides=1)
     if not bench.on_gpu:  # whole batches of the sorted set, so that the peer's are as even as they would be
         pairs = [pair for batch in harness.spread(harness.chunks(pairs, 32), 3) for pair in batch]
-    _compare("NLLB-600M's shape", recipe, pairs, (32, 64) if bench.on_gpu else (16, 32), random_weights=True)
+    _compare("NLLB-600M's shape", recipe, pairs, (32, 48, 64) if bench.on_gpu else (16, 32), random_weights=True)
 
 
 def on_t5(bench: Bench) -> None:
@@ -39,21 +39,31 @@ def _compare(
     if not random_weights:
         in_fp32 = recipe.model_copy(update={"training": recipe.training.model_copy(update={"precision": "fp32"})})
         ways[f"generate in fp32, batch {batch_sizes[0]}"] = (in_fp32, batch_sizes[0])
-    print_heading(f"{title}, {len(pairs)} sentences", ["way", "seconds", "ours is faster by", "chrF++", "peak GiB"])
+    print_heading(
+        f"{title}, {len(pairs)} sentences",
+        ["way", "seconds", "ours is faster by", "without loading", "chrF++", "peak GiB"],
+    )
     ours = None
     for name, (settings, size) in ways.items():
         if (result := isolated(_translate, settings, sources, references if random_weights else None, size)) is None:
-            print_row(name, "does not fit", "", "", "")
+            print_row(name, "does not fit", "", "", "", "")
             continue
-        outputs, seconds, memory = result
-        ours = ours or seconds
+        outputs, seconds, loading, memory = result
+        ours = ours or (seconds, seconds - loading)
         score = "" if random_weights else f"{measure('chrf++', outputs, references).value:.2f}"
-        print_row(name, f"{seconds:.1f}", f"{seconds / ours:.2f}x", score, gib(memory))
+        print_row(
+            name,
+            f"{seconds:.1f}",
+            f"{seconds / ours[0]:.2f}x",
+            f"{(seconds - loading) / ours[1]:.2f}x",
+            score,
+            gib(memory),
+        )
 
 
 def _translate(
     recipe: Recipe, sources: list[str], as_long_as: list[str] | None, peer_batch_size: int | None
-) -> tuple[list[str], float, int] | None:
+) -> tuple[list[str], float, float, int] | None:
     from benchmarks import peers
     from lrmt.jobs.translation.base_model import find_base_model
     from lrmt.jobs.translation.codec import Codec
@@ -76,5 +86,7 @@ def _translate(
         mock.patch("lrmt.jobs.translation.translator.output_cap", side_effect=caps).start()
     setup = ScoringSetup(recipe, base)
     started = time.perf_counter()
-    outputs = setup.translator(None).translate(sources, recipe.directions(*recipe.phases)[0]).sentences
-    return outputs, time.perf_counter() - started, setup.hardware.peak_memory()
+    translator = setup.translator(None)
+    loading = time.perf_counter() - started
+    outputs = translator.translate(sources, recipe.directions(*recipe.phases)[0]).sentences
+    return outputs, time.perf_counter() - started, loading, setup.hardware.peak_memory()

@@ -1,14 +1,17 @@
 """What the benchmarks share: a fresh process for each contender, the 600M-shaped workload, and tables."""
 
 import csv
+import gc
 import math
 import multiprocessing
 import pkgutil
 import shutil
 import subprocess
+import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -24,6 +27,7 @@ from lrmt.jobs.steps.contract import StepResult, StepSpec, run_step
 
 TOKENS_IN_USE = 32_000
 GPU_LIMIT = 6 << 30
+_CARD_USE = ["nvidia-smi", "--id=0", "--query-gpu=memory.used", "--format=csv,noheader,nounits"]
 
 
 @dataclass(frozen=True)
@@ -72,9 +76,21 @@ class Quiet(Reporter):
 
 
 def isolated(function: Callable[..., Any], *arguments: Any) -> Any:
-    """So that no contender inherits another's memory or warm caches."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
+    """So that no contender inherits another's memory: a new process for a CPU's peak, an emptied card for a GPU's."""
+    if not has_card():
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            return pool.submit(function, *arguments).result()
+    import torch
+
+    gc.collect()
+    torch.cuda.set_per_process_memory_fraction(1.0)
+    torch._C._cuda_clearCublasWorkspaces()
+    torch.cuda.empty_cache()
+    torch.cuda.reset_peak_memory_stats()
+    try:
+        return function(*arguments)
+    finally:
+        mock.patch.stopall()
 
 
 def call_by_name(function: str) -> Any:
@@ -82,18 +98,23 @@ def call_by_name(function: str) -> Any:
     return pkgutil.resolve_name(function)()
 
 
+@cache
+def has_card() -> bool:
+    return bool(shutil.which("nvidia-smi")) and not subprocess.run(_CARD_USE, capture_output=True).returncode
+
+
 def isolated_on_card(function: Callable[..., Any], *arguments: Any) -> tuple[Any, int | None]:
-    """Also the most that the card's use rose by, in bytes, as its driver counts it."""
-    if not shutil.which("nvidia-smi"):
+    """Also the card's highest use in bytes, as its driver counts it: the whole process, and anything else there."""
+    if not has_card():
         return isolated(function, *arguments), None
-    query = ["nvidia-smi", "--id=0", "--query-gpu=memory.used", "--format=csv,noheader,nounits", "--loop-ms=100"]
-    with subprocess.Popen(query, stdout=subprocess.PIPE, text=True) as sampler:
+    isolated(int)
+    with subprocess.Popen([*_CARD_USE, "--loop-ms=50"], stdout=subprocess.PIPE, text=True) as sampler:
         try:
-            idle = int(sampler.stdout.readline())
             result = isolated(function, *arguments)
+            time.sleep(0.2)
         finally:
             sampler.terminate()
-        return result, (max(map(int, sampler.stdout.read().split())) - idle) << 20
+        return result, max(map(int, sampler.stdout.read().split())) << 20
 
 
 def twi_direct(*overrides: str) -> Recipe:

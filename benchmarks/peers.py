@@ -106,8 +106,8 @@ def train(recipe: Recipe, updates: Sequence[Sequence[Pair]], setup: Setup) -> tu
 
 def generate(
     recipe: Recipe, sources: Sequence[str], batch_size: int, cap: Callable[[int, int], int]
-) -> tuple[list[str], float, int] | None:
-    """(translations, seconds with loading, peak memory) by batched, length-sorted `generate`."""
+) -> tuple[list[str], float, float, int] | None:
+    """(translations, seconds in all, seconds of loading, peak memory) by batched, length-sorted `generate`."""
     is_t5 = transformers.AutoConfig.from_pretrained(recipe.model.base).model_type == "t5"
     hardware, direction = _hardware(recipe, is_t5), recipe.directions(*recipe.phases)[0]
     started = time.perf_counter()
@@ -117,6 +117,7 @@ def generate(
     model = transformers.AutoModelForSeq2SeqLM.from_pretrained(recipe.model.base, dtype=hardware.dtype).to(
         hardware.device
     )
+    loading = time.perf_counter() - started
     options = {} if is_t5 else {"forced_bos_token_id": tokenizer.convert_tokens_to_ids(direction.target)}
     texts = [f"{task_prefix(direction)} {source}" if is_t5 else source for source in sources]
     lengths = [len(ids) for ids in tokenizer(texts)["input_ids"]]
@@ -130,4 +131,9 @@ def generate(
         except torch.OutOfMemoryError:
             return None
         outputs.update(zip(indexes, tokenizer.batch_decode(written, skip_special_tokens=True), strict=True))
-    return [outputs[index] for index in range(len(texts))], time.perf_counter() - started, hardware.peak_memory()
+    return (
+        [outputs[index] for index in range(len(texts))],
+        time.perf_counter() - started,
+        loading,
+        hardware.peak_memory(),
+    )

@@ -43,10 +43,8 @@ def compare(bench: Bench) -> None:
         row("lrmt-jobs, twi-curriculum by the queue, this corpus's own tokens", _by_queue(overrides, corpus))
     # A peer's speed settles within a few dozen updates, and on a GPU each takes far longer than ours.
     for name, setup in list(_PEERS.items())[: 4 if bench.on_gpu else None]:
-        row(f"transformers + PEFT, {name}", isolated(_peer, recipe, harness.spread(updates, 60), setup))
-    row(
-        "the published settings", isolated(_peer, recipe, harness.spread(updates, 5 if bench.on_gpu else 3), _PUBLISHED)
-    )
+        row(f"transformers + PEFT, {name}", isolated(_peer, recipe, harness.spread(updates, 30), setup))
+    row("the published settings", isolated(_peer, recipe, harness.spread(updates, 3), _PUBLISHED))
 
 
 def price(bench: Bench) -> None:
@@ -76,11 +74,13 @@ def _workload(bench: Bench) -> tuple[list[list[Pair]], Path]:
 
 
 def _ours(spec: StepSpec, removed: str | None) -> tuple[float, int]:
-    import numpy as np
     import torch
 
     removals = {
-        "packing": ("packing._balance_rows", lambda lengths: (np.arange(len(lengths)), lengths.max(0).tolist())),
+        "packing": (
+            "packing._choose_rows",
+            lambda lengths, size: (range(len(lengths)), -(-lengths.max(0) // size) * size),
+        ),
         "chunks": ("output_loss.LOSS_CHUNK_LOGITS", 1 << 40),
         "graphs": ("gradients.GraphedPass", lambda *_: None),
         "dropout": ("operations._cpu_dropout", torch.nn.functional.dropout),

@@ -34,6 +34,11 @@ class Hardware:
     def dtype(self) -> torch.dtype:
         return _DTYPES[self.precision]
 
+    def hold_to(self, size: int) -> None:
+        """Make CUDA's allocator recycle what it has cached rather than grow past `size` bytes."""
+        if self.device.type == "cuda":
+            torch.cuda.set_per_process_memory_fraction(size / torch.cuda.mem_get_info()[1])
+
     def peak_memory(self) -> int:
         """Bytes: what torch has reserved on a GPU, else the process's resident size."""
         if self.device.type == "cuda":

@@ -3,19 +3,17 @@
 An update of 16 sentences is thousands of tiny kernels; launched from Python, they leave the card mostly idle.
 """
 
-import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
-from torch import Tensor
 from torch.nn import functional
 
 from lrmt.jobs.translation.packing import Batch
 
-_WIDTH_MULTIPLE = 32
+WIDTH_MULTIPLE = 16
 # A batch is padded into an existing graph up to this much larger, which keeps the graphs few.
-_MOST_GROWTH = 1.35
+_MOST_GROWTH = 1.25
 
 
 class _Graph(NamedTuple):
@@ -47,7 +45,7 @@ class GraphedPass:
         fitting = [graph for graph in self._graphs if _fits(batch, graph.batch)]
         chosen = min(fitting, key=lambda graph: _slots(graph.batch)) if fitting else self._capture(batch)
         for planes, held in zip(batch, chosen.batch, strict=True):
-            held.copy_(_padded(planes, *held.shape[1:]))
+            held.copy_(functional.pad(planes, (0, held.shape[2] - planes.shape[2], 0, held.shape[1] - planes.shape[1])))
         chosen.graph.replay()
 
     @property
@@ -59,27 +57,15 @@ class GraphedPass:
         self._pool = torch.cuda.graph_pool_handle()
 
     def _capture(self, batch: Batch) -> _Graph:
-        captured = _Graph(torch.cuda.CUDAGraph(), _rounded(batch).to(self._device))
+        captured = _Graph(torch.cuda.CUDAGraph(), batch.to(self._device))
         with torch.cuda.graph(captured.graph, pool=self._pool, stream=self._stream):
             self._run(captured.batch)
         self._graphs.append(captured)
         return captured
 
 
-def _padded(planes: Tensor, rows: int, width: int) -> Tensor:
-    return functional.pad(planes, (0, width - planes.shape[2], 0, rows - planes.shape[1]))
-
-
-def _rounded(batch: Batch) -> Batch:
-    return Batch(*(_padded(side, side.shape[1], _round_up(side.shape[2])) for side in batch))
-
-
-def _round_up(width: int) -> int:
-    return math.ceil(width / _WIDTH_MULTIPLE) * _WIDTH_MULTIPLE
-
-
 def _slots(batch: Batch) -> int:
-    return sum(side.shape[1] * _round_up(side.shape[2]) for side in batch)
+    return sum(side[0].numel() for side in batch)
 
 
 def _fits(batch: Batch, room: Batch) -> bool:

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from lrmt.jobs.errors import LrmtError
 from lrmt.jobs.training.hardware import is_out_of_memory, release_cached_memory
-from lrmt.jobs.translation.cuda_graphs import GraphedPass
+from lrmt.jobs.translation.cuda_graphs import WIDTH_MULTIPLE, GraphedPass
 from lrmt.jobs.translation.examples import Example
 from lrmt.jobs.translation.output_loss import ExactLoss
 from lrmt.jobs.translation.packing import Batch, pack, split_by_tokens
@@ -83,7 +83,7 @@ class Gradients:
             for part in parts:
                 # Recomputing has to restore the random state, which a capture does not allow.
                 if self._graphs and not self._transformer.recompute:
-                    self._graphs(pack(part))
+                    self._graphs(pack(part, WIDTH_MULTIPLE))
                 else:
                     self._run(pack(part).to(self._transformer.device))
         except RuntimeError as error:
@@ -95,14 +95,12 @@ class Gradients:
         return True
 
     def _use_less_memory(self, parts: Sequence[Sequence[Example]]) -> None:
-        fragmented = self._graphs is not None and self._graphs.count > len(parts)
+        # With graphs about, the memory may be theirs and this update an innocent small one.
+        had_graphs = self._graphs is not None and self._graphs.count > 0
         self.release_memory()
-        if fragmented:
-            self._log("Out of memory; repeating the update without the earlier CUDA graphs")
-        elif any(len(part) > 1 for part in parts):
-            self.tokens_per_pass = max(
-                1, min(self.tokens_per_pass, max(sum(each.tokens for each in part) for part in parts)) * 3 // 4
-            )
+        if (had_graphs and self.tokens_per_pass > 1) or any(len(part) > 1 for part in parts):
+            heaviest = self.tokens_per_pass if had_graphs else max(sum(each.tokens for each in part) for part in parts)
+            self.tokens_per_pass = max(1, min(self.tokens_per_pass, heaviest) * 3 // 4)
             self._log(f"Out of memory; repeating the update in passes of {self.tokens_per_pass} tokens")
         elif not self._transformer.recompute:
             self._transformer.recompute = True

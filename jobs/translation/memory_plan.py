@@ -16,12 +16,13 @@ LEAST_LOSS_CHUNK_TOKENS = 64  # fewer would spend a chunk's time reading the wei
 SEARCH_SLICE_LOGITS = {"cpu": 1 << 22, "cuda": 1 << 25, "mps": 1 << 24}
 
 # Beyond these sizes a pass, or a batch to decode, takes more memory and no less time.
-_MOST_TOKENS_PER_PASS = {"cpu": 1280, "cuda": 2048, "mps": 2048}
+_MOST_TOKENS_PER_PASS = {"cpu": 1280, "cuda": 1536, "mps": 1536}
 _MOST_DECODING_ROOM = {"cpu": GIB, "cuda": 3 * GIB, "mps": 2 * GIB}
 _LEAST_DECODING_ROOM = 384 * MIB
 _NF4_BYTES = 0.516  # four bits, and a doubly quantised scale for every 64 weights
 # Padding in rows, and what the allocator cannot reuse. Fitted to the peaks in docs/performance.md.
-_SLACK = {"cpu": 1.4, "cuda": 1.3, "mps": 1.3}
+_SLACK = {"cpu": 1.4, "cuda": 1.2, "mps": 1.3}
+_SMALL_POOL_SHARE = 0.75
 
 
 @dataclass(frozen=True)
@@ -129,7 +130,12 @@ class MemoryPlanner:
         loss = chunk * work.softmax_rows * (4 + 2 * size)
         if work.softmax_rows < shape.vocabulary or full:
             loss += work.softmax_rows * width * (size + full * (8 + size))
-        return round(_SLACK[self._kind] * kept * tokens / 2 + loss + 2 * size * width * shape.feed_forward)
+        slots = _SLACK[self._kind] * tokens / 2
+        if self._kind == "cuda" and tokens / 2 > (small := MIB / (size * width)):
+            slots += (
+                _SMALL_POOL_SHARE * small
+            )  # torch pools tensors under 1 MiB apart, so light passes add to heavy ones
+        return round(kept * slots + loss + 2 * size * width * shape.feed_forward)
 
     def _refusal(self, what: str, needed: int, remedies: Sequence[str]) -> InputError:
         return InputError(

@@ -11,7 +11,7 @@ from torch import Tensor
 from lrmt.jobs.translation.examples import Example
 from lrmt.jobs.translation.memory_plan import ROW_TOKENS
 
-_WIDTH_MULTIPLE = 4
+_WIDTH_THAT_DOUBLES_COST = 1024  # through attention
 
 
 class Batch(NamedTuple):
@@ -33,10 +33,10 @@ def split_by_tokens(examples: Sequence[Example], budget: int) -> list[Sequence[E
     return [[example] for example in examples]
 
 
-def pack(examples: Sequence[Example]) -> Batch:
+def pack(examples: Sequence[Example], width_multiple: int = 4) -> Batch:
     lengths = np.array([(len(example.source), len(example.target) - 1) for example in examples])
-    row_of, widths = _balance_rows(lengths)
-    rows = int(row_of.max()) + 1
+    row_of, widths = _choose_rows(lengths, width_multiple)
+    rows = max(row_of) + 1
     source = np.zeros((3, rows, widths[0]), np.int64)
     target = np.zeros((4, rows, widths[1]), np.int64)
     filled = np.zeros((rows, 2), np.int64)
@@ -49,17 +49,26 @@ def pack(examples: Sequence[Example]) -> Batch:
     return Batch(torch.from_numpy(source), torch.from_numpy(target))
 
 
-def _balance_rows(lengths: np.ndarray) -> tuple[np.ndarray, list[int]]:
+def _choose_rows(lengths: np.ndarray, multiple: int) -> tuple[list[int], list[int]]:
     """Each example's row, and the (source, target) widths, for lengths [examples, 2]."""
-    totals = lengths.sum(axis=0)
-    # With more rows than this, the longest sentence alone would set the width.
-    most_rows = int((totals // lengths.max(axis=0)).min())
-    rows = max(1, min(round(totals.max() / ROW_TOKENS), most_rows))
-    shares = lengths / totals
-    row_of = np.zeros(len(lengths), np.int64)
-    filled = np.zeros((rows, 2))
-    for index in np.argsort(-shares.sum(axis=1), kind="stable"):
-        row_of[index] = (filled @ shares[index]).argmin()
-        filled[row_of[index]] += shares[index]
-    widths = np.rint(filled.max(axis=0) * totals)
-    return row_of, [math.ceil(width / _WIDTH_MULTIPLE) * _WIDTH_MULTIPLE for width in widths]
+    usual = max(1, round(lengths.sum(axis=0).max() / ROW_TOKENS))
+    counts = range(max(1, min(usual, len(lengths)) - 2), min(usual + 2, len(lengths)) + 1)
+    layouts = [_fill_rows(lengths.tolist(), rows, multiple) for rows in counts]
+
+    def cost(layout: tuple[list[int], list[int]]) -> float:
+        row_of, widths = layout
+        return (max(row_of) + 1) * sum(width * (1 + width / _WIDTH_THAT_DOUBLES_COST) for width in widths)
+
+    return min(layouts, key=cost)
+
+
+def _fill_rows(lengths: list[list[int]], rows: int, multiple: int) -> tuple[list[int], list[int]]:
+    """Longest first, each into the row that is emptiest on the sides where it is long."""
+    row_of, sources, targets = [0] * len(lengths), [0] * rows, [0] * rows
+    for index in sorted(range(len(lengths)), key=lambda index: -sum(lengths[index])):
+        source, target = lengths[index]
+        crowding = [filled * source + other * target for filled, other in zip(sources, targets, strict=True)]
+        row = row_of[index] = crowding.index(min(crowding))
+        sources[row] += source
+        targets[row] += target
+    return row_of, [math.ceil(max(side) / multiple) * multiple for side in (sources, targets)]

@@ -24,6 +24,7 @@ class ScoringSetup:
         )
         self._loaded: dict[Path | None, Translator] = {}
         self.hardware = Hardware.of(device, plan.precision)
+        self.hardware.hold_to(plan.resident + plan.room)
         self.method = {
             "device": device.label,
             "precision": plan.precision,
