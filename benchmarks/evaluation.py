@@ -17,7 +17,7 @@ def at_600m(bench: Bench) -> None:
     pairs = harness.by_length(bench, bench.pairs()[:431], sides=1)
     if not bench.on_gpu:  # whole batches of the sorted set, so that the peer's are as even as they would be
         pairs = [pair for batch in harness.spread(harness.chunks(pairs, 32), 3) for pair in batch]
-    _compare("NLLB-600M's shape", recipe, pairs, (32, 48, 64) if bench.on_gpu else (16, 32), random_weights=True)
+    _compare("NLLB-600M's shape", recipe, pairs, (32, 48, 56) if bench.on_gpu else (16, 32), random_weights=True)
 
 
 def on_t5(bench: Bench) -> None:
@@ -45,6 +45,8 @@ def _compare(
     )
     ours = None
     for name, (settings, size) in ways.items():
+        if harness.has_card():  # contenders share a process there, so each gets an untimed run to load its kernels
+            isolated(_translate, settings, sources[:16], references[:16], size)
         if (result := isolated(_translate, settings, sources, references if random_weights else None, size)) is None:
             print_row(name, "does not fit", "", "", "", "")
             continue

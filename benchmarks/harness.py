@@ -7,7 +7,6 @@ import multiprocessing
 import pkgutil
 import shutil
 import subprocess
-import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
@@ -103,18 +102,27 @@ def has_card() -> bool:
     return bool(shutil.which("nvidia-smi")) and not subprocess.run(_CARD_USE, capture_output=True).returncode
 
 
-def isolated_on_card(function: Callable[..., Any], *arguments: Any) -> tuple[Any, int | None]:
-    """Also the card's highest use in bytes, as its driver counts it: the whole process, and anything else there."""
-    if not has_card():
-        return isolated(function, *arguments), None
-    isolated(int)
-    with subprocess.Popen([*_CARD_USE, "--loop-ms=50"], stdout=subprocess.PIPE, text=True) as sampler:
-        try:
-            result = isolated(function, *arguments)
-            time.sleep(0.2)
-        finally:
-            sampler.terminate()
-        return result, max(map(int, sampler.stdout.read().split())) << 20
+def spare_processes(count: int) -> list[ProcessPoolExecutor]:
+    """For `watching_card`. On a GPU machine they do their imports now, side by side, which takes no GPU memory."""
+    pools = [ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) for _ in range(count)]
+    for pool in pools if has_card() else ():
+        pool.submit(_import_libraries)
+    return pools
+
+
+def watching_card(pool: ProcessPoolExecutor, function: Callable[..., Any], *arguments: Any) -> tuple[Any, int | None]:
+    """Run in a spare process. Also gives the most that the card's use rose by, as its driver counts it, in bytes."""
+    with pool:
+        if not has_card():
+            return pool.submit(function, *arguments).result(), None
+        isolated(int)
+        with subprocess.Popen([*_CARD_USE, "--loop-ms=50"], stdout=subprocess.PIPE, text=True) as sampler:
+            try:
+                before = int(sampler.stdout.readline())
+                result = pool.submit(function, *arguments).result()
+            finally:
+                sampler.terminate()
+            return result, (max(map(int, sampler.stdout.read().split())) - before) << 20
 
 
 def twi_direct(*overrides: str) -> Recipe:
@@ -187,4 +195,9 @@ def _save_model(folder: Path, size: str, pairs: list[Pair]) -> None:
     from benchmarks import miniature
 
     tokenizer = miniature.train_tokenizer((side for pair in pairs for side in pair), pieces=6000)
-    miniature.save_random_model(folder, tokenizer, **miniature.NLLB_SHAPES[size])
+    miniature.save_random_model(folder, tokenizer, half=size != "600M", **miniature.NLLB_SHAPES[size])
+
+
+def _import_libraries() -> None:
+    for name in ("peft", "transformers.models.m2m_100.modeling_m2m_100", "lrmt.jobs.steps.train_phase"):
+        pkgutil.resolve_name(name)

@@ -4,15 +4,15 @@ import time
 from typing import Any
 
 from benchmarks import harness
-from benchmarks.harness import Bench, gib, isolated, isolated_on_card, print_heading, print_row
+from benchmarks.harness import Bench, gib, isolated, print_heading, print_row
 from lrmt.jobs.recipes.schema import Recipe
 
 _FULL = ["model.adapter=none", "model.quantization=none"]
 _GPU_JOBS = {
     "QLoRA, 600M": ("600M", []),
+    "full fine-tune, 600M, limit 5.6 GiB": ("600M", [*_FULL, "memory.limit=5.6GiB"]),
     "QLoRA, 1.3B": ("1.3B", []),
     "QLoRA, 3.3B": ("3.3B", []),
-    "full fine-tune, 600M": ("600M", [*_FULL, "memory.limit=5.6GiB"]),
 }
 
 
@@ -35,12 +35,14 @@ def check(bench: Bench) -> None:
         "took s",
     ]
     print_heading("Memory", columns)
-    for name, (size, changes) in _GPU_JOBS.items() if bench.on_gpu else list(_GPU_JOBS.items())[:1]:
+    jobs = _GPU_JOBS.items() if bench.on_gpu else [("QLoRA, 600M", _GPU_JOBS["QLoRA, 600M"])]
+    spares = harness.spare_processes(2 * len(jobs))
+    for name, (size, changes) in jobs:
         recipe = harness.twi_direct(*bench.overrides(corpus, size), *sizes, "decoding.max_tokens=32", *changes)
         spec = harness.fresh_run(bench, recipe)
         for forecast in isolated(_forecast, recipe, str(spec.cache)):
             started = time.perf_counter()
-            result, card = isolated_on_card(harness.step_with_tokens_in_use, forecast["kind"], spec)
+            result, card = harness.watching_card(spares.pop(), harness.step_with_tokens_in_use, forecast["kind"], spec)
             facts, seconds = result.facts, time.perf_counter() - started
             expected, measured = forecast["peak_memory_bytes"], facts["peak_memory_bytes"]
             figures = (gib(expected), gib(measured), f"{expected / measured - 1:+.0%}", gib(card))
@@ -60,5 +62,5 @@ def _forecast(recipe: Recipe, cache: str) -> list[dict[str, Any]]:
 def _plan(facts: dict[str, Any]) -> str:
     if "tokens_per_pass" not in facts:
         return facts["precision"]
-    checkpointing = ", checkpointing" * facts["activation_checkpointing"]
-    return "{precision}, {tokens_per_pass} tokens a pass, {optimizer_bits}-bit Adam".format_map(facts) + checkpointing
+    extras = ", checkpointing" * facts["activation_checkpointing"] + ", graphs" * facts["cuda_graphs"]
+    return "{precision}, {tokens_per_pass} tokens a pass, {optimizer_bits}-bit Adam".format_map(facts) + extras

@@ -49,11 +49,11 @@ def train_tokenizer(sentences: Iterable[str], pieces: int) -> NllbTokenizer:
     return NllbTokenizer(vocab=vocabulary, merges=merges, _spm_precompiled_charsmap=_nfkc_character_map())
 
 
-def save_random_model(folder: Path, tokenizer: NllbTokenizer, **settings: Any) -> None:
+def save_random_model(folder: Path, tokenizer: NllbTokenizer, half: bool = False, **settings: Any) -> None:
     torch.manual_seed(0)
     config = M2M100Config(**{"vocab_size": len(tokenizer) + 2} | settings)  # NLLB has two spare rows
     with torch.device("cuda" if torch.cuda.is_available() else "cpu"):
-        M2M100ForConditionalGeneration(config).save_pretrained(folder)
+        M2M100ForConditionalGeneration(config).to(torch.float16 if half else torch.float32).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
 
 

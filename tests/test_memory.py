@@ -48,7 +48,7 @@ def test_turing_cards_get_fp16_except_for_t5():
 @pytest.mark.parametrize(("size", "staged"), [("600M", False), ("1.3B", False), ("3.3B", True)])
 def test_qlora_and_scoring_are_planned_within_a_6_gb_card(planner, size, staged):
     training, decoding = planner(size).training(TWI), planner(size).decoding()
-    assert max(training.resident + training.working, decoding.resident + decoding.room) <= RTX_2060.budget(None)
+    assert max(training.needed, decoding.resident + decoding.room) <= RTX_2060.budget(None)
     assert (training.recompute, decoding.staged) == (False, staged)
 
 
@@ -61,10 +61,11 @@ def test_a_full_fine_tune_of_600m_needs_the_8_bit_optimizer_and_the_rows_in_use(
 def test_less_memory_gives_smaller_passes_then_checkpointing_then_a_refusal(planner):
     plans = []
     with pytest.raises(InputError, match=r"raise memory\.limit"):
-        for limit in range(3 * GIB, GIB, -20 * MIB):
+        for limit in range(4 * GIB, GIB, -20 * MIB):
             plans.append(planner("600M", f"memory.limit={limit}").training(TWI))
-            assert plans[-1].resident + plans[-1].working + RTX_2060.overhead <= limit
-    plain = [plan.tokens_per_pass for plan in plans if not plan.recompute]
+            assert plans[-1].needed + RTX_2060.overhead <= limit
+    plain = [plan.tokens_per_pass for plan in plans if not plan.recompute and not plan.graphs]
+    assert plans[0].graphs
     assert plain == sorted(plain, reverse=True)
     assert (plain[-1], plans[-1].recompute) == (TWI.longest_example, True)
     assert planner("600M").trainable_parameters(TWI) == 2_359_296
@@ -125,7 +126,7 @@ def test_training_the_rows_in_use_gives_them_their_exact_gradient_and_spares_the
         torch.manual_seed(0)
         loss = SampledLoss(model.transformer.architecture, used)
         Gradients(model.transformer, loss, model.parameters, 10_000).compute(examples)
-    assert distance([partial.parameters[-1].grad], [whole.parameters[0].grad[used]]) < 1e-5
+    assert distance([partial.parameters[-1].grad[:-1]], [whole.parameters[0].grad[used]]) < 1e-5
 
     Optimizer(partial.parameters, Phase(name="p", corpus="c"), scales_loss=False).step(0.01)
     partial.save(tmp_path)

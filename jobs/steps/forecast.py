@@ -17,8 +17,8 @@ from lrmt.jobs.translation.shape import Shape
 from lrmt.jobs.translation.translator import MAX_SOURCE_TOKENS
 
 # Fitted to the runs in docs/performance.md.
-_TRAINING_EFFICIENCY = {"cpu": 0.5, "cuda": 0.3, "mps": 0.3}  # share of the matrix rate
-_DECODING_EFFICIENCY = {"cpu": 0.35, "cuda": 0.1, "mps": 0.1}
+_TRAINING_EFFICIENCY = {"cpu": 0.5, "cuda": 0.15, "mps": 0.3}  # share of the matrix rate
+_DECODING_EFFICIENCY = {"cpu": 0.35, "cuda": 0.15, "mps": 0.15}
 _STARTUP_SECONDS = 8
 _KEPT_CHECKPOINTS = 3
 
@@ -36,7 +36,7 @@ def forecast(recipe: Mapping[str, Any], cache: str) -> dict[str, Any] | None:
     return {
         "device": device.label,
         "memory_limit_bytes": device.budget(parsed.memory.limit) + device.overhead,
-        "gpu_overhead_bytes": 0 if device.kind == "cpu" else device.overhead,
+        "gpu_overhead_bytes": 0 if device.kind == "cpu" else device.overhead + steps[0]["cuda_graph_bytes"],
         "peak_memory_bytes": max(step["peak_memory_bytes"] for step in steps),
         "disk_bytes": sum(step["disk_bytes"] for step in steps)
         + 2 * sum(path.stat().st_size for path in prepared.iterdir()),
@@ -83,6 +83,7 @@ class _Forecaster:
             "activation_checkpointing": plan.recompute,
             "optimizer_bits": plan.optimizer_bits,
             "peak_memory_bytes": plan.resident + plan.working + self._counted_overhead,
+            "cuda_graph_bytes": plan.graphs,
             "disk_bytes": checkpoint * min(checks, _KEPT_CHECKPOINTS),
             "seconds": float(_STARTUP_SECONDS + seconds + (checks + 1) * dev),
         }

@@ -38,6 +38,7 @@ def train_phase(spec: StepSpec, reporter: Reporter) -> StepResult:
     plan = _plan(MemoryPlanner(recipe, base, device), data.workload, folder)
     remember_device(device, spec.cache)
     hardware = Hardware.of(device, plan.precision)
+    hardware.hold_to(device.budget(recipe.memory.limit) - plan.graphs)
     torch.manual_seed(recipe.seed)
     model = TrainableModel(base, recipe.model, hardware, data.trained_tokens)
     size = DecodingSize(
@@ -66,6 +67,7 @@ def train_phase(spec: StepSpec, reporter: Reporter) -> StepResult:
     facts |= {
         "tokens_per_pass": learner.gradients.tokens_per_pass,
         "activation_checkpointing": model.transformer.recompute,
+        "cuda_graphs": learner.gradients.uses_graphs,
         "best_step": best.step,
         "skipped_steps": history.skipped,
         "tokens_per_second": round(history.tokens / history.seconds),

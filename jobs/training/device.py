@@ -12,7 +12,7 @@ class Device:
     name: str
     fast_half: str | None  # the 16-bit precision that it computes quickly, if any
     available: int  # bytes that this process may take, all told
-    overhead: int  # of those, what is not tensors: CUDA's context and graphs, or Python and its libraries
+    overhead: int  # of those, what is not tensors: CUDA's context and kernels, or Python and its libraries
 
     @property
     def label(self) -> str:

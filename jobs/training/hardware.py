@@ -14,10 +14,10 @@ from lrmt.jobs.training.device import MIB, Device
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 _MARGIN = 256 * MIB  # for a desktop that shares the card
-# CUDA takes memory that torch's allocator never sees: kernels, graphs, and a stack for each resident thread.
+# CUDA takes memory that torch's allocator never sees: its context, a stack for each resident thread, kernels.
 _CUDA_CONTEXT = 192 * MIB
 _CUDA_PER_THREAD = 1536
-_CUDA_KERNELS_AND_GRAPHS = 320 * MIB
+_CUDA_KERNELS = 192 * MIB
 _CPU_LIBRARIES = 620 * MIB
 
 
@@ -37,7 +37,7 @@ class Hardware:
     def hold_to(self, size: int) -> None:
         """Make CUDA's allocator recycle what it has cached rather than grow past `size` bytes."""
         if self.device.type == "cuda":
-            torch.cuda.set_per_process_memory_fraction(size / torch.cuda.mem_get_info()[1])
+            torch.cuda.set_per_process_memory_fraction(max(0, size) / torch.cuda.mem_get_info()[1])
 
     def peak_memory(self) -> int:
         """Bytes: what torch has reserved on a GPU, else the process's resident size."""
@@ -56,9 +56,7 @@ def open_device(limit: int | None) -> Device:
         context = _CUDA_CONTEXT + _CUDA_PER_THREAD * card.multi_processor_count * card.max_threads_per_multi_processor
         # The context exists by now, so `free` is already without it.
         available = free + torch.cuda.memory_reserved() + context - _MARGIN
-        device = Device(
-            "cuda", card.name, fast_half((card.major, card.minor)), available, context + _CUDA_KERNELS_AND_GRAPHS
-        )
+        device = Device("cuda", card.name, fast_half((card.major, card.minor)), available, context + _CUDA_KERNELS)
         torch.cuda.set_per_process_memory_fraction(max(0, device.budget(limit)) / total)
         # cuDNN's attention compiles a plan for each new shape, and sentence lengths keep changing.
         torch.backends.cuda.enable_cudnn_sdp(False)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import torch
 from torch.nn import functional
 
+from lrmt.jobs.translation.memory_plan import MOST_GRAPHS
 from lrmt.jobs.translation.packing import Batch
 
 WIDTH_MULTIPLE = 16
@@ -43,7 +44,15 @@ class GraphedPass:
             self._capture(batch)
             return
         fitting = [graph for graph in self._graphs if _fits(batch, graph.batch)]
-        chosen = min(fitting, key=lambda graph: _slots(graph.batch)) if fitting else self._capture(batch)
+        chosen = min(fitting, key=lambda graph: _slots(graph.batch), default=None)
+        is_loose = chosen is None or _slots(chosen.batch) > _MOST_GROWTH * _slots(batch)
+        if is_loose and self.count < MOST_GRAPHS:
+            chosen = self._capture(batch)
+        elif chosen is None:
+            # The largest sizes are the rarest. The first graph stays, since it holds the shared memory.
+            replaced = max(self._graphs[1:], key=lambda graph: _slots(graph.batch))
+            self._graphs = [graph for graph in self._graphs if graph is not replaced]
+            chosen = self._capture(batch)
         for planes, held in zip(batch, chosen.batch, strict=True):
             held.copy_(functional.pad(planes, (0, held.shape[2] - planes.shape[2], 0, held.shape[1] - planes.shape[1])))
         chosen.graph.replay()
@@ -70,4 +79,4 @@ def _slots(batch: Batch) -> int:
 
 def _fits(batch: Batch, room: Batch) -> bool:
     shapes = zip((*batch.source.shape, *batch.target.shape), (*room.source.shape, *room.target.shape), strict=True)
-    return all(size <= limit for size, limit in shapes) and _slots(room) <= _MOST_GROWTH * _slots(batch)
+    return all(size <= limit for size, limit in shapes)

@@ -30,6 +30,7 @@ class Gradients:
         loss: ExactLoss,
         parameters: Sequence[nn.Parameter],
         tokens_per_pass: int,
+        use_graphs: bool = False,
         log: Callable[[str], None] = print,
     ) -> None:
         self.tokens_per_pass = tokens_per_pass
@@ -43,11 +44,11 @@ class Gradients:
         self._gradients = [torch.zeros_like(parameter) for parameter in parameters]
         for parameter, gradient in zip(parameters, self._gradients, strict=True):
             parameter.grad = gradient
-        self._graphs = GraphedPass(self._run, transformer.device) if transformer.device.type == "cuda" else None
+        self._graphs = GraphedPass(self._run, transformer.device) if use_graphs else None
 
     def compute(self, examples: Sequence[Example], loss_scale: float = 1.0) -> Tensor:
         """Set each parameter's gradient to that of the loss per label, times `loss_scale`. Returns the summed loss."""
-        if self._longest and self._graphs and not self._graphs.count and not self._transformer.recompute:
+        if self._longest and self._graphs and not self._graphs.count:
             self.probe(self._longest)
         return self._compute(examples, loss_scale)
 
@@ -57,6 +58,10 @@ class Gradients:
         while not self._try(parts := split_by_tokens(examples, self.tokens_per_pass)):
             self._use_less_memory(parts)
         return self._loss_sum.clone()
+
+    @property
+    def uses_graphs(self) -> bool:
+        return self._graphs is not None
 
     def probe(self, longest: Sequence[Example]) -> None:
         """Run the heaviest pass now, so that a shortage of memory shows at the start and not in the night.
@@ -81,8 +86,7 @@ class Gradients:
         self._transformer.training = True
         try:
             for part in parts:
-                # Recomputing has to restore the random state, which a capture does not allow.
-                if self._graphs and not self._transformer.recompute:
+                if self._graphs:
                     self._graphs(pack(part, WIDTH_MULTIPLE))
                 else:
                     self._run(pack(part).to(self._transformer.device))
@@ -95,11 +99,12 @@ class Gradients:
         return True
 
     def _use_less_memory(self, parts: Sequence[Sequence[Example]]) -> None:
-        # With graphs about, the memory may be theirs and this update an innocent small one.
-        had_graphs = self._graphs is not None and self._graphs.count > 0
         self.release_memory()
-        if (had_graphs and self.tokens_per_pass > 1) or any(len(part) > 1 for part in parts):
-            heaviest = self.tokens_per_pass if had_graphs else max(sum(each.tokens for each in part) for part in parts)
+        if self._graphs:
+            self._graphs = None
+            self._log("Out of memory; repeating the update without CUDA graphs")
+        elif any(len(part) > 1 for part in parts):
+            heaviest = max(sum(each.tokens for each in part) for part in parts)
             self.tokens_per_pass = max(1, min(self.tokens_per_pass, heaviest) * 3 // 4)
             self._log(f"Out of memory; repeating the update in passes of {self.tokens_per_pass} tokens")
         elif not self._transformer.recompute:

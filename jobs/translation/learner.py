@@ -41,13 +41,14 @@ class TranslationLearner:
         self._exact_loss = ExactLoss(architecture)
         loss = self._exact_loss if data.softmax_tokens is None else SampledLoss(architecture, data.softmax_tokens)
         model.transformer.recompute = plan.recompute
-        self.gradients = Gradients(model.transformer, loss, self.parameters, plan.tokens_per_pass, log)
+        self.gradients = Gradients(model.transformer, loss, self.parameters, plan.tokens_per_pass, plan.graphs > 0, log)
 
     def probe_memory(self) -> None:
         self.gradients.probe(self._data.longest)
 
     def compute_gradients(self, step: int, loss_scale: float) -> UpdateLoss:
         examples = [self._data.train.get(pair, direction) for pair, direction in self.order.update(step)]
+        self._model.refresh()
         loss = self.gradients.compute(examples, loss_scale)
         return UpdateLoss(loss, label_count(examples), sum(example.tokens for example in examples))
 
@@ -55,7 +56,7 @@ class TranslationLearner:
         """Scores averaged over the phase's directions; empty if there are no dev rows."""
         if not self._data.dev:
             return {}
-        self._model.prepare_to_decode()
+        self._model.refresh()
         self.gradients.release_memory()
         outputs = []
         for direction in self._data.directions:

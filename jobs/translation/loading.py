@@ -52,7 +52,8 @@ class TrainableModel:
             architecture = replace(architecture, encoder=encoder, decoder=decoder, output_rows=rows)
         self.transformer = Transformer(architecture, hardware.dtype)
 
-    def prepare_to_decode(self) -> None:
+    def refresh(self) -> None:
+        """Make the forward pass see the optimizer's last step."""
         if self._rows:
             self._rows.write_back()
 
@@ -60,7 +61,7 @@ class TrainableModel:
         if self._adapted:
             self._adapted.save_pretrained(folder, save_embedding_layers=False)
             return
-        self.prepare_to_decode()
+        self.refresh()
         self._model.save_pretrained(folder)
         # transformers records the first tensor's precision, and would load the fp32 ones in that.
         files.write_json(folder / "config.json", files.read_json(folder / "config.json") | {"dtype": "float32"})

@@ -13,6 +13,7 @@ from lrmt.jobs.translation.shape import Shape
 ROW_TOKENS = 144  # wider rows pack more evenly, but attention costs their width for every token
 LOSS_CHUNK_LOGITS = 1 << 23
 LEAST_LOSS_CHUNK_TOKENS = 64  # fewer would spend a chunk's time reading the weights
+MOST_GRAPHS = 16
 SEARCH_SLICE_LOGITS = {"cpu": 1 << 22, "cuda": 1 << 25, "mps": 1 << 24}
 
 # Beyond these sizes a pass, or a batch to decode, takes more memory and no less time.
@@ -22,7 +23,10 @@ _LEAST_DECODING_ROOM = 384 * MIB
 _NF4_BYTES = 0.516  # four bits, and a doubly quantised scale for every 64 weights
 # Padding in rows, and what the allocator cannot reuse. Fitted to the peaks in docs/performance.md.
 _SLACK = {"cpu": 1.4, "cuda": 1.2, "mps": 1.3}
-_SMALL_POOL_SHARE = 0.75
+_SMALL_POOL_SHARE = 0.85
+_CUBLAS_WORKSPACES = 96 * MIB
+_GRAPH_BYTES_PER_LAYER = 0.75 * MIB
+_LEAST_GRAPHED_TOKENS = 1024  # graphs are not worth splitting a usual update for
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,11 @@ class TrainingPlan:
     tokens_per_pass: int
     resident: int  # bytes of weights, gradients and optimizer state
     working: int  # bytes for one pass; dev checks decode in the same room
+    graphs: int  # bytes that the driver takes for CUDA graphs; 0 when there is no room for them
+
+    @property
+    def needed(self) -> int:
+        return self.resident + self.working + self.graphs
 
 
 @dataclass(frozen=True)
@@ -72,12 +81,12 @@ class MemoryPlanner:
         """The first plan that fits, in order of fidelity and then speed."""
         plans = list(self._training_plans(work))
         for plan in plans:
-            if plan.resident + plan.working <= self._budget:
+            if plan.needed <= self._budget:
                 return plan
         remedies = ["a smaller model"]
         if self._model.quantization == "none":
             remedies.insert(0, "model.quantization nf4" + ("" if self._model.adapter else " with a LoRA adapter"))
-        raise self._refusal("training", min(plan.resident + plan.working for plan in plans), remedies)
+        raise self._refusal("training", min(plan.needed for plan in plans), remedies)
 
     def decoding(self) -> DecodingPlan:
         shape = self._shape
@@ -100,10 +109,16 @@ class MemoryPlanner:
         while sizes[-1] > work.longest_example:
             sizes.append(max(work.longest_example, sizes[-1] * 7 // 8))
         bits = (32,) if self._model.adapter or self._kind == "mps" else (32, 8)
-        for precision, optimizer_bits, recompute, tokens in product(self._precisions, bits, (False, True), sizes):
+        # (graphs, recompute, tokens). Recomputing restores the random state, which a graph's capture does not allow.
+        ways = [(False, recompute, tokens) for recompute in (False, True) for tokens in sizes]
+        if self._kind == "cuda":
+            ways[:0] = [(True, False, tokens) for tokens in sizes if tokens >= min(sizes[0], _LEAST_GRAPHED_TOKENS)]
+        graph_bytes = round(MOST_GRAPHS * _GRAPH_BYTES_PER_LAYER * self._shape.layers)
+        for precision, optimizer_bits, (graphs, recompute, tokens) in product(self._precisions, bits, ways):
             size = element_bytes(precision)
-            resident, working = self._resident(work, size, optimizer_bits), self._working(work, size, recompute, tokens)
-            yield TrainingPlan(precision, optimizer_bits, recompute, tokens, resident, working)
+            resident = self._resident(work, size, optimizer_bits)
+            working = self._working(work, size, graphs, recompute, tokens)
+            yield TrainingPlan(precision, optimizer_bits, recompute, tokens, resident, working, graphs * graph_bytes)
 
     def _resident(self, work: Workload, size: int, optimizer_bits: int) -> int:
         shape = self._shape
@@ -111,9 +126,10 @@ class MemoryPlanner:
         if self._model.adapter:
             frozen += shape.layer_weights * (_NF4_BYTES if self._model.quantization == "nf4" else size)
         # fp32 weights and gradients, and Adam's two moments.
-        return round(frozen + self.trainable_parameters(work) * (8 + optimizer_bits / 4))
+        trained = self.trainable_parameters(work) * (8 + optimizer_bits / 4)
+        return round(frozen + trained + _CUBLAS_WORKSPACES * (self._kind == "cuda"))
 
-    def _working(self, work: Workload, size: int, recompute: bool, tokens: int) -> int:
+    def _working(self, work: Workload, size: int, graphs: bool, recompute: bool, tokens: int) -> int:
         """What the backward pass keeps, with half of the tokens on each side, and the largest temporaries."""
         shape, full = self._shape, not self._model.adapter
         width, inner = shape.width, shape.attention_width
@@ -129,9 +145,9 @@ class MemoryPlanner:
         chunk = min(tokens // 2, max(LEAST_LOSS_CHUNK_TOKENS, LOSS_CHUNK_LOGITS // work.softmax_rows))
         loss = chunk * work.softmax_rows * (4 + 2 * size)
         if work.softmax_rows < shape.vocabulary or full:
-            loss += work.softmax_rows * width * (size + full * (8 + size))
+            loss += work.softmax_rows * width * (size + full * (size if work.trained_rows else 4 + size))
         slots = _SLACK[self._kind] * tokens / 2
-        if self._kind == "cuda" and tokens / 2 > (small := MIB / (size * width)):
+        if graphs and tokens / 2 > (small := MIB / (size * width)):
             slots += (
                 _SMALL_POOL_SHARE * small
             )  # torch pools tensors under 1 MiB apart, so light passes add to heavy ones

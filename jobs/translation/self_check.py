@@ -73,7 +73,13 @@ def _padded(sequences: list[np.ndarray], padding: int) -> Tensor:
 
 def _gradients_match(base: BaseModel, hardware: Hardware) -> tuple[bool, str]:
     model = TrainableModel(base, Model(base=base.name, adapter=None), hardware)
-    gradients = Gradients(model.transformer, ExactLoss(model.transformer.architecture), model.parameters, 512)
+    gradients = Gradients(
+        model.transformer,
+        ExactLoss(model.transformer.architecture),
+        model.parameters,
+        512,
+        hardware.device.type == "cuda",
+    )
     reference = transformers.M2M100ForConditionalGeneration.from_pretrained(base.folder)
     scale, errors = 256.0, []
     for examples in map(_examples, range(4)):  # on CUDA: a plain pass, then new and reused graphs
@@ -91,7 +97,7 @@ def _qlora_learns(base: BaseModel, hardware: Hardware) -> tuple[bool, str]:
     settings = Model(base=base.name, quantization="nf4", adapter=Lora(targets=["all-linear"]))
     model = TrainableModel(base, settings, hardware)
     loss = SampledLoss(model.transformer.architecture, np.arange(_USED_TOKENS, dtype=np.int32))
-    gradients = Gradients(model.transformer, loss, model.parameters, 2048)
+    gradients = Gradients(model.transformer, loss, model.parameters, 2048, hardware.device.type == "cuda")
     optimizer = Optimizer(model.parameters, Phase(name="check", corpus="check"), hardware.precision == "fp16")
     losses = []
     for examples in map(_examples, range(20)):

@@ -1,29 +1,51 @@
 """Training only the embedding rows that a corpus uses. NLLB's other 220,000 would take 3 GB to train."""
 
+from collections.abc import Callable
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from lrmt.jobs.translation.examples import Tokens
 
+_ROWS_AT_A_TIME = 4096
+
 
 class TrainedRows:
+    """fp32 copies of those rows receive the gradients. The frozen table is what the model reads."""
+
     def __init__(self, table: Tensor, tokens: Tokens, device: torch.device) -> None:
-        """`table` is the frozen, tied embedding, still in the precision of its file."""
         self._table = table
         self._tokens = torch.from_numpy(tokens).long().to(device)
-        self._row_of = torch.full((len(table),), -1, device=device)
+        # One more row absorbs the gradients of all other tokens.
+        self._row_of = torch.full((len(table),), len(tokens), device=device)
         self._row_of[self._tokens] = torch.arange(len(tokens), device=device)
         self.rows = nn.Parameter(self.taken_from(table).to(device))
 
     def __call__(self, ids: Tensor) -> Tensor:
-        row = self._row_of[ids]
-        trained = functional.embedding(row.clamp(min=0), self.rows).to(self._table.dtype)
-        return torch.where(row[:, None] >= 0, trained, functional.embedding(ids, self._table))
+        apply: Callable[..., Tensor] = _Lookup.apply
+        return apply(self.rows, self._table, ids, self._row_of[ids])
 
     def taken_from(self, table: Tensor) -> Tensor:
-        return table.data[self._tokens.to(table.device)].float()
+        return functional.pad(table.data[self._tokens.to(table.device)].float(), (0, 0, 0, 1))
 
     def write_back(self) -> None:
-        """For decoding and saving, which read the whole table."""
-        self._table.data[self._tokens] = self.rows.data.to(self._table.dtype)
+        self._table.data[self._tokens] = self.rows.data[:-1].to(self._table.dtype)
+
+
+class _Lookup(torch.autograd.Function):
+    """Adds straight into `rows.grad`: autograd would build a gradient of that whole size for each lookup."""
+
+    @staticmethod
+    def forward(context: Any, rows: Tensor, table: Tensor, ids: Tensor, row_of_id: Tensor) -> Tensor:
+        context.rows = rows
+        context.save_for_backward(row_of_id)
+        return functional.embedding(ids, table)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[None, ...]:
+        (row_of_id,) = context.saved_tensors
+        for rows, part in zip(row_of_id.split(_ROWS_AT_A_TIME), gradient.split(_ROWS_AT_A_TIME), strict=True):
+            context.rows.grad.index_add_(0, rows, part.float())
+        return None, None, None, None

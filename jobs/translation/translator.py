@@ -75,7 +75,11 @@ class Translator:
 
         tokens = _ENCODER_BATCH_TOKENS[transformer.device.type]
         with transformer.using(transformer.architecture.encoder):
-            return list(self._in_batches([torch.tensor(ids) for ids in sources], lambda length: tokens // length, run))
+            return list(
+                self._in_batches(
+                    [torch.tensor(ids) for ids in sources], lambda lengths: max(1, tokens // lengths[0]), run
+                )
+            )
 
     def search(self, memories: Sequence[Tensor], direction: Direction) -> Iterator[Hypothesis]:
         transformer, beams = self.transformer, self._size.beams
@@ -87,7 +91,7 @@ class Translator:
             return beam_search(state, transformer.architecture, prompt, end, pad, caps, beams)
 
         with transformer.using(transformer.architecture.decoder):
-            yield from self._in_batches(memories, self._size.sentences_per_batch, run)
+            yield from self._in_batches(memories, self._size.batch_size, run)
 
     def _padded(self, sequences: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
         """On the device, with a mask [sequences, length] of what is not padding."""
@@ -101,12 +105,13 @@ class Translator:
     def _in_batches(
         self,
         sequences: Sequence[Tensor],
-        size_for: Callable[[int], int],
+        size_for: Callable[[list[int]], int],
         run: Callable[[Sequence[Tensor]], list[Result]],
     ) -> Iterator[Result]:
-        done = 0
+        done, lengths = 0, [len(sequence) for sequence in sequences]
         while done < len(sequences):
-            batch = sequences[done : done + max(1, int(self._share * size_for(len(sequences[done]))))]
+            planned = size_for(lengths[done:])
+            batch = sequences[done : done + max(1, int(self._share * planned))]
             try:
                 with torch.inference_mode():
                     results = run(batch)
@@ -117,7 +122,7 @@ class Translator:
             if not results:
                 if len(batch) == 1:
                     raise LrmtError("one sentence does not fit in memory. Lower decoding.beams, or free the device.")
-                self._share = 0.6 * len(batch) / max(1, size_for(len(batch[0])))
+                self._share = 0.6 * len(batch) / planned
                 release_cached_memory()
             done += len(results)
             yield from results
