@@ -1,6 +1,11 @@
-"""Pretrain a small NLLB-architecture model on Twi news and FLORES, then run both Twi recipes on it by the queue."""
+"""Pretrain a small NLLB-architecture model on other Twi text, then run both Twi recipes on it, all by the queue.
+
+On the news alone it learns too little translation for an adapter to build on. So it also gets every second pair of
+twi-akuapem, and the remaining pairs stand in for the synthetic corpus.
+"""
 
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 import yaml
@@ -14,20 +19,16 @@ def compare_recipes(bench: Bench) -> None:
     from benchmarks.runs import run_recipe
 
     common = [f"model.base={pretrain(bench)}", f"corpora.human.from={bench.data / 'twi-human/train.csv'}"]
-    synthetic = [
-        f"corpora.synthetic.from={bench.data / 'twi-akuapem/verified_data.csv'}",
-        "corpora.synthetic.columns=[Akuapem Twi, English]",
-        "phases.synthetic.steps=3000",
+    synthetic = write_pairs(bench.work / "synthetic.csv", _akuapem(bench)[::2])
+    runs = [
+        run_recipe("twi-curriculum", *common, f"corpora.synthetic.from={synthetic}", "phases.synthetic.steps=1000"),
+        run_recipe("twi-direct", *common),
     ]
-    runs = [run_recipe("twi-curriculum", *common, *synthetic), run_recipe("twi-direct", *common)]
-    print_heading(
-        "The stand-in on the held-out human pairs, Twi to English",
-        ["run", "model", "rows", "chrF++", "BLEU", "chrF", "TER"],
-    )
+    columns = ["run", "model", "rows", "chrF++", "BLEU", "chrF", "TER"]
+    print_heading("The stand-in on the held-out human pairs, Twi to English", columns)
     for run in runs:
-        scores = [
-            each for each in run["results"] if (each["test_set"], each["direction"]) == ("human", "twi_Latn-eng_Latn")
-        ]
+        wanted = {"test_set": "human", "direction": "twi_Latn-eng_Latn"}
+        scores = [each for each in run["results"] if wanted.items() <= each.items()]
         for model in dict.fromkeys(each["model"] for each in scores):
             values = [f"{each['value']:.2f}" for each in scores if each["model"] == model]
             print_row(run["run"], model, f"{scores[0]['sentences']} ({scores[0]['test_set_hash'][:8]})", *values)
@@ -35,36 +36,50 @@ def compare_recipes(bench: Bench) -> None:
 
 def pretrain(bench: Bench) -> Path:
     from benchmarks import miniature
+
+    news, akuapem = _without(_news(bench), bench.pairs() + _akuapem(bench)), _akuapem(bench)
+    tokenizer = miniature.train_tokenizer((sentence for pair in news for sentence in pair), pieces=3000)
+    miniature.save_random_model(
+        bench.work / "random", tokenizer, **miniature.shape(256, 3, 4, 768), attention_dropout=0.0
+    )
+    on_news = _train(bench.work / "random", bench.work / "stand-in-news", news, epochs=10, batch_size=32)
+    sentences = _without(akuapem[1::2], bench.pairs() + akuapem[::2])
+    return _train(on_news, bench.work / "stand-in", sentences, epochs=7, batch_size=48)
+
+
+def _train(base: Path, trained: Path, pairs: Sequence[Pair], **length: int) -> Path:
     from benchmarks.runs import run_recipe
 
-    work, pretrained = bench.work, bench.work / "stand-in"
-    if pretrained.exists():
-        return pretrained
-    pairs = _pretraining_pairs(bench)
-    write_pairs(work / "pretraining.csv", pairs)
-    tokenizer = miniature.train_tokenizer((sentence for pair in pairs for sentence in pair), pieces=3000)
-    miniature.save_random_model(work / "random", tokenizer, **miniature.shape(256, 3, 4, 768), attention_dropout=0.0)
-    phase = {"name": "pretrain", "corpus": "news", "directions": "both", "epochs": 10, "batch_size": 32}
+    if trained.exists():
+        return trained
+    phase = {"name": "pretrain", "corpus": "text", "directions": "both", "learning_rate": 1.5e-3, "warmup": 0.1}
     recipe = {
         "languages": {"source": "twi_Latn", "target": "eng_Latn"},
-        "model": {"base": "random", "adapter": "none"},
-        "corpora": {"news": {"from": "pretraining.csv", "holdout": {"dev": 100}}},
-        "phases": [phase | {"learning_rate": 1.5e-3, "warmup": 0.1, "checkpoint_every": 1000}],
+        "model": {"base": str(base), "adapter": "none"},
+        "corpora": {"text": {"from": str(write_pairs(trained.with_suffix(".csv"), pairs)), "holdout": {"dev": 100}}},
+        "phases": [phase | length | {"checkpoint_every": 1000}],
     }
-    (work / "stand-in.yaml").write_text(yaml.safe_dump(recipe))
-    run = run_recipe(work / "stand-in.yaml")
-    shutil.copytree(next(checkpoint["path"] for checkpoint in run["checkpoints"] if checkpoint["best"]), pretrained)
-    tokenizer.save_pretrained(pretrained)
-    return pretrained
+    trained.with_suffix(".yaml").write_text(yaml.safe_dump(recipe))
+    checkpoints = run_recipe(trained.with_suffix(".yaml"))["checkpoints"]
+    shutil.copytree(next(checkpoint["path"] for checkpoint in checkpoints if checkpoint["best"]), trained)
+    for file in base.glob("tokenizer*"):
+        shutil.copy(file, trained)
+    return trained
 
 
-def _pretraining_pairs(bench: Bench) -> list[Pair]:
-    """None of them shares a sentence with the corpora that the recipes use."""
-    data, pairs = bench.data, []
+def _news(bench: Bench) -> list[Pair]:
+    pairs = []
     for part in ("train", "dev", "test"):
-        pairs += read_pairs(data / "mafand-twi" / f"{part}.json", columns=["twi", "en"])
+        pairs += read_pairs(bench.data / "mafand-twi" / f"{part}.json", columns=["twi", "en"])
     for part in ("dev", "devtest"):
-        pairs += read_pairs(*(data / "flores200" / part / f"{code}_Latn.{part}" for code in ("twi", "eng")))
-    later = bench.pairs() + read_pairs(data / "twi-akuapem/verified_data.csv")
-    taken = {sentence_key(sentence) for pair in later for sentence in pair}
+        pairs += read_pairs(*(bench.data / "flores200" / part / f"{code}_Latn.{part}" for code in ("twi", "eng")))
+    return pairs
+
+
+def _akuapem(bench: Bench) -> list[Pair]:
+    return read_pairs(bench.data / "twi-akuapem/verified_data.csv", columns=["Akuapem Twi", "English"])
+
+
+def _without(pairs: Sequence[Pair], others: Sequence[Pair]) -> list[Pair]:
+    taken = {sentence_key(sentence) for pair in others for sentence in pair}
     return [pair for pair in pairs if taken.isdisjoint(map(sentence_key, pair))]
