@@ -28,7 +28,7 @@ def recipe_text(name: str) -> str:
 def read_pairs(
     locations: Sequence[str], columns: Sequence[str] | None = None, encoding: str = "utf-8"
 ) -> Iterator[tuple[str, str]]:
-    """(source, target) pairs as read from one table or two aligned files, before any cleaning."""
+    """(source, target) pairs as read from one table or two aligned files, with white space collapsed."""
     from lrmt.jobs.corpus.reading import PairReader
     from lrmt.jobs.recipes.schema import Corpus
 

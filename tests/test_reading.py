@@ -39,6 +39,7 @@ def read(tmp_path):
         ("title.csv", "Phrases, week 2\n\n" + CLEAN.replace("twi,english", " TWI , English")),
         ("gaps.csv", CLEAN.replace("\n", ",\n,,\n\n").rstrip()),
         ("half-row.csv", CLEAN + "Maakye\n,Good morning\n"),
+        ("no-break.csv", CLEAN.replace(" ", "\xa0")),
         ("packed.CSV.gz", gzip.compress(CLEAN.encode())),
         ("flat.jsonl", "\n".join(json.dumps({"English": e, "twi": t}) for t, e in PAIRS)),
         ("nested.json", "\n\n".join(json.dumps({"translation": {"english": e, "twi": t}}) for t, e in PAIRS)),
@@ -58,18 +59,20 @@ def test_whatever_a_spreadsheet_writes_is_read_back(tmp_path_factory, pairs, del
     csv.writer(text, delimiter=delimiter).writerows([("twi", "english"), *pairs])
     path = tmp_path_factory.mktemp("sheet") / "pairs.csv"
     path.write_bytes(text.getvalue().encode())
-    assert list(api.read_pairs([str(path)], ["twi", "english"])) == pairs
+    assert list(api.read_pairs([str(path)], ["twi", "english"])) == [
+        tuple(" ".join(side.split()) for side in pair) for pair in pairs
+    ]
 
 
 def test_quotes_in_a_tsv_are_syntax_only_if_a_spreadsheet_could_have_written_them(read):
-    assert read({"a.tsv": 'twi\tenglish\n"""Bra"", ɔse."\t"Two\nlines"\n'}) == [('"Bra", ɔse.', "Two\nlines")]
+    assert read({"a.tsv": 'twi\tenglish\n"""Bra"", ɔse."\t"Two\nlines"\n'}) == [('"Bra", ɔse.', "Two lines")]
     assert read({"b.tsv": 'twi\tenglish\n"Bra ha\tCome\nKɔ"\tGo\n'}) == [('"Bra ha', "Come"), ('Kɔ"', "Go")]
     assert read({"c.tsv": 'twi\tenglish\n"Bra", ɔse.\tCome\n'}) == [('"Bra", ɔse.', "Come")]
 
 
 def test_aligned_files_stay_aligned(read):
     files = {"a.twi": "one\u2028more\n\nthree\n\n\n", "a.eng.gz": gzip.compress(b"1\r\n2\r\n3")}
-    assert read(files, columns=None) == [("one\u2028more", "1"), ("three", "3")]
+    assert read(files, columns=None) == [("one more", "1"), ("three", "3")]
 
 
 def test_a_named_encoding_is_used(read):

@@ -15,7 +15,7 @@ _UNREAD_FORMATS = {".xlsx", ".xls", ".ods", ".parquet", ".tmx", ".zip", ".tar", 
 
 
 class PairReader:
-    """Streams a corpus's (source, target) pairs up to its limit, counting rows with an empty side."""
+    """Streams (source, target) pairs, each side one line with single spaces. Counts rows with an empty side."""
 
     def __init__(self, corpus: Corpus) -> None:
         self.corpus = corpus
@@ -28,7 +28,7 @@ class PairReader:
         rows = 0
         for source, target in _read_rows(self.corpus):
             rows += 1
-            source, target = source.strip(), target.strip()
+            source, target = " ".join(source.split()), " ".join(target.split())
             if source and target:
                 yield source, target
             else:

@@ -68,12 +68,6 @@ def open_prepared(folder: Path) -> dict[str, PreparedCorpus]:
     return corpora
 
 
-def tidy(sentence: str, published: bool) -> str:
-    """One line with single spaces. A published test set keeps its Unicode form, so its scores stay comparable."""
-    sentence = " ".join(sentence.split())
-    return sentence if published else unicodedata.normalize("NFC", sentence)
-
-
 def _snapshot(name: str, corpus: Corpus, cache: Path, on_rows: Callable[[str, int], None]) -> Path:
     """A folder with the corpus's distinct pairs and their sentence keys."""
     options = (_RULES_VERSION, corpus.model_dump(exclude={"locations", "holdout"}))
@@ -104,7 +98,8 @@ def _write_snapshot(name: str, corpus: Corpus, folder: Path, on_rows: Callable[[
     keys, seen, duplicates = array("Q"), set(), 0
     with (folder / "pairs.tsv").open("wb") as output:
         for count, (source, target) in enumerate(reader, 1):
-            source, target = tidy(source, published), tidy(target, published)
+            if not published:  # a published test set stays as it is, so that its scores compare with others'
+                source, target = unicodedata.normalize("NFC", source), unicodedata.normalize("NFC", target)
             line = f"{source}\t{target}\n".encode()
             fingerprint = xxhash.xxh3_64_intdigest(line)
             if fingerprint in seen and not published:

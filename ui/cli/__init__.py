@@ -1,6 +1,8 @@
 """The `lrmt-jobs` command."""
 
+import io
 import logging
+import sys
 from typing import Any
 
 import click
@@ -26,6 +28,8 @@ def main() -> None:
     \b
     Example: lrmt-jobs submit demo --wait
     """
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # whatever the locale: results hold letters such as ɛ
     logging.getLogger("lrmt.api").addHandler(logging.StreamHandler())
 
 
