@@ -1,9 +1,11 @@
 """Reading runs and what they produced."""
 
+import json
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import Text, cast, select
 from sqlalchemy.orm import Session
 
 from lrmt.db.models import Metric, Run, Score, Step
@@ -20,11 +22,12 @@ def run_summaries(session: Session) -> list[dict[str, Any]]:
 
 def scores(session: Session, run_ids: Sequence[str]) -> list[dict[str, Any]]:
     """Of these runs, or of all when none is named."""
-    columns = [column for column in Score.__table__.columns if column.name not in ("id", "step_id")]
-    query = select(Step.run_id.label("run"), *columns).join_from(Score, Step).order_by(Score.id)
-    return [
-        dict(row) for row in session.execute(query.where(Step.run_id.in_(run_ids)) if run_ids else query).mappings()
-    ]
+    columns = [column for column in Score.__table__.columns if column.name not in ("id", "step_id", "details")]
+    query = select(Step.run_id.label("run"), *columns, cast(Score.details, Text).label("details"))
+    query = query.join_from(Score, Step).order_by(Score.id)
+    rows = session.connection().execute(query.where(Step.run_id.in_(run_ids)) if run_ids else query)
+    names, parse = tuple(rows.keys()), cache(json.loads)  # a model's scores all carry the same details
+    return [dict(zip(names, row, strict=True), details=parse(row[-1])) for row in rows.all()]
 
 
 def curves(session: Session, step_id: int) -> dict[str, list[tuple[int, float]]]:

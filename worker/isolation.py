@@ -8,7 +8,7 @@ import sys
 from typing import Any
 
 from lrmt.jobs.errors import InputError, LrmtError
-from lrmt.worker.supervision import STEP_ENVIRONMENT
+from lrmt.jobs.training.device import STEP_ENVIRONMENT
 
 
 def call_isolated(function: str, *arguments: object) -> Any:

@@ -8,16 +8,11 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
+from lrmt.jobs.training.device import STEP_ENVIRONMENT
 from lrmt.scheduler.queue import Attempt
 from lrmt.scheduler.settings import Settings
 
 GRACE_SECONDS = 120  # to finish an update and write a checkpoint
-
-STEP_ENVIRONMENT = {
-    "CUDA_DEVICE_ORDER": "PCI_BUS_ID",  # so that torch numbers cards as nvidia-smi, and so the lock, does
-    "PYTHONUNBUFFERED": "1",
-    "PYTHONIOENCODING": "utf-8",
-}
 
 
 def run_attempt(attempt: Attempt, settings: Settings, log: Path, device_lock: int, stopping: threading.Event) -> str:

@@ -5,6 +5,15 @@ from dataclasses import dataclass
 MIB = 1 << 20
 GIB = 1 << 30
 
+# Defaults for a process that will use the device. They must be set before it starts.
+STEP_ENVIRONMENT = {
+    "CUDA_DEVICE_ORDER": "PCI_BUS_ID",  # so that torch numbers cards as nvidia-smi, and so the lock, does
+    # Small blocks that glibc keeps for reuse pin down the freed tensors around them.
+    "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0",
+    "PYTHONUNBUFFERED": "1",
+    "PYTHONIOENCODING": "utf-8",
+}
+
 
 @dataclass(frozen=True)
 class Device:

@@ -22,7 +22,7 @@ _MOST_DECODING_ROOM = {"cpu": GIB, "cuda": 3 * GIB, "mps": 2 * GIB}
 _LEAST_DECODING_ROOM = 384 * MIB
 _NF4_BYTES = 0.516  # four bits, and a doubly quantised scale for every 64 weights
 # Padding in rows, and what the allocator cannot reuse. Fitted to the peaks in docs/performance.md.
-_SLACK = {"cpu": 1.4, "cuda": 1.2, "mps": 1.3}
+_SLACK = {"cpu": 1.15, "cuda": 1.2, "mps": 1.3}
 _SMALL_POOL_SHARE = 0.85
 _CUBLAS_WORKSPACES = 96 * MIB
 _GRAPH_BYTES_PER_LAYER = 0.75 * MIB

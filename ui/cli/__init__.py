@@ -1,5 +1,6 @@
 """The `lrmt-jobs` command."""
 
+import gc
 import io
 import logging
 import sys
@@ -30,6 +31,7 @@ def main() -> None:
     """
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # whatever the locale: results hold letters such as ɛ
+    gc.set_threshold(200_000)  # at the default, collecting takes a third of the time to list many scores
     logging.getLogger("lrmt.api").addHandler(logging.StreamHandler())
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 from lrmt.ui.cli.output import byte_size, duration, local_time, table
@@ -40,15 +41,16 @@ def scores_table(scores: Sequence[Record]) -> str:
     if not scores:
         return "No scores yet."
     lines: dict[tuple[Any, ...], dict[str, float]] = {}
-    for _, of_run in groupby(scores, key=lambda score: score["run"]):
+    line_of = itemgetter("run", "test_set", "sentences", "direction", "model")
+    for _, of_run in groupby(scores, key=itemgetter("run")):
         # Scores that can be compared stand together.
-        for score in sorted(of_run, key=lambda score: (score["test_set"], score["direction"])):
-            key = (score["run"], score["test_set"], score["sentences"], score["direction"], score["model"])
-            lines.setdefault(key, {})[score["metric"]] = score["value"]
+        for score in sorted(of_run, key=itemgetter("test_set", "direction")):
+            lines.setdefault(line_of(score), {})[score["metric"]] = score["value"]
     rows = [(*key, *(f"{values[metric]:.2f}" for metric in _METRIC_LABELS)) for key, values in lines.items()]
     labels = list(_METRIC_LABELS.values())
     body = table(("run", "test set", "rows", "direction", "model", *labels), rows, numeric=["rows", *labels])
-    signatures = dict.fromkeys(f"{_METRIC_LABELS[score['metric']]}: {score['signature']}" for score in scores)
+    used = dict.fromkeys(map(itemgetter("metric", "signature"), scores))
+    signatures = [f"{_METRIC_LABELS[metric]}: {signature}" for metric, signature in used]
     return "\n".join([body, "", "Higher is better, except for TER.", *signatures])
 
 
