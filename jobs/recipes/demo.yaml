@@ -1,6 +1,6 @@
 # Both corpora were written for this project by a language model: short, informal messages between friends.
 # demo-patterns.csv is sentence frames filled with words; demo-messages.csv was written sentence by sentence.
-description: t5-small by QLoRA on a tiny English-German corpus; takes about two minutes on a CPU
+description: t5-small by QLoRA on a tiny English-German corpus; takes about a minute on a CPU
 languages: {source: eng_Latn, target: deu_Latn}
 seed: 42
 model:
