@@ -9,7 +9,7 @@ import pkgutil
 import tempfile
 from pathlib import Path
 
-from benchmarks.harness import Bench, call_by_name, has_card, isolated, print_heading, print_row
+from benchmarks.harness import Bench, call_by_name, isolated, print_heading, print_row
 from lrmt.jobs.training.device import STEP_ENVIRONMENT
 
 SELF_CONTAINED = {
@@ -50,7 +50,7 @@ def main() -> None:
     options.work.mkdir(parents=True, exist_ok=True)
     os.environ.update(STEP_ENVIRONMENT | os.environ)  # for every contender alike
     os.environ["LRMT_HOME"] = str(options.work.absolute() / "home")
-    bench = Bench(options.work.absolute(), options.shared and options.shared.absolute(), has_card(), options.precision)
+    bench = Bench(options.work.absolute(), options.shared and options.shared.absolute(), options.precision)
     for name in options.names or (benchmarks if options.shared else SELF_CONTAINED):
         pkgutil.resolve_name(benchmarks[name])(bench)
 

@@ -26,15 +26,14 @@ def on_t5(bench: Bench) -> None:
 
 
 def on_stand_in(bench: Bench) -> None:
-    settings = [f"training.precision={bench.precision}", f"memory.limit={bench.limit or 'null'}"]
-    recipe = harness.twi_direct(f"model.base={twi_stand_in.pretrain(bench)}", *settings)
+    recipe = harness.twi_direct(f"model.base={twi_stand_in.pretrain(bench)}", *bench.device_overrides)
     _compare("The Twi stand-in", recipe, bench.pairs()[:1000], (256, 64) if bench.on_gpu else (32,))
 
 
 def _compare(
     title: str, recipe: Recipe, pairs: Sequence[Pair], batch_sizes: Sequence[int], random_weights: bool = False
 ) -> None:
-    sources, references = ([" ".join(pair[side].split()) for pair in pairs] for side in (0, 1))
+    sources, references = ([pair[side] for pair in pairs] for side in (0, 1))
     ways = {"lrmt-jobs": (recipe, None)} | {f"generate, batch {size}": (recipe, size) for size in batch_sizes}
     if not random_weights:
         in_fp32 = recipe.model_copy(update={"training": recipe.training.model_copy(update={"precision": "fp32"})})

@@ -33,7 +33,6 @@ _CARD_USE = ["nvidia-smi", "--id=0", "--query-gpu=memory.used", "--format=csv,no
 class Bench:
     work: Path
     shared: Path | None
-    on_gpu: bool
     precision: str
 
     @property
@@ -43,8 +42,12 @@ class Bench:
         return self.shared / "data"
 
     @property
-    def limit(self) -> int | None:
-        return GPU_LIMIT if self.on_gpu else None
+    def on_gpu(self) -> bool:
+        return has_card()
+
+    @property
+    def device_overrides(self) -> list[str]:
+        return [f"training.precision={self.precision}", f"memory.limit={GPU_LIMIT if self.on_gpu else 'null'}"]
 
     def pairs(self) -> list[Pair]:
         """The human Twi corpus, or made-up sentences whose lengths are distributed like its."""
@@ -64,8 +67,7 @@ class Bench:
 
     def overrides(self, corpus: Path, size: str = "600M") -> list[str]:
         """For a Twi recipe: this model and corpus, nothing held out."""
-        settings = [f"training.precision={self.precision}", f"memory.limit={self.limit or 'null'}"]
-        return [*settings, f"model.base={self.model(size)}", f"corpora.human={{from: {corpus}}}"]
+        return [*self.device_overrides, f"model.base={self.model(size)}", f"corpora.human={{from: {corpus}}}"]
 
 
 class Quiet(Reporter):

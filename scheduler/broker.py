@@ -2,10 +2,11 @@
 
 import fcntl
 import sqlite3
+from collections.abc import Callable
 from contextlib import closing
 
 from celery import Celery
-from kombu import Queue
+from kombu import Connection, Queue
 from kombu.exceptions import KombuError
 from kombu.transport.sqlalchemy import Transport as SqlTransport
 
@@ -45,20 +46,19 @@ def create_app(settings: Settings) -> Celery:
 
 
 def is_reachable(app: Celery) -> bool:
-    try:
-        with app.connection_for_write() as connection:
-            connection.ensure_connection(max_retries=0)
-    except (KombuError, OSError):
-        return False
-    return True
+    return _try_connected(app, lambda _: None)
 
 
 def nudge(app: Celery, step: Step) -> bool:
     """False if the broker is down. Workers look at the database too, so the step is not lost."""
+    return _try_connected(app, lambda connection: app.send_task(step.kind, args=[step.id], connection=connection))
+
+
+def _try_connected(app: Celery, action: Callable[[Connection], object]) -> bool:
     try:
         with app.connection_for_write() as connection:
             connection.ensure_connection(max_retries=0)
-            app.send_task(step.kind, args=[step.id], connection=connection)
+            action(connection)
     except (KombuError, OSError):
         return False
     return True
