@@ -100,7 +100,7 @@ def _references(session: Session) -> Iterator[tuple[str, Path]]:
     used: dict[str, list[str]] = {}
     for run_id, recipe in session.execute(select(Run.id, Run.recipe).where(~Run.evaluation.has())):
         parent = recipe["model"].get("parent") or {}
-        used[run_id] = [parent.get("checkpoint") or recipe["model"]["base"], *of_corpora(recipe["corpora"])]
+        used[run_id] = [parent.get("checkpoint") or recipe["model"]["base"] or "", *of_corpora(recipe["corpora"])]
     for evaluation in queries.evaluations(session, Run.state.in_(UNFINISHED)):
         used[evaluation.run_id] = of_corpora(evaluation.request["tests"])
     for schedule in all_schedules(session):

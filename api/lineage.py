@@ -9,7 +9,7 @@ from lrmt.jobs.recipes.schema import RUN_PREFIX, Parent, Recipe
 def with_parent(recipe: Recipe) -> Recipe:
     """Pin `model.base: run:ID` to the best checkpoint of that run's last phase."""
     base, parent = recipe.model.base, None
-    if base.startswith(RUN_PREFIX):
+    if base and base.startswith(RUN_PREFIX):
         with transaction() as session:
             run = find_run(session, base.removeprefix(RUN_PREFIX))
             phases = [step for step in run.steps if step.phase]

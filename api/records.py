@@ -31,9 +31,10 @@ def show(run: str) -> dict[str, Any]:
             "evaluates": found.evaluation and found.evaluation.subject_id,
             "schedule": found.evaluation and found.evaluation.schedule,
             "recipe": found.recipe,
-            "steps": [describe_step(step) | {"facts": _without_report(step.facts)} for step in found.steps],
+            "steps": [describe_step(step) | {"facts": _plain_facts(step.facts)} for step in found.steps],
             "notes": [note for step in found.steps for note in step.notes],
             "data_report": found.steps[0].facts.get("data_report"),
+            "probes": [{"phase": step.phase} | each for step in found.steps for each in step.facts.get("probes", ())],
             "checkpoints": [
                 {"phase": step.phase, "step": each.training_step, "path": each.path}
                 | {"best": each.best, "dev_score": each.dev_score}
@@ -93,5 +94,5 @@ def describe_step(step: Step) -> dict[str, Any]:
     return {field: getattr(step, field) for field in fields}
 
 
-def _without_report(facts: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in facts.items() if name != "data_report"}
+def _plain_facts(facts: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in facts.items() if name not in ("data_report", "probes")}

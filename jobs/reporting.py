@@ -37,6 +37,9 @@ class Reporter:
     def restart_metrics(self, curves: Mapping[str, Mapping[int, float]]) -> None:
         """Replace everything reported so far: training has gone back to a checkpoint."""
 
+    def probes(self, by_step: Mapping[int, Sequence[Mapping[str, str]]]) -> None:
+        """Every probe sentence's output so far."""
+
     def checkpoints(self, kept: Sequence[KeptCheckpoint]) -> None:
         """The phase's checkpoints that are on disk now."""
 

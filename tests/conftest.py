@@ -10,6 +10,9 @@ import yaml
 from hypothesis import settings
 
 from lrmt.db.connection import Database
+from lrmt.jobs.recipes.schema import Recipe
+from lrmt.jobs.reporting import Reporter
+from lrmt.jobs.steps.contract import StepSpec, run_step
 from tests import families, faults, servers, toy
 
 # The tests compare bit for bit, and leave the card to real runs. `lrmt-jobs doctor` checks a GPU.
@@ -37,6 +40,16 @@ def toy_model(tmp_path_factory):
 @pytest.fixture(scope="session")
 def toy_corpus(tmp_path_factory):
     return toy.write_csv(tmp_path_factory.mktemp("toy-corpus") / "words.csv", toy.pairs(600, seed=1000))
+
+
+@pytest.fixture
+def prepared(tmp_path):
+    def prepare(recipe, name="run"):
+        spec = StepSpec(Recipe.model_validate(recipe), tmp_path / name, tmp_path / "cache", recipe["phases"][0]["name"])
+        run_step("prepare", spec, Reporter())
+        return spec
+
+    return prepare
 
 
 @pytest.fixture(scope="session")

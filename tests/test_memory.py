@@ -128,7 +128,7 @@ def test_training_the_rows_in_use_gives_them_their_exact_gradient_and_spares_the
         Gradients(model.transformer, loss, model.parameters, 10_000).compute(examples)
     assert distance([partial.parameters[-1].grad[:-1]], [whole.parameters[0].grad[used]]) < 1e-5
 
-    Optimizer(partial.parameters, Phase(name="p", corpus="c"), scales_loss=False).step(0.01)
+    Optimizer(partial.parameters, Phase(name="p", corpus="c"), models.CPU).step(0.01)
     partial.save(tmp_path)
     saved = transformers.AutoModelForSeq2SeqLM.from_pretrained(tmp_path).lm_head.weight
     assert (saved != whole.parameters[0]).any(1).nonzero().flatten().tolist() == used.tolist()
@@ -139,7 +139,7 @@ def test_the_8_bit_optimizer_learns_and_resumes_exactly(toy_model, tmp_path):
 
     def train(steps, start=None):
         model = models.trainable(toy_model, Hardware(torch.device("cpu"), "bf16"), adapter=None)
-        optimizer = Optimizer(model.parameters, phase, scales_loss=False, bits=8)
+        optimizer = Optimizer(model.parameters, phase, models.CPU, bits=8)
         gradients = Gradients(model.transformer, ExactLoss(model.transformer.architecture), model.parameters, 10_000)
         if start:
             model.load(start, same_phase=True)

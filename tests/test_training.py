@@ -7,44 +7,15 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from lrmt.jobs import files
 from lrmt.jobs.errors import LrmtError, Stopped
-from lrmt.jobs.recipes.schema import Phase, Recipe
+from lrmt.jobs.recipes.schema import Phase
 from lrmt.jobs.reporting import Reporter
-from lrmt.jobs.steps.contract import StepSpec, run_step
+from lrmt.jobs.steps.contract import run_step
 from lrmt.jobs.training import loop
 from lrmt.jobs.training.batching import ExampleOrder, Source
 from lrmt.jobs.training.optimizer import Optimizer, learning_rate
-from lrmt.jobs.translation.learner import TranslationLearner
-from tests import toy
-
-
-class Recorder(Reporter):
-    def __init__(self, stop_at=None):
-        self.stop_at, self.step, self.kept = stop_at, 0, []
-
-    def progress(self, fraction, activity, **detail):
-        self.step = (activity, detail.get("step"))
-
-    def checkpoints(self, kept):
-        self.kept = kept
-
-    def stop_requested(self):
-        return self.step == self.stop_at
-
-
-@pytest.fixture
-def prepared(tmp_path):
-    def prepare(recipe, name="run"):
-        spec = StepSpec(Recipe.model_validate(recipe), tmp_path / name, tmp_path / "cache", recipe["phases"][0]["name"])
-        run_step("prepare", spec, Reporter())
-        return spec
-
-    return prepare
-
-
-def curves(spec):
-    return files.read_json(spec.phase_summary(spec.phase))["curves"]
+from tests import models, toy
+from tests.steps import Recorder, curves, script_dev_scores
 
 
 @pytest.mark.parametrize("model", [{"quantization": "nf4"}, {"adapter": "none"}])
@@ -70,11 +41,8 @@ def test_the_best_and_last_two_are_kept_and_the_next_phase_starts_from_the_best(
     recipe = toy.recipe(toy_model, toy_corpus, steps=10, checkpoint_every=2)
     recipe["phases"].append({"name": "next", "corpus": "words", "steps": 1})
     spec, recorder = prepared(recipe), Recorder()
-    measure_dev, scripted = TranslationLearner.measure_dev, iter([99, 10, 50, 40, 30, 20])
     with monkeypatch.context() as patch:
-        patch.setattr(
-            TranslationLearner, "measure_dev", lambda *given: measure_dev(*given) | {"dev_chrf++": next(scripted)}
-        )
+        script_dev_scores(patch, [99, 10, 50, 40, 30, 20])
         run_step("train_phase", spec, recorder)
     assert [(each.step, each.best) for each in recorder.kept] == [(4, True), (8, False), (10, False)]
     assert sorted(map(str, spec.phase_folder("main").glob("step-*"))) == [each.path for each in recorder.kept]
@@ -132,7 +100,7 @@ def test_a_streak_of_non_finite_gradients_fails_the_step(prepared, toy_model, to
 
 def test_an_overflow_changes_no_weight_and_lowers_the_loss_scale():
     weight = torch.nn.Parameter(torch.ones(2, 2))
-    optimizer = Optimizer([weight], Phase(name="p", corpus="c"), scales_loss=True)
+    optimizer = Optimizer([weight], Phase(name="p", corpus="c"), replace(models.CPU, precision="fp16"))
     scale = optimizer.loss_scale
     weight.grad = torch.full((2, 2), torch.inf)
     optimizer.step(0.1)
@@ -150,7 +118,10 @@ def test_an_overflow_changes_no_weight_and_lowers_the_loss_scale():
 def test_allocating_the_optimizer_early_changes_no_update(bits):
     weights = [torch.nn.Parameter(torch.ones(100, 100)) for _ in range(2)]
     for weight, early in zip(weights, (False, True), strict=True):
-        optimizer, weight.grad = Optimizer([weight], Phase(name="p", corpus="c"), False, bits), torch.zeros(100, 100)
+        optimizer, weight.grad = (
+            Optimizer([weight], Phase(name="p", corpus="c"), models.CPU, bits),
+            torch.zeros(100, 100),
+        )
         if early:
             optimizer.allocate()
         weight.grad += torch.linspace(-1, 1, 100)

@@ -67,3 +67,10 @@ def recipe(model, corpus, **phase):
         "corpora": {"words": {"from": str(corpus), "holdout": {"dev": 20, "test": 30}}},
         "phases": [{"name": "main", "corpus": "words", "steps": 12, "learning_rate": 3e-3} | phase],
     }
+
+
+def scratch_recipe(corpus, shape=None, **phase):
+    small = {"width": 64, "feed_forward": 128, "encoder_layers": 1, "decoder_layers": 2, "dropout": 0.05, "pieces": 400}
+    return recipe(None, corpus, **{"batch_tokens": 500, "checkpoint_every": 4} | phase) | {
+        "model": {"scratch": small | (shape or {})}
+    }

@@ -1,10 +1,12 @@
 """The API's values in words, for the terminal and the browser alike."""
 
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
 Record = Mapping[str, Any]
+_CHECKS_SHOWN = 6
 
 
 def duration(seconds: float) -> str:
@@ -52,11 +54,25 @@ def fact_lines(facts: Record) -> list[str]:
             lines.append(f"{name}: " + ", ".join(f"{key} {item}" for key, item in value.items()))
         elif name.endswith("_bytes"):
             lines.append(f"{name.removesuffix('_bytes').replace('_', ' ')}: {byte_size(value)}")
+        elif isinstance(value, list):
+            lines.append(f"{name.replace('_', ' ')}: {', '.join(map(str, value))}")
         elif isinstance(value, bool):
             lines.append(f"{name.replace('_', ' ')}: {'yes' if value else 'no'}")
         elif value is not None:
             lines.append(f"{name.replace('_', ' ')}: {format(value, ',' if isinstance(value, int) else '')}")
     return lines
+
+
+def probe_histories(probes: Sequence[Record]) -> dict[str, list[tuple[str, str]]]:
+    """For each probe sentence, (when, output) at its first and last dev checks and a few between."""
+    by_source = defaultdict(list)
+    for probe in probes:
+        by_source[probe["source"]].append((f"{probe['phase']} {probe['step']:,}", probe["output"]))
+    spread = [index / (_CHECKS_SHOWN - 1) for index in range(_CHECKS_SHOWN)]
+    return {
+        source: [checks[index] for index in sorted({round(share * (len(checks) - 1)) for share in spread})]
+        for source, checks in by_source.items()
+    }
 
 
 def queue_entries(status: Record) -> list[tuple[Record, str]]:

@@ -72,6 +72,14 @@ class DatabaseReporter(Reporter):
 
         self._pending.append(write)
 
+    def probes(self, by_step: Mapping[int, Sequence[Mapping[str, str]]]) -> None:
+        rows = [{"step": step, **probe} for step, probes in by_step.items() for probe in probes]
+
+        def write(_: Session, row: Step) -> None:
+            row.facts = {"probes": rows}
+
+        self._pending.append(write)
+
     def checkpoints(self, kept: Sequence[KeptCheckpoint]) -> None:
         def write(session: Session, row: Step) -> None:
             table = models.Checkpoint
@@ -89,7 +97,7 @@ class DatabaseReporter(Reporter):
 
     def succeeded(self, result: StepResult) -> None:
         def write(session: Session, row: Step) -> None:
-            row.facts, row.notes = result.facts, result.notes
+            row.facts, row.notes = row.facts | result.facts, result.notes
             session.add_all(models.Score(step_id=row.id, **score._asdict()) for score in result.scores)
             session.add_all(models.Artifact(step_id=row.id, path=path) for path in result.artifacts)
             queue.succeed(row)

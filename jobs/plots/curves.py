@@ -32,9 +32,8 @@ def draw_loss(phases: Sequence[PhaseCurves]) -> Figure:
     return figure
 
 
-def draw_dev_scores(phases: Sequence[PhaseCurves], quantised: bool) -> Figure:
+def draw_dev_scores(phases: Sequence[PhaseCurves], baseline: str) -> Figure:
     figure, grid = _panels(len(_DEV_SCORES), len(phases))
-    baseline = "baseline (NF4, as in training)" if quantised else "baseline"
     for row, (metric, label) in zip(grid, _DEV_SCORES.items(), strict=True):
         for axes, phase in zip(row, phases, strict=True):
             scores = phase.curves[metric]

@@ -11,10 +11,9 @@ from pydantic import ValidationError
 
 from lrmt.jobs.corpus.locations import is_local
 from lrmt.jobs.errors import InputError, suggest
-from lrmt.jobs.recipes.schema import Recipe, Section
+from lrmt.jobs.recipes.schema import RIVAL_KEYS, Recipe, Section
 
 Checked = TypeVar("Checked", bound=Section)
-_RIVAL_KEYS = {"steps": "epochs", "epochs": "steps"}
 
 
 def built_in_recipes() -> dict[str, Path]:
@@ -109,8 +108,8 @@ def _apply(override: str, document: dict[str, Any]) -> None:
         node = node[slot]
     value = _parse_yaml(text, f"--set {dotted}")
     node[_slot(node, last, dotted)] = value
-    if parents[:1] == ["phases"] and isinstance(node, dict) and last in _RIVAL_KEYS and value is not None:
-        node.pop(_RIVAL_KEYS[last], None)
+    if parents[:1] == ["phases"] and isinstance(node, dict) and last in RIVAL_KEYS and value is not None:
+        node.pop(RIVAL_KEYS[last], None)
 
 
 def _slot(node: Any, key: str, dotted: str) -> Any:

@@ -12,6 +12,7 @@ from pydantic import (
     Tag,
     ValidationError,
     ValidatorFunctionWrapHandler,
+    WrapValidator,
     field_validator,
     model_validator,
 )
@@ -19,7 +20,21 @@ from pydantic import (
 from lrmt.jobs.errors import suggest
 
 BASELINE = "baseline"
+RIVAL_KEYS = {"steps": "epochs", "epochs": "steps", "batch_size": "batch_tokens", "batch_tokens": "batch_size"}
 RUN_PREFIX = "run:"
+# What a phase's keys default to when the model starts from random weights. docs/performance.md has the trials.
+SCRATCH_PHASE = {
+    "optimizer": "muon",
+    "schedule": "linear",
+    "betas": (0.9, 0.98),
+    "weight_decay": 0.1,
+    "label_smoothing": 0.1,
+    "average": 5,
+    "checkpoint_every": 200,
+}
+_SCRATCH_RATES = {"muon": 3e-3, "adamw": 7e-4}
+_SCRATCH_EPOCHS = 40
+_SCRATCH_BATCH_TOKENS = 6000
 
 
 def _refuse_yes_and_no(value: Any) -> Any:
@@ -28,8 +43,20 @@ def _refuse_yes_and_no(value: Any) -> Any:
     return value
 
 
+def _is_scratch(model: Any) -> bool:
+    scratch = model.get("scratch") if isinstance(model, dict) else getattr(model, "scratch", None)
+    return scratch is not None and scratch is not False
+
+
 def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
+
+
+def _explain_count_or_share(given: Any, check: ValidatorFunctionWrapHandler) -> Any:
+    try:
+        return check(given)
+    except ValidationError:
+        raise ValueError("give a whole number, or a share below 1 such as 0.1") from None
 
 
 Numeric = BeforeValidator(_refuse_yes_and_no)
@@ -37,6 +64,7 @@ Count = Annotated[int, Field(ge=0), Numeric]
 PositiveCount = Annotated[int, Field(gt=0), Numeric]
 PositiveNumber = Annotated[float, Field(gt=0), Numeric]
 Fraction = Annotated[float, Field(ge=0, lt=1), Numeric]
+CountOrShare = Annotated[Count | Fraction, WrapValidator(_explain_count_or_share)]
 Words = Annotated[list[str], BeforeValidator(_as_list), Field(min_length=1)]
 # Names become parts of file names and of --set paths.
 Name = Annotated[str, Field(pattern=r"^\w[\w-]*$", max_length=60)]
@@ -83,6 +111,35 @@ class Lora(Section):
     targets: Words | None = None
 
 
+class Scratch(Section):
+    """The shape of a model that starts from random weights."""
+
+    encoder_layers: Annotated[PositiveCount, Field(le=48)] = 3
+    decoder_layers: Annotated[PositiveCount, Field(le=48)] = 2
+    width: Annotated[PositiveCount, Field(le=4096, multiple_of=8)] = 256
+    heads: PositiveCount = 4
+    feed_forward: Annotated[PositiveCount, Field(le=16384)] = 1024
+    dropout: Fraction = 0.25
+    attention_dropout: Fraction = 0.0
+    norm: Literal["pre", "post"] = "pre"
+    vocabulary: Literal["joint", "separate"] = "joint"
+    pieces: Annotated[PositiveCount, Field(ge=300, le=256_000)] = 5000
+    tied: bool = True
+
+    @model_validator(mode="before")
+    @classmethod
+    def _separate_tables_by_default(cls, given: Any) -> Any:
+        return {"tied": False} | given if isinstance(given, dict) and given.get("vocabulary") == "separate" else given
+
+    @model_validator(mode="after")
+    def _loads_in_transformers(self) -> Self:
+        if self.width % self.heads:
+            raise ValueError(f"a width of {self.width} cannot be shared evenly among {self.heads} heads")
+        if (self.norm, self.vocabulary, self.tied) == ("pre", "separate", True):
+            raise ValueError("transformers has no pre-norm class that ties separate vocabularies; set tied to false")
+        return self
+
+
 class Parent(Section):
     """What `base: run:ID` stood for when the run was submitted."""
 
@@ -93,7 +150,8 @@ class Parent(Section):
 
 
 class Model(Section):
-    base: str = Field(min_length=1)
+    base: Annotated[str, Field(min_length=1)] | None = None
+    scratch: Scratch | None = None
     revision: str | None = None
     quantization: Literal["none", "nf4"] = "none"
     adapter: Lora | None = Lora()
@@ -106,6 +164,16 @@ class Model(Section):
     def ancestors(self) -> list[Parent]:
         return [self.parent, *self.parent.model.ancestors] if self.parent else []
 
+    @model_validator(mode="before")
+    @classmethod
+    def _no_adapter_from_scratch(cls, given: Any) -> Any:
+        return {"adapter": None} | given if _is_scratch(given) else given
+
+    @field_validator("scratch", mode="before")
+    @classmethod
+    def _read_yes_and_no(cls, given: Any) -> Any:
+        return ({} if given else None) if isinstance(given, bool) else given
+
     @field_validator("adapter", mode="before")
     @classmethod
     def _read_bare_kind(cls, given: Any) -> Any:
@@ -114,26 +182,22 @@ class Model(Section):
         return {"kind": given} if isinstance(given, str) else given
 
     @model_validator(mode="after")
-    def _quantised_weights_stay_frozen(self) -> Self:
+    def _settings_fit_together(self) -> Self:
+        if (self.base is None) == (self.scratch is None):
+            raise ValueError("give either `base`, a pretrained model, or `scratch: true` to start from random weights")
+        if self.scratch and (self.adapter or self.quantization != "none" or self.new_languages or self.revision):
+            raise ValueError("adapter, quantization, new_languages and revision need a base; remove them, or `scratch`")
         if self.adapter is None and self.quantization != "none":
             raise ValueError("4-bit weights cannot be trained; keep the adapter or set quantization to none")
         return self
 
 
 class Holdout(Section):
-    dev: Count | Fraction = 0
-    test: Count | Fraction = 0
+    dev: CountOrShare = 0
+    test: CountOrShare = 0
     seed: Count | None = None
     group: str | None = None
     cutoffs: tuple[Rank, Rank] | None = None
-
-    @field_validator("dev", "test", mode="wrap")
-    @classmethod
-    def _count_or_share(cls, given: Any, check: ValidatorFunctionWrapHandler) -> Any:
-        try:
-            return check(given)
-        except ValidationError:
-            raise ValueError("give a number of pairs, or a share below 1 such as 0.1") from None
 
     @property
     def sizes(self) -> tuple[float, float]:
@@ -194,6 +258,15 @@ class Share(Section):
         return check(given if isinstance(given, dict | Share) else {"weight": given})
 
 
+def _unless_rival_given(phase: dict[str, Any], **sizes: int) -> dict[str, Any]:
+    return phase | {key: size for key, size in sizes.items() if phase.get(key) is phase.get(RIVAL_KEYS[key]) is None}
+
+
+def _with_scratch_defaults(phase: dict[str, Any]) -> dict[str, Any]:
+    phase = SCRATCH_PHASE | _unless_rival_given(phase, epochs=_SCRATCH_EPOCHS, batch_tokens=_SCRATCH_BATCH_TOKENS)
+    return {"learning_rate": _SCRATCH_RATES["muon" if phase["optimizer"] == "muon" else "adamw"]} | phase
+
+
 class Phase(Section):
     name: Name
     corpus: Annotated[
@@ -202,24 +275,30 @@ class Phase(Section):
     directions: Directions = "forward"
     steps: PositiveCount | None = None
     epochs: PositiveNumber | None = None
-    batch_size: PositiveCount = 16
+    batch_size: PositiveCount | None = None
+    batch_tokens: PositiveCount | None = None
+    optimizer: Literal["adamw", "muon"] = "adamw"
+    betas: tuple[Fraction, Fraction] = (0.9, 0.999)
     learning_rate: PositiveNumber = 2e-4
-    warmup: Fraction = 0.05
+    schedule: Literal["cosine", "linear", "inverse-sqrt", "constant"] = "cosine"
+    warmup: CountOrShare = 0.05
+    label_smoothing: Fraction = 0.0
     weight_decay: Fraction = 0.01
     clip_norm: PositiveNumber = 1.0
     checkpoint_every: PositiveCount = 500
+    patience: PositiveCount | None = None
+    average: Annotated[PositiveCount, Field(le=20)] = 1
 
     @model_validator(mode="before")
     @classmethod
-    def _default_length(cls, given: Any) -> Any:
-        if isinstance(given, dict) and given.get("steps") is None and given.get("epochs") is None:
-            return {**given, "epochs": 3}
-        return given
+    def _default_sizes(cls, given: Any) -> Any:
+        return _unless_rival_given(given, epochs=3, batch_size=16) if isinstance(given, dict) else given
 
     @model_validator(mode="after")
-    def _one_length(self) -> Self:
-        if self.steps and self.epochs:
-            raise ValueError("give steps or epochs, not both")
+    def _one_of_each_size(self) -> Self:
+        for key, rival in RIVAL_KEYS.items():
+            if getattr(self, key) and getattr(self, rival):
+                raise ValueError(f"give {key} or {rival}, not both")
         return self
 
     @property
@@ -260,6 +339,10 @@ class Decoding(Section):
     softmax: Literal["screened", "exact"] = "screened"
 
 
+class Scoring(Section):
+    tokenizer: Literal["13a", "intl", "char", "zh", "none", "flores200"] = "13a"  # sacreBLEU's, for BLEU
+
+
 class EvaluationRequest(Section):
     """What to score, for `evaluate RUN` or a schedule."""
 
@@ -282,6 +365,19 @@ class Recipe(Section):
     training: Training = Training()
     memory: Memory = Memory()
     decoding: Decoding = Decoding()
+    scoring: Scoring = Scoring()
+    probes: dict[Name, Annotated[Words, Field(max_length=20)]] = {}  # by the language that they are written in
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_in(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        if _is_scratch(given.get("model")) and isinstance(phases := given.get("phases"), list):
+            given = given | {"phases": [_with_scratch_defaults(p) if isinstance(p, dict) else p for p in phases]}
+        if isinstance(given.get("probes"), list | str) and isinstance(languages := given.get("languages"), dict):
+            given = given | {"probes": {str(languages.get("source")): given["probes"]} if given["probes"] else {}}
+        return given
 
     @model_validator(mode="after")
     def _parts_fit_together(self) -> Self:
@@ -298,6 +394,13 @@ class Recipe(Section):
                     raise ValueError(f"phases.{phase.name}.corpus: there is no corpus '{name}'. {hint}")
                 if (role := self.corpora[name].role) != "train":
                     raise ValueError(f"phases.{phase.name}.corpus: '{name}' has role {role}; train on another")
+            if phase.batch_tokens and phase.batch_tokens < (least := 2 * self.model.max_tokens * len(phase.mix)):
+                raise ValueError(f"phases.{phase.name}.batch_tokens: give at least {least}, to hold the longest pair")
+        trained = self.directions(*self.phases)
+        if self.model.scratch and self.model.scratch.vocabulary == "separate" and len(trained) > 1:
+            raise ValueError("model.scratch.vocabulary: a model for both directions needs a joint vocabulary")
+        for code in self.probes.keys() - {direction.source for direction in trained}:
+            raise ValueError(f"probes: no phase translates from '{code}'; write {{{trained[0].source}: [SENTENCE]}}")
         codes = [self.languages.source, self.languages.target]
         for key, given in (("orthography", self.orthography), ("model.new_languages", self.model.new_languages)):
             for code in given.keys() - codes:

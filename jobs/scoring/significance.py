@@ -4,20 +4,22 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lrmt.jobs.scoring.metrics import METRICS
+from lrmt.jobs.scoring.metrics import scorer_for
 
 SIGNIFICANT_BELOW = 0.05
 _TRIALS = 2000
 
 
-def paired_p_value(metric: str, first: Sequence[str], second: Sequence[str], references: Sequence[str]) -> float:
+def paired_p_value(
+    metric: str, first: Sequence[str], second: Sequence[str], references: Sequence[str], tokenizer: str = "13a"
+) -> float:
     """Two-sided, by approximate randomisation: swap the systems' outputs on random sentences.
 
     sacreBLEU's own test does not count ties, and so calls identical and nearly identical systems different.
     """
     if not len(first) == len(second) == len(references):
         raise ValueError("a paired test needs one output of each system for each reference")
-    scorer = METRICS[metric](references=[list(references)])
+    scorer = scorer_for(metric, tokenizer, references=[list(references)])
     ours, theirs = (np.array(scorer._extract_corpus_statistics(list(each), None), float) for each in (first, second))
     totals, changes = (ours.sum(0), theirs.sum(0)), (theirs - ours)[(theirs != ours).any(1)]  # [sentences, counts]
 

@@ -12,7 +12,7 @@ from lrmt.jobs.recipes.schema import EvaluationRequest, Recipe
 from lrmt.jobs.reporting import Reporter
 from lrmt.jobs.training.checkpoints import Checkpoints, best_first, is_intact
 from lrmt.jobs.training.history import LEAD_DEV_METRIC
-from lrmt.jobs.translation.base_model import BaseModel, find_base_model
+from lrmt.jobs.translation.base_model import SCRATCH_NAME, BaseModel, find_base_model
 
 INPUTS_FILE = "inputs.json"
 
@@ -71,7 +71,7 @@ class StepSpec:
 
     @property
     def text_folder(self) -> Path:
-        """Orthography rules and an extended tokenizer. Each checkpoint gets a copy."""
+        """Orthography rules, and any tokenizer that the run made or extended. Each checkpoint gets a copy."""
         return self.training_folder / "text"
 
     def phase_folder(self, name: str) -> Path:
@@ -110,6 +110,8 @@ class StepSpec:
         return Inputs(self.base(reporter), saved["revision"], open_prepared(Path(saved["corpora"])))
 
     def base(self, reporter: Reporter | None = None) -> BaseModel:
+        if self.recipe.model.base is None:
+            return BaseModel(SCRATCH_NAME, self.text_folder, text_folder=self.text_folder)
         saved = self._saved_inputs()
         base = BaseModel(self.recipe.model.base, Path(saved["model"]), saved["commit"])
         if not base.weight_files or self.recipe.model.parent:  # another host's download, or one that was cleared away

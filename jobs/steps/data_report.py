@@ -16,8 +16,9 @@ from lrmt.jobs.orthography.languages import guess_language
 from lrmt.jobs.orthography.rules import rules_for_recipe
 from lrmt.jobs.recipes.loading import anchor_base, validated
 from lrmt.jobs.recipes.schema import Corpus, Recipe
-from lrmt.jobs.translation.base_model import BaseModel, find_base_model
+from lrmt.jobs.translation.base_model import BaseModel
 from lrmt.jobs.translation.languages import check_languages
+from lrmt.jobs.translation.scratch import outline_model
 
 _ROWS_TO_GUESS_FROM = 1000
 _UNKNOWN = ("unknown-source", "unknown-target")
@@ -75,13 +76,13 @@ def check_data(recipe: Recipe, fetcher: Fetcher, with_model: bool) -> dict[str, 
     if {recipe.languages.source, recipe.languages.target} & set(_UNKNOWN):
         unchecked.append("spelling and the order of the columns were not checked. Give --languages.")
     if with_model:
-        try:
-            base = find_base_model(recipe.model, with_weights=False)
-            check_languages(base, recipe.directions(*recipe.phases), recipe.model.new_languages)
-        except InputError as error:
-            unchecked.append(f"the tokenizer was not checked. {error}")
-        else:
-            with tempfile.TemporaryDirectory() as folder:
+        with tempfile.TemporaryDirectory() as folder:
+            try:
+                base = outline_model(recipe, open_prepared(prepared), Path(folder), fetcher.on_progress)
+                check_languages(base, recipe.directions(*recipe.phases), recipe.model.new_languages)
+            except InputError as error:
+                unchecked.append(f"the tokenizer was not checked. {error}")
+            else:
                 return report_with_model(recipe, prepared, base, Path(folder), fetcher.on_progress)
     report = report_on(recipe, prepared)
     report["warnings"] += unchecked

@@ -42,7 +42,7 @@ def evaluate(spec: StepSpec, reporter: Reporter) -> StepResult:
 class _Evaluation:
     def __init__(self, spec: StepSpec, reporter: Reporter) -> None:
         self._spec, self._reporter = spec, reporter
-        self._progress = 0.0
+        self._progress, self._tokenizer = 0.0, spec.recipe.scoring.tokenizer
         base, self._revision, self._corpora = spec.inputs(reporter)
         self._tests, self._test_notes = choose_tests(spec, self._corpora, Fetcher(spec.cache, self._carry_on))
         self._text_folder, rules = base.text_folder, rules_for_recipe(spec.recipe)
@@ -67,7 +67,7 @@ class _Evaluation:
             self._reporter.log(f"{label}: " + ", ".join(f"{s.metric} {s.value:.2f}" for s in scores[-len(METRICS) :]))
             if output.overflowed:
                 notes.append(f"{label}: {output.overflowed} outputs overflowed and were scored as empty. {_USE_FP32}")
-            if output.cut_sources and model == BASELINE:
+            if output.cut_sources and model == list(models)[-1]:
                 cut = f"cut {output.cut_sources} sources to {MAX_SOURCE_TOKENS} tokens"
                 notes.append(f"{name}, {direction.name}: {cut}.")
         if not self._spec.rescoring:
@@ -81,12 +81,19 @@ class _Evaluation:
     def _notes_on_tests(self) -> list[str]:
         if not self._tests:
             return ["There is no test set, so nothing was scored. Add `holdout: {test: 200}`."]
-        return self._test_notes + [
-            f"{name}: {rows} of {self._tests[name].pairs} rows have a sentence that was trained on, which flatters "
-            "the scores."
-            for name, rows in self._seen.items()
-            if rows
-        ]
+        copied = ["There is no base model, so the baseline is the source, copied."] * bool(
+            self._spec.recipe.model.scratch
+        )
+        return (
+            copied
+            + self._test_notes
+            + [
+                f"{name}: {rows} of {self._tests[name].pairs} rows have a sentence that was trained on, which flatters "
+                "the scores."
+                for name, rows in self._seen.items()
+                if rows
+            ]
+        )
 
     def _translate(
         self, checkpoint: Path | None, test: Part, direction: Direction, label: str, done: int, jobs: int
@@ -100,6 +107,8 @@ class _Evaluation:
         weights = checkpoint and self._written_at[checkpoint]
         folder = checkpoint.with_name("translations") if checkpoint else self._spec.cache / "baselines"
         sources = load_rules(self._text_folder, direction.source).apply(oriented(list(test.read()), direction)[0])
+        if self._spec.recipe.model.scratch and not checkpoint:
+            return Translations(sources, 0, 0, 0)
         languages = self._spec.recipe.model.new_languages
         identity = files.value_hash(self._revision, weights, self._setup.method, sources, direction, languages)
         if not (saved := folder / f"{identity[:32]}.json").exists():
@@ -118,16 +127,21 @@ class _Evaluation:
         texts = {hypotheses: output.sentences, folder / "test.source": sources, folder / "test.reference": references}
         for path, lines in texts.items():
             files.write_text(path, "".join(f"{line}\n" for line in lines))
-        details = self._setup.method | {
-            "checkpoint": checkpoint and str(checkpoint),
-            "step": checkpoint and step_of(checkpoint),
-            "capped_outputs": output.capped,
-            "seen_rows": self._seen[name],
-        }
+        is_copy = self._spec.recipe.model.scratch and not checkpoint
+        details = (
+            self._setup.method
+            | ({"engine": "copy"} if is_copy else {})
+            | {
+                "checkpoint": checkpoint and str(checkpoint),
+                "step": checkpoint and step_of(checkpoint),
+                "capped_outputs": output.capped,
+                "seen_rows": self._seen[name],
+            }
+        )
         scores = []
         for metric in METRICS:
             self._carry_on(f"scoring: {model} on {name}, {direction.name}")
-            value, signature = measure(metric, output.sentences, references)
+            value, signature = measure(metric, output.sentences, references, self._tokenizer)
             what = (model, name, direction.name, metric, value, signature, str(hypotheses), test.pairs, test.sha256)
             change = self._change(Score(*what, details), output.sentences, references) if checkpoint else {}
             scores.append(Score(*what, details | change))
@@ -139,7 +153,9 @@ class _Evaluation:
             if _comparable(earlier) == _comparable(score) and Path(earlier.hypotheses).exists():
                 before = Path(earlier.hypotheses).read_text(encoding="utf-8").split("\n")[:-1]
                 is_worse = (score.value - earlier.value) * (-1 if score.metric in LOWER_IS_BETTER else 1) < 0
-                p_value = paired_p_value(score.metric, before, outputs, references) if is_worse else None
+                p_value = (
+                    paired_p_value(score.metric, before, outputs, references, self._tokenizer) if is_worse else None
+                )
                 dropped = p_value is not None and p_value < SIGNIFICANT_BELOW
                 return {"previous": earlier.value, "p_value": p_value, "significant_drop": dropped}
         return {}

@@ -1,5 +1,6 @@
 """What a run would need in memory, disk and time. It prepares the corpora, but loads no weights."""
 
+import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -12,13 +13,14 @@ from lrmt.jobs.corpus.streams import Fetcher
 from lrmt.jobs.recipes.schema import Direction, Phase, Recipe
 from lrmt.jobs.training.calibration import Calibration, recall_device
 from lrmt.jobs.training.device import MIB
-from lrmt.jobs.translation.base_model import find_base_model
+from lrmt.jobs.translation.base_model import BaseModel
 from lrmt.jobs.translation.codec import Codec
 from lrmt.jobs.translation.decoding_size import DecodingSize
 from lrmt.jobs.translation.examples import Examples
 from lrmt.jobs.translation.families import MAX_SOURCE_TOKENS
 from lrmt.jobs.translation.memory_plan import MemoryPlanner, element_bytes
 from lrmt.jobs.translation.phase_data import PhaseData
+from lrmt.jobs.translation.scratch import outline_model
 from lrmt.jobs.translation.shape import Shape
 
 # Fitted to the runs in docs/performance.md.
@@ -37,7 +39,12 @@ def forecast(recipe: Mapping[str, Any], cache: str) -> dict[str, Any] | None:
         return None
     prepared = prepare_corpora(parsed, Fetcher(folder))
     require_training_rows(parsed, open_prepared(prepared))
-    forecaster = _Forecaster(parsed, calibration, open_prepared(prepared))
+    with tempfile.TemporaryDirectory() as scratch:
+        base = outline_model(parsed, open_prepared(prepared), Path(scratch))
+        return _summary(parsed, _Forecaster(parsed, base, calibration, open_prepared(prepared)), calibration, prepared)
+
+
+def _summary(parsed: Recipe, forecaster: "_Forecaster", calibration: Calibration, prepared: Path) -> dict[str, Any]:
     steps = [*map(forecaster.training, parsed.phases), forecaster.evaluation()]
     device = calibration.device
     return {
@@ -54,10 +61,12 @@ def forecast(recipe: Mapping[str, Any], cache: str) -> dict[str, Any] | None:
 
 
 class _Forecaster:
-    def __init__(self, recipe: Recipe, calibration: Calibration, corpora: dict[str, PreparedCorpus]) -> None:
+    def __init__(
+        self, recipe: Recipe, base: BaseModel, calibration: Calibration, corpora: dict[str, PreparedCorpus]
+    ) -> None:
         self._recipe, self._corpora = recipe, corpora
         self._device, self._rates = calibration.device, calibration.operations_per_second
-        self._base = find_base_model(recipe.model, with_weights=False)
+        self._base = base
         self._codec, self._shape = Codec(self._base, recipe.model.new_languages), Shape.of(self._base.config)
         self._planner = MemoryPlanner(recipe, self._base, self._device)
         # As `Hardware.peak_memory` counts: the whole process on a CPU, tensors alone on a GPU.
@@ -68,7 +77,7 @@ class _Forecaster:
         data = PhaseData(recipe, phase, self._corpora, self._codec, shape)
         plan, steps = self._planner.training(data.workload), data.order.steps
         means = [examples.lengths().mean((0, 1)) for examples in data.train]
-        source, labels = np.average(means, 0, data.order.shares) * phase.batch_size * steps
+        source, labels = np.dot(data.order.examples_per_update, means) * steps
         passes = 2 + plan.recompute + (not recipe.model.adapter)  # forward, and the gradients of inputs and weights
         weights = source * shape.encoder_weights + labels * (
             shape.decoder_weights + data.workload.softmax_rows * shape.width
@@ -92,7 +101,7 @@ class _Forecaster:
             "optimizer_bits": plan.optimizer_bits,
             "peak_memory_bytes": plan.resident + plan.working + self._counted_overhead,
             "cuda_graph_bytes": plan.graphs,
-            "disk_bytes": checkpoint * min(checks, _KEPT_CHECKPOINTS),
+            "disk_bytes": checkpoint * min(checks + (phase.average > 1), _KEPT_CHECKPOINTS + phase.average - 1),
             "seconds": float(_STARTUP_SECONDS + seconds + (checks + 1) * dev),
         }
 
@@ -112,11 +121,16 @@ class _Forecaster:
             "peak_memory_bytes": plan.resident + working + overhead,
             "disk_bytes": 0,
             "seconds": _STARTUP_SECONDS
-            + (1 + len(recipe.phases)) * self._decoding_seconds(sets, decoding.beams, plan.precision),
+            + (bool(recipe.model.base) + len(recipe.phases))
+            * self._decoding_seconds(sets, decoding.beams, plan.precision),
         }
 
     def download_bytes(self) -> int:
-        return 0 if self._base.weight_files else 4 * (self._shape.layer_weights + self._shape.embedding_weights)
+        return (
+            0
+            if self._base.weight_files or self._recipe.model.scratch
+            else 4 * (self._shape.layer_weights + self._shape.embedding_weights)
+        )
 
     def _lengths(self, pairs: list[tuple[str, str]], directions: list[Direction]) -> list[list[list[int]]]:
         """[direction][pair] = [source tokens, labels]"""

@@ -18,7 +18,9 @@ def plot(spec: StepSpec, reporter: Reporter) -> StepResult:
         phases.append(PhaseCurves(phase.name, summary["dev_set"], summary["best_step"], curves))
     figures = {"loss": draw_loss(phases)}
     if measured := [phase for phase in phases if phase.dev_set]:
-        figures["dev-scores"] = draw_dev_scores(measured, quantised=spec.recipe.model.quantization != "none")
+        model = spec.recipe.model
+        kind = " (the source, copied)" if model.scratch else " (NF4, as in training)" * (model.quantization != "none")
+        figures["dev-scores"] = draw_dev_scores(measured, f"baseline{kind}")
     figures["attention"] = draw_attention(**files.read_json(spec.attention_file))
 
     artifacts = []

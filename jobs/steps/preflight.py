@@ -10,7 +10,7 @@ from lrmt.jobs.corpus.store import prepare_corpora, require_training_rows
 from lrmt.jobs.corpus.streams import Fetcher, File
 from lrmt.jobs.errors import InputError
 from lrmt.jobs.orthography.rules import rules_for_recipe
-from lrmt.jobs.recipes.schema import Corpus, Recipe
+from lrmt.jobs.recipes.schema import Corpus, Model, Recipe, Scoring
 from lrmt.jobs.redaction import redact
 from lrmt.jobs.steps.data_report import report_on
 from lrmt.jobs.translation.base_model import find_base_model
@@ -39,23 +39,41 @@ def preflight(recipe: Recipe, cache: Path) -> tuple[Recipe, list[str]]:
         for name, corpus in local.items():
             _read_start(name, corpus, fetcher)
 
-    base = find_base_model(recipe.model, with_weights=False)
-    check_languages(base, recipe.directions(*recipe.phases), recipe.model.new_languages)
-    base.family.check_precision(recipe.training.precision)
-    if recipe.model.adapter:
-        base.family.lora_targets(recipe.model.adapter)
+    _require_dev_rows(recipe)
+    model = recipe.model if recipe.model.scratch else _checked_base(recipe)
+    if recipe.scoring != Scoring():
+        from lrmt.jobs.scoring.metrics import check_tokenizer  # slow to import
+
+        check_tokenizer(recipe.scoring.tokenizer)
 
     corpora = {name: pin_revision(corpus) if is_on_hub(corpus) else corpus for name, corpus in recipe.corpora.items()}
     for name in corpora:
         if name not in local:
             _read_start(name, corpora[name], fetcher)
-    model = recipe.model.model_copy(update={"revision": None if recipe.model.parent else base.commit})
     return recipe.model_copy(update={"model": model, "corpora": corpora}), warnings
 
 
 def check_test_set(name: str, corpus: Corpus, cache: Path) -> None:
     _refuse_secrets(name, corpus)
     _read_start(name, corpus, Fetcher(cache))
+
+
+def _checked_base(recipe: Recipe) -> Model:
+    base = find_base_model(recipe.model, with_weights=False)
+    check_languages(base, recipe.directions(*recipe.phases), recipe.model.new_languages)
+    base.family.check_precision(recipe.training.precision)
+    if recipe.model.adapter:
+        base.family.lora_targets(recipe.model.adapter)
+    return recipe.model.model_copy(update={"revision": None if recipe.model.parent else base.commit})
+
+
+def _require_dev_rows(recipe: Recipe) -> None:
+    has_dev_corpus = any(corpus.role == "dev" for corpus in recipe.corpora.values())
+    for phase in recipe.phases:
+        if phase.patience and not has_dev_corpus and not any(recipe.corpora[name].holdout.dev for name in phase.mix):
+            raise InputError(
+                f"phases.{phase.name}.patience: stopping early needs dev rows; add `holdout: {{dev: 300}}`"
+            )
 
 
 def _size(corpus: Corpus) -> int:

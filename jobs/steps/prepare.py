@@ -1,4 +1,4 @@
-"""Fetch the base model, read and split the corpora, and note exactly what they are."""
+"""Read and split the corpora, fetch the base model or learn a tokenizer, and note exactly what they are."""
 
 import platform
 from functools import partial
@@ -14,6 +14,7 @@ from lrmt.jobs.recipes.schema import Holdout
 from lrmt.jobs.reporting import Reporter, carry_on
 from lrmt.jobs.steps.contract import StepResult, StepSpec
 from lrmt.jobs.steps.data_report import report_with_model
+from lrmt.jobs.translation.scratch import describe_new_model
 
 _LIBRARIES = ("lrmt-jobs", "torch", "transformers", "tokenizers", "peft", "bitsandbytes", "sacrebleu", "datasets")
 _NOTABLE_SHARE = 0.1
@@ -30,13 +31,14 @@ def prepare(spec: StepSpec, reporter: Reporter) -> StepResult:
         dropped = ", ".join(f"{count:,} {reason}" for reason, count in corpus.dropped.items())
         reporter.log(f"{name}: {kept}; dropped {dropped}")
 
-    base = spec.fetch_base(reporter, progress=0.5)
-    revision = base.revision()
+    base = None if recipe.model.scratch else spec.fetch_base(reporter, progress=0.5)
     if spec.text_folder.exists():
         files.discard(spec.text_folder)  # an earlier attempt's, perhaps from a corpus that has changed since
     with files.atomically(spec.text_folder) as draft:
         draft.mkdir()
-        report = report_with_model(recipe, folder, base, draft, partial(carry_on, reporter, 0.9))
+        on_progress = partial(carry_on, reporter, 0.9)
+        base = base or describe_new_model(recipe, corpora, draft, on_progress)
+        revision, report = base.revision(), report_with_model(recipe, folder, base, draft, on_progress)
         save_rules(rules_for_recipe(recipe), draft)
     spec.save_inputs(base, revision, folder)
     facts = {

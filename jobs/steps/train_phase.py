@@ -13,6 +13,7 @@ from lrmt.jobs.training.calibration import remember_device
 from lrmt.jobs.training.checkpoints import Checkpoints
 from lrmt.jobs.training.device import Device
 from lrmt.jobs.training.hardware import Hardware, open_device
+from lrmt.jobs.training.history import History
 from lrmt.jobs.training.loop import TrainingLoop
 from lrmt.jobs.translation.codec import Codec
 from lrmt.jobs.translation.decoding_size import DecodingSize
@@ -45,7 +46,8 @@ def train_phase(spec: StepSpec, reporter: Reporter) -> StepResult:
     size = DecodingSize(
         shape, device.kind, plan.precision, plan.working, recipe.decoding.dev_beams, recipe.decoding.max_tokens
     )
-    learner = TranslationLearner(model, Translator(model.transformer, codec, size), data, plan, reporter.log)
+    translator = Translator(model.transformer, codec, size)
+    learner = TranslationLearner(model, translator, data, plan, recipe, phase, reporter.log)
     facts = {
         "device": device.label,
         "precision": plan.precision,
@@ -70,12 +72,15 @@ def train_phase(spec: StepSpec, reporter: Reporter) -> StepResult:
         "tokens_per_pass": learner.gradients.tokens_per_pass,
         "activation_checkpointing": model.transformer.recompute,
         "cuda_graphs": learner.gradients.uses_graphs,
+        "updates": history.updates,
+        "training_seconds": round(history.seconds, 1),
         "best_step": best.step,
+        "averaged_steps": history.averaged or None,
         "skipped_steps": history.skipped,
         "tokens_per_second": round(history.tokens / history.seconds),
         "peak_memory_bytes": max(hardware.peak_memory(), *history.curves["peak_memory_bytes"].values()),
     }
-    return StepResult(facts, previous.notes + _notes(recipe, phase, data, folder))
+    return StepResult(facts, previous.notes + _notes(recipe, phase, data, history, folder))
 
 
 def _plan(planner: MemoryPlanner, workload: Workload, device: Device, folder: Path) -> TrainingPlan:
@@ -90,8 +95,11 @@ def _plan(planner: MemoryPlanner, workload: Workload, device: Device, folder: Pa
     return plan
 
 
-def _notes(recipe: Recipe, phase: Phase, data: PhaseData, folder: Path) -> list[str]:
+def _notes(recipe: Recipe, phase: Phase, data: PhaseData, history: History, folder: Path) -> list[str]:
     notes = []
+    if history.updates < data.order.steps:
+        stopped = f"stopped early, at step {history.updates:,} of {data.order.steps:,}"
+        notes.append(f"{stopped}, after {phase.patience} dev checks without a better score.")
     if damaged := Checkpoints(folder).damaged():
         notes.append(f"training carried on without damaged checkpoints: {', '.join(each.name for each in damaged)}.")
     if data.dev_name is None:

@@ -35,10 +35,16 @@ class Window:
 
 @dataclass
 class History:
-    step: int = 0  # updates done
+    step: int = 0  # updates done, and one more for an average
     skipped: int = 0  # of those, how many had no finite gradient
     skipped_in_a_row: int = 0
     tokens: int = 0
     seconds: float = 0.0  # in updates, without dev checks or checkpoints
     curves: dict[str, dict[int, float]] = field(default_factory=dict)  # metric -> step -> value
     window: Window = field(default_factory=Window)
+    probes: dict[int, list[dict[str, str]]] = field(default_factory=dict)  # by step
+    averaged: list[int] = field(default_factory=list)  # the steps whose mean is the last checkpoint, once there is one
+
+    @property
+    def updates(self) -> int:
+        return self.step - bool(self.averaged)

@@ -32,9 +32,16 @@ class UpdateLoss(NamedTuple):
     tokens: int  # inputs and labels, without padding
 
 
+class DevCheck(NamedTuple):
+    scores: dict[str, float]
+    probes: list[dict[str, str]]  # a few inputs, each with what the model made of it
+
+
 class Learner(Protocol):
     @property
     def parameters(self) -> Sequence[nn.Parameter]: ...
+    @property
+    def layer_matrices(self) -> Sequence[nn.Parameter]: ...
 
     order: ExampleOrder
     optimizer_bits: int
@@ -42,7 +49,10 @@ class Learner(Protocol):
 
     def probe_memory(self) -> None: ...
     def compute_gradients(self, step: int, loss_scale: float) -> UpdateLoss: ...
-    def measure_dev(self, on_progress: Callable[[float], None]) -> dict[str, float]: ...
+    def measure_dev(self, on_progress: Callable[[float], None]) -> DevCheck: ...
+    def measure_floor(self) -> dict[str, float] | None:
+        """The baseline's dev scores, where the untrained model would make a meaningless one."""
+
     def save(self, folder: Path) -> None: ...
     def load(self, folder: Path, same_phase: bool) -> None: ...
 
@@ -55,7 +65,7 @@ class TrainingLoop:
         self._hardware = hardware
         self._reporter = reporter
         self._checkpoints = Checkpoints(folder)
-        self._optimizer = Optimizer(learner.parameters, phase, hardware.precision == "fp16", learner.optimizer_bits)
+        self._optimizer = Optimizer(learner.parameters, phase, hardware, learner.optimizer_bits, learner.layer_matrices)
         self._steps = learner.order.steps
         self._steps_per_row = min(_MOST_STEPS_PER_ROW, math.ceil(self._steps / 50))
         self._save_by = time.monotonic() + SECONDS_BETWEEN_CHECKPOINTS[0]
@@ -67,7 +77,7 @@ class TrainingLoop:
             self._resume(saved[-1])
         else:
             self._begin(start_from)
-        while self.history.step < self._steps:
+        while self.history.step < self._steps and not self.is_out_of_patience:
             self._update()
             stopping = self._reporter.stop_requested()
             overdue = time.monotonic() > self._save_by
@@ -75,18 +85,30 @@ class TrainingLoop:
                 self._save()
             if stopping:
                 raise Stopped
+        if not self.history.averaged and len(steps := self._best_measured()) > 1:
+            self._average(steps)
         return next(checkpoint for checkpoint in self._kept() if checkpoint.best)
+
+    @property
+    def is_out_of_patience(self) -> bool:
+        """Only a higher score counts as better, so a score that stands still uses it up."""
+        history = self.history
+        scores = [value for step, value in self._dev_scores().items() if 0 < step <= history.updates]
+        patience = self._phase.patience
+        return bool(patience and scores and len(scores) - 1 - scores.index(max(scores)) >= patience)
 
     def _begin(self, start_from: Path | None) -> None:
         self._reporter.restart_metrics({})
+        self._reporter.probes({})
         self._reporter.checkpoints([])
         self._optimizer.allocate()
         self._learner.probe_memory()
-        baseline = start = self._measure_dev()  # a new adapter changes nothing, so this is the base model
+        if (baseline := self._learner.measure_floor()) is None:
+            baseline = self._check_dev()  # a new adapter changes nothing, so this is the base model
         if start_from:
             self._learner.load(start_from, same_phase=False)
-            start = self._measure_dev()
-        self._record(start | {BASELINE_PREFIX + name: value for name, value in baseline.items()})
+            self._check_dev()
+        self._record({BASELINE_PREFIX + name: value for name, value in baseline.items()})
 
     def _resume(self, step: int) -> None:
         folder = self._checkpoints.path(step)
@@ -97,6 +119,7 @@ class TrainingLoop:
         self.history = History(**state["history"] | {"window": Window(**state["history"]["window"])})
         self._reporter.log(f"Resuming from step {step}")
         self._reporter.restart_metrics(self.history.curves)
+        self._reporter.probes(self.history.probes)
         self._reporter.checkpoints(self._kept())
         self._report_progress("training")
         self._review_checkpoints()
@@ -119,6 +142,20 @@ class TrainingLoop:
             history.window = Window()
         self._report_progress("training")
 
+    def _average(self, steps: Sequence[int]) -> None:
+        """The mean is saved as one step more, and is the best checkpoint only if dev says so."""
+        totals = [torch.zeros_like(parameter, device="cpu") for parameter in self._learner.parameters]
+        for step in steps:
+            self._report_progress("averaging checkpoints")
+            self._learner.load(self._checkpoints.path(step), same_phase=True)
+            for total, parameter in zip(totals, self._learner.parameters, strict=True):
+                total += parameter.data.cpu()
+        for total, parameter in zip(totals, self._learner.parameters, strict=True):
+            parameter.data.copy_(total / len(steps))
+        self.history.averaged = sorted(steps)
+        self.history.step += 1
+        self._save()
+
     def _count_skipped(self, skipped: bool) -> None:
         history = self.history
         history.skipped += skipped
@@ -130,7 +167,8 @@ class TrainingLoop:
             )
 
     def _dev_is_due(self) -> bool:
-        return self.history.step % self._phase.checkpoint_every == 0 or self.history.step == self._steps
+        history = self.history
+        return history.step % self._phase.checkpoint_every == 0 or history.step == self._steps or bool(history.averaged)
 
     def _save(self) -> None:
         started = time.monotonic()
@@ -147,27 +185,39 @@ class TrainingLoop:
     def _review_checkpoints(self) -> None:
         """Measure the newest if that is due, then prune. It is on disk already, so a stop here loses nothing."""
         if self._dev_is_due():
-            self._record(self._measure_dev())
+            self._check_dev()
         kept = self._kept()
-        self._checkpoints.keep_only([each.step for each in kept if each.best or each in kept[-2:]])
+        to_average = self._best_measured() if not self.history.averaged else []
+        self._checkpoints.keep_only(to_average + [each.step for each in kept if each.best or each in kept[-2:]])
         self._reporter.checkpoints(self._kept())
 
     def _kept(self) -> list[KeptCheckpoint]:
-        steps = self._checkpoints.steps()
-        scores = self.history.curves.get(self._learner.selection_metric, {})
+        steps, scores = self._checkpoints.steps(), self._dev_scores()
         best = best_first(steps, scores)[0]
         return [
             KeptCheckpoint(step, str(self._checkpoints.path(step)), scores.get(step), step == best) for step in steps
         ]
 
-    def _measure_dev(self) -> dict[str, float]:
+    def _dev_scores(self) -> dict[int, float]:
+        return self.history.curves.get(self._learner.selection_metric, {})
+
+    def _best_measured(self) -> list[int]:
+        scores = self._dev_scores()
+        return best_first(filter(scores.__contains__, self._checkpoints.steps()), scores)[: self._phase.average]
+
+    def _check_dev(self) -> dict[str, float]:
         def carry_on(_: float) -> None:
             self._report_progress("measuring on dev")
             if self._reporter.stop_requested():
                 raise Stopped
 
         carry_on(0)
-        return self._learner.measure_dev(carry_on)
+        scores, probes = self._learner.measure_dev(carry_on)
+        self._record(scores)
+        if probes:
+            self.history.probes[self.history.step] = probes
+            self._reporter.probes(self.history.probes)
+        return scores
 
     def _record(self, values: Mapping[str, float]) -> None:
         finite = {name: value for name, value in values.items() if math.isfinite(value)}
@@ -178,10 +228,10 @@ class TrainingLoop:
 
     def _report_progress(self, activity: str) -> None:
         history = self.history
-        detail: dict[str, float] = {"step": history.step, "steps": self._steps}
+        detail: dict[str, float] = {"step": history.updates, "steps": self._steps}
         if history.step:
-            detail["seconds_left"] = history.seconds / history.step * (self._steps - history.step)
+            detail["seconds_left"] = history.seconds / history.updates * (self._steps - history.updates)
         for name in ("loss", "tokens_per_second", "peak_memory_bytes"):
             if curve := history.curves.get(name):
                 detail[name] = next(reversed(curve.values()))
-        self._reporter.progress(history.step / self._steps, activity, **detail)
+        self._reporter.progress(history.updates / self._steps, activity, **detail)

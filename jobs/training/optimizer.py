@@ -1,4 +1,4 @@
-"""AdamW with warm-up, cosine decay, clipping and, in fp16, loss scaling."""
+"""AdamW, or Muon beside it, with a schedule, clipping and, in fp16, loss scaling."""
 
 import math
 from collections.abc import Sequence
@@ -8,6 +8,8 @@ import torch
 from torch import nn
 
 from lrmt.jobs.recipes.schema import Phase
+from lrmt.jobs.training.hardware import Hardware
+from lrmt.jobs.training.muon import Muon
 
 _FIRST_LOSS_SCALE = 2.0**12
 _STEPS_BETWEEN_SCALE_RISES = 100
@@ -15,20 +17,37 @@ _STEPS_BETWEEN_SCALE_RISES = 100
 
 def learning_rate(phase: Phase, step: int, steps: int) -> float:
     """For the update numbered `step`, from 0. Neither the first nor the last update is wasted at zero."""
-    warmup = math.ceil(phase.warmup * steps)
+    warmup = math.ceil(phase.warmup * (1 if phase.warmup >= 1 else steps))
     if step < warmup:
         return phase.learning_rate * (step + 1) / warmup
-    return phase.learning_rate * (1 + math.cos(math.pi * (step - warmup) / (steps - warmup))) / 2
+    done = (step - warmup) / (steps - warmup)
+    shares = {
+        "cosine": (1 + math.cos(math.pi * done)) / 2,
+        "linear": 1 - done,
+        "inverse-sqrt": math.sqrt(max(1, warmup) / (step + 1)),
+        "constant": 1.0,
+    }
+    return phase.learning_rate * shares[phase.schedule]
 
 
 class Optimizer:
-    def __init__(self, parameters: Sequence[nn.Parameter], phase: Phase, scales_loss: bool, bits: int = 32) -> None:
-        self.loss_scale = _FIRST_LOSS_SCALE if scales_loss else 1.0
-        self._scales_loss = scales_loss
+    def __init__(
+        self,
+        parameters: Sequence[nn.Parameter],
+        phase: Phase,
+        hardware: Hardware,
+        bits: int = 32,
+        layer_matrices: Sequence[nn.Parameter] = (),
+    ) -> None:
+        self._scales_loss = hardware.precision == "fp16"
+        self.loss_scale = _FIRST_LOSS_SCALE if self._scales_loss else 1.0
         self._finite_steps = 0
         self._parameters = parameters
         self._clip_norm = phase.clip_norm
-        usual = [each for each in parameters if not hasattr(each, "rate_scale")]
+        matrices = layer_matrices if phase.optimizer == "muon" else ()
+        self._muon = Muon(matrices, phase.weight_decay, hardware.dtype)
+        taken = set(matrices)
+        usual = [each for each in parameters if each not in taken and not hasattr(each, "rate_scale")]
         groups = [
             {"params": [each for each in usual if each.ndim > 1], "weight_decay": phase.weight_decay},
             {"params": [each for each in usual if each.ndim == 1], "weight_decay": 0.0},
@@ -42,9 +61,9 @@ class Optimizer:
         if bits == 8:
             import bitsandbytes
 
-            self._adam = bitsandbytes.optim.AdamW8bit(groups)
+            self._adam = bitsandbytes.optim.AdamW8bit(groups, betas=phase.betas)
         else:
-            self._adam = torch.optim.AdamW(groups, fused=True)
+            self._adam = torch.optim.AdamW(groups, betas=phase.betas, fused=True)
 
     def allocate(self) -> None:
         """Adam creates its moments at its first step. Take an empty one, so that the memory probe finds them there."""
@@ -63,15 +82,19 @@ class Optimizer:
             for group in self._adam.param_groups:
                 group["lr"] = rate * group.get("rate_scale", 1.0)
             self._adam.step()
+            self._muon.step(rate)
         if self._scales_loss:
             self._rescale(math.isfinite(norm))
         return norm
 
     def state(self) -> dict[str, Any]:
-        return {"adam": self._adam.state_dict(), "loss_scale": self.loss_scale, "finite_steps": self._finite_steps}
+        scaling = {"loss_scale": self.loss_scale, "finite_steps": self._finite_steps}
+        return {"adam": self._adam.state_dict(), "muon": self._muon.momenta, **scaling}
 
     def restore(self, state: dict[str, Any]) -> None:
         self._adam.load_state_dict(state["adam"])
+        for index, momentum in enumerate(self._muon.momenta):
+            momentum.copy_(state["muon"][index])
         self.loss_scale, self._finite_steps = state["loss_scale"], state["finite_steps"]
 
     def _rescale(self, finite: bool) -> None:

@@ -17,7 +17,7 @@ from lrmt.jobs.translation.placement import place
 from lrmt.jobs.translation.trained_rows import TrainedRows
 
 ROWS_FILE = "rows_of_added.safetensors"
-_TABLE_NAMES = ("shared.weight", "embed_tokens.weight", "lm_head.weight")
+TABLE_NAMES = ("shared.weight", "embed_tokens.weight", "lm_head.weight")
 # Adam moves a weight by about the learning rate, and some models' embeddings are far larger than others'.
 _RATE_PER_UNIT_OF_SPREAD = 30
 _ROWS_FOR_SPREAD = 2000
@@ -25,7 +25,7 @@ _ROWS_FOR_SPREAD = 2000
 
 def _tables(model: Any) -> dict[str, nn.Parameter]:
     """One where the model ties them."""
-    return {name: table for name, table in model.named_parameters() if name.endswith(_TABLE_NAMES)}
+    return {name: table for name, table in model.named_parameters() if name.endswith(TABLE_NAMES)}
 
 
 def first_values(model: Any, additions: Additions) -> dict[str, Tensor]:

@@ -45,4 +45,4 @@ def attention_map(translator: Translator, sentence: str, direction: Direction) -
     words = slice(len(frame.before_source), len(source) - len(frame.after_source))
     weights = torch.cat(maps).mean(0)[-len(output) :, words]
     shares = weights / weights.sum(1, keepdim=True)
-    return AttentionMap(codec.pieces(source[words]), codec.pieces(output), shares.tolist())
+    return AttentionMap(codec.pieces(source[words], as_target=False), codec.pieces(output), shares.tolist())

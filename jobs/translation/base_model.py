@@ -14,8 +14,9 @@ from lrmt.jobs.recipes.schema import Model, Parent
 from lrmt.jobs.training.checkpoints import is_intact
 from lrmt.jobs.translation.families import FAMILIES, Family
 
+SCRATCH_NAME = "scratch"
 ADDITIONS_FILE = "added_by_run.json"
-_TEXT_FILES = ["*token*.json", "vocab.json", "*.model", "*.spm", RULES_FILE]
+_TEXT_FILES = ["*token*.json", "*vocab.json", "*.model", "*.spm", RULES_FILE]
 _DESCRIPTION_FILES = ["*.json", "*.model", "*.spm"]
 # NLLB ships only the second kind, which transformers loads with `weights_only`.
 _WEIGHT_FILES = ["model*.safetensors", "pytorch_model*.bin"]
@@ -59,7 +60,11 @@ class BaseModel:
         kind = self.config.get("model_type")
         if kind not in FAMILIES:
             raise InputError(f"model.base: {self.name} is of type '{kind}'; use one of {', '.join(FAMILIES)}")
-        return FAMILIES[kind]
+        return FAMILIES["marian" if self._tokenizer_class == "MarianTokenizer" else kind]
+
+    @cached_property
+    def _tokenizer_class(self) -> str | None:
+        return self.read_json("tokenizer_config.json").get("tokenizer_class")
 
     @property
     def description_files(self) -> list[Path]:
@@ -89,8 +94,9 @@ class BaseModel:
 def find_base_model(model: Model, with_weights: bool, on_bytes: Callable[[int], None] = lambda _: None) -> BaseModel:
     if model.parent:
         return _from_run(model.parent, with_weights, on_bytes)
+    assert model.base, "a model from scratch has no files until `prepare` describes it"
     if not Path(model.base).is_absolute():
-        return _download(model, with_weights, on_bytes)
+        return _download(model.base, model.revision, with_weights, on_bytes)
     base = BaseModel(model.base, Path(model.base))
     if not base.config or not base.weight_files:
         raise InputError(f"model.base: {model.base} is not a folder with config.json and weights. {_LOCAL_COPY_HINT}")
@@ -109,6 +115,10 @@ def _from_run(parent: Parent, with_weights: bool, on_bytes: Callable[[int], None
     merged = BaseModel(str(merged_folder(parent)), merged_folder(parent))
     if merged.folder.exists():
         return merged
+    if parent.model.scratch:  # its checkpoint is a whole model already
+        if with_weights and not is_intact(Path(parent.checkpoint)):
+            raise InputError(f"{parent.checkpoint} is damaged or gone")
+        return BaseModel(parent.checkpoint, Path(parent.checkpoint))
     base = find_base_model(parent.model, with_weights, on_bytes)
     if not with_weights:
         return replace(base, text_folder=Path(parent.checkpoint))  # enough to check languages and to forecast
@@ -129,7 +139,7 @@ def write_merged(base: BaseModel, checkpoint: Path, folder: Path) -> None:
             shutil.copyfile(path, folder / path.name)
 
 
-def _download(model: Model, with_weights: bool, on_bytes: Callable[[int], None]) -> BaseModel:
+def _download(name: str, revision: str | None, with_weights: bool, on_bytes: Callable[[int], None]) -> BaseModel:
     from huggingface_hub import snapshot_download
     from huggingface_hub.utils.tqdm import disable_progress_bars, tqdm
 
@@ -142,13 +152,11 @@ def _download(model: Model, with_weights: bool, on_bytes: Callable[[int], None])
     for weights in [[pattern] for pattern in _WEIGHT_FILES] if with_weights else [[]]:
         try:
             patterns = _DESCRIPTION_FILES + weights
-            folder = Path(
-                snapshot_download(model.base, revision=model.revision, allow_patterns=patterns, tqdm_class=Progress)
-            )
+            folder = Path(snapshot_download(name, revision=revision, allow_patterns=patterns, tqdm_class=Progress))
         except Exception as error:  # the hub's client and its HTTP library share no base class
             cause = str(error).strip().partition("\n")[0]
-            raise InputError(f"model.base: cannot get {model.base} from the hub: {cause}\n{_LOCAL_COPY_HINT}") from None
-        base = BaseModel(model.base, folder, commit=folder.name)
+            raise InputError(f"model.base: cannot get {name} from the hub: {cause}\n{_LOCAL_COPY_HINT}") from None
+        base = BaseModel(name, folder, commit=folder.name)
         if base.config and (base.weight_files or not with_weights):
             return base
-    raise InputError(f"model.base: {model.base} has no PyTorch model on the hub. {_LOCAL_COPY_HINT}")
+    raise InputError(f"model.base: {name} has no PyTorch model on the hub. {_LOCAL_COPY_HINT}")

@@ -1,5 +1,6 @@
 """Between sentences and token ids, with each example tagged for its own direction."""
 
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -30,7 +31,9 @@ class Codec:
         """`stand_ins` gives the code to use for a language that this tokenizer lacks."""
         self._base = base
         self._stand_ins = stand_ins or {}
-        self.tokenizer = AutoTokenizer.from_pretrained(base.tokenizer_folder)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Recommended: pip install sacremoses")  # for a step that is never taken
+            self.tokenizer = AutoTokenizer.from_pretrained(base.tokenizer_folder)
         self.added_ids = base.additions.ids if base.additions else range(0)
         self.end: int = self.tokenizer.eos_token_id
         self._unknown: int = self.tokenizer.unk_token_id
@@ -48,8 +51,11 @@ class Codec:
         sentences = self.tokenizer.batch_decode(encoded, skip_special_tokens=True, clean_up_tokenization_spaces=False)
         return [" ".join(sentence.split()) for sentence in sentences]
 
-    def pieces(self, ids: Sequence[int]) -> list[str]:
+    def pieces(self, ids: Sequence[int], as_target: bool = True) -> list[str]:
         """The output layer has spare rows, which the tokenizer has no name for."""
+        if not as_target and getattr(self.tokenizer, "separate_vocabs", False):
+            names = {index: piece for piece, index in self.tokenizer.encoder.items()}
+            return [names[index] for index in ids]
         return [piece or self.tokenizer.unk_token for piece in self.tokenizer.convert_ids_to_tokens(ids)]
 
     def frame(self, direction: Direction) -> Frame:
@@ -81,9 +87,13 @@ class Codec:
             backend.no_padding()
             backend.encode_special_tokens = True
             return [encoding.ids for encoding in backend.encode_batch_fast(sentences, add_special_tokens=False)]
-        # Marian alone has a second tokenizer for the target side.
-        text = {"text_target" if as_target and self._base.family.languages == "target-tag" else "text": sentences}
-        return list(self.tokenizer(**text, add_special_tokens=False, split_special_tokens=True)["input_ids"])
+        if self._base.family.languages == "target-tag":
+            # Marian's wrapper is slow, and would take a sentence's opening >>word<< for a language tag.
+            marian = self.tokenizer
+            ids = marian.target_encoder if as_target and marian.separate_vocabs else marian.encoder
+            encoded = (marian.spm_target if as_target else marian.spm_source).encode(sentences, out_type=str)
+            return [[ids.get(piece, self._unknown) for piece in pieces] for pieces in encoded]
+        return list(self.tokenizer(sentences, add_special_tokens=False, split_special_tokens=True)["input_ids"])
 
     def _spell_out_controls(self, ids: list[int]) -> list[int]:
         """Unigram vocabularies match a literal `</s>` even when told not to. Users' text stays text."""

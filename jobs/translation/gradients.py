@@ -9,6 +9,7 @@ from lrmt.jobs.errors import LrmtError
 from lrmt.jobs.training.hardware import is_out_of_memory, release_cached_memory
 from lrmt.jobs.translation.cuda_graphs import WIDTH_MULTIPLE, GraphedPass
 from lrmt.jobs.translation.examples import Example
+from lrmt.jobs.translation.memory_plan import row_tokens
 from lrmt.jobs.translation.output_loss import ExactLoss
 from lrmt.jobs.translation.packing import Batch, pack, split_by_tokens
 from lrmt.jobs.translation.transformer import Transformer
@@ -37,6 +38,7 @@ class Gradients:
         self._transformer = transformer
         self._loss = loss
         self._log = log
+        self._row_tokens = row_tokens(transformer.architecture.output.weight.shape[1])
         self._longest: Sequence[Example] = ()
         # Graphs write to fixed addresses, so these tensors are allocated once and then only overwritten.
         self._loss_sum = torch.zeros((), device=transformer.device)
@@ -87,9 +89,9 @@ class Gradients:
         try:
             for part in parts:
                 if self._graphs:
-                    self._graphs(pack(part, WIDTH_MULTIPLE))
+                    self._graphs(pack(part, WIDTH_MULTIPLE, self._row_tokens))
                 else:
-                    self._run(pack(part).to(self._transformer.device))
+                    self._run(pack(part, row_tokens=self._row_tokens).to(self._transformer.device))
         except RuntimeError as error:
             if is_out_of_memory(error):
                 return False

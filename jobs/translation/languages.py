@@ -9,7 +9,7 @@ from lrmt.jobs.recipes.schema import Direction
 from lrmt.jobs.translation.base_model import BaseModel
 
 # twi_Latn (NLLB) or ne_NP (mBART); __ne__ (M2M-100); >>twi<< (Marian)
-_TAG = re.compile(r"([a-z]{2,3}_[A-Z][A-Za-z]{1,3})|__([a-z]{2,3})__|>>(\w+)<<")
+_TAG = re.compile(r"([a-z]{2,3}_[A-Z][A-Za-z]{1,3})|__([a-z]{2,3})__|>>([\w-]+)<<")
 
 
 def check_languages(base: BaseModel, directions: Sequence[Direction], new: Mapping[str, str] | None = None) -> None:

@@ -1,15 +1,16 @@
 """What the training loop needs from a translation model: updates, dev measurements, saving and loading."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from statistics import fmean
 
 import torch
 
+from lrmt.jobs.recipes.schema import Phase, Recipe
 from lrmt.jobs.scoring.metrics import measure
 from lrmt.jobs.training.hardware import is_out_of_memory
 from lrmt.jobs.training.history import LEAD_DEV_METRIC
-from lrmt.jobs.training.loop import UpdateLoss
+from lrmt.jobs.training.loop import DevCheck, UpdateLoss
 from lrmt.jobs.translation.examples import Examples, oriented
 from lrmt.jobs.translation.families import MAX_SOURCE_TOKENS
 from lrmt.jobs.translation.gradients import Gradients, label_count, summed_loss
@@ -19,6 +20,8 @@ from lrmt.jobs.translation.output_loss import ExactLoss, SampledLoss
 from lrmt.jobs.translation.packing import pack, split_by_tokens
 from lrmt.jobs.translation.phase_data import PhaseData
 from lrmt.jobs.translation.translator import Translator
+
+_DEV_ROWS_AS_PROBES = 3
 
 
 class TranslationLearner:
@@ -30,18 +33,24 @@ class TranslationLearner:
         translator: Translator,
         data: PhaseData,
         plan: TrainingPlan,
+        recipe: Recipe,
+        phase: Phase,
         log: Callable[[str], None],
     ) -> None:
         self.parameters = model.parameters
+        self.layer_matrices = model.layer_matrices
         self.order = data.order
         self.optimizer_bits = plan.optimizer_bits
         self._model = model
         self._translator = translator
         self._data = data
+        self._recipe = recipe
         self._dev_examples = Examples(data.dev, translator.codec, data.directions, MAX_SOURCE_TOKENS)
         architecture = model.transformer.architecture
         self._exact_loss = ExactLoss(architecture)
-        loss = self._exact_loss if data.softmax_tokens is None else SampledLoss(architecture, data.softmax_tokens)
+        loss = ExactLoss(architecture, phase.label_smoothing)
+        if data.softmax_tokens is not None:
+            loss = SampledLoss(architecture, data.softmax_tokens, phase.label_smoothing)
         model.transformer.recompute = plan.recompute
         self.gradients = Gradients(model.transformer, loss, self.parameters, plan.tokens_per_pass, plan.graphs > 0, log)
 
@@ -54,26 +63,40 @@ class TranslationLearner:
         loss = self.gradients.compute(examples, loss_scale)
         return UpdateLoss(loss, label_count(examples), sum(example.tokens for example in examples))
 
-    def measure_dev(self, on_progress: Callable[[float], None]) -> dict[str, float]:
-        """Scores averaged over the phase's directions; empty if there are no dev rows."""
-        if not self._data.dev:
-            return {}
+    def measure_dev(self, on_progress: Callable[[float], None]) -> DevCheck:
+        """Scores are averaged over the phase's directions. Failing the recipe's own probes, dev's first rows serve."""
+        if not self._data.dev and not any(self._data.probes.values()):
+            return DevCheck({}, [])
         self._model.refresh()
         self.gradients.release_memory()
-        outputs = []
-        for direction in self._data.directions:
+        outputs, probes = [], []
+        for direction, own in self._data.probes.items():
             sources, references = oriented(self._data.dev, direction)
-            outputs.append((self._translator.translate(sources, direction, on_progress).sentences, references))
-        scores = {f"dev_{name}": fmean(measure(name, *each).value for each in outputs) for name in ("chrf++", "bleu")}
+            sources = own + sources
+            written = self._translator.translate(sources, direction, on_progress).sentences if sources else []
+            outputs.append((written[len(own) :], references))
+            shown = zip(own or sources[:_DEV_ROWS_AS_PROBES], written, strict=False)
+            probes += [{"direction": direction.name, "source": source, "output": output} for source, output in shown]
+        scores = self._scores(outputs)
         if self._dev_examples.pairs:
             scores["dev_loss"] = self._dev_loss(self.gradients.tokens_per_pass, on_progress)
-        return scores
+        return DevCheck(scores, probes)
+
+    def measure_floor(self) -> dict[str, float] | None:
+        """Random weights write noise, which anything beats. Copying the source is what a user has without a model."""
+        copies = [oriented(self._data.dev, direction) for direction in self._data.directions]
+        return self._scores(copies) if self._recipe.model.scratch else None
 
     def save(self, folder: Path) -> None:
         self._model.save(folder)
 
     def load(self, folder: Path, same_phase: bool) -> None:
         self._model.load(folder, same_phase)
+
+    def _scores(self, outputs: Sequence[tuple[list[str], list[str]]]) -> dict[str, float]:
+        """From (outputs, references) in each direction."""
+        tokenizer, names = self._recipe.scoring.tokenizer, ("chrf++", "bleu") if self._data.dev else ()
+        return {f"dev_{name}": fmean(measure(name, *each, tokenizer).value for each in outputs) for name in names}
 
     @torch.no_grad()
     def _dev_loss(self, tokens_per_pass: int, on_progress: Callable[[float], None]) -> float:

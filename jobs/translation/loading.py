@@ -19,6 +19,7 @@ from lrmt.jobs.translation import added_rows
 from lrmt.jobs.translation.architecture import describe
 from lrmt.jobs.translation.base_model import BaseModel
 from lrmt.jobs.translation.examples import Tokens
+from lrmt.jobs.translation.families import MAX_SOURCE_TOKENS
 from lrmt.jobs.translation.placement import place, prepack, quantise, separate_aliases
 from lrmt.jobs.translation.trained_rows import TrainedRows
 from lrmt.jobs.translation.transformer import Transformer
@@ -26,6 +27,8 @@ from lrmt.jobs.translation.transformer import Transformer
 _CPU = torch.device("cpu")
 _ADAPTER_WEIGHTS = "adapter_model.safetensors"
 _EXACT_ROWS = "trained_rows.state"  # the model file holds them in the frozen table's precision
+_LAYER_GAIN = 0.5
+_TOKEN_LOUDNESS = 1.0
 
 transformers.logging.disable_progress_bar()
 # On import it reports failing to load a kernel that we never use, which reads like a failed step.
@@ -38,8 +41,9 @@ class TrainableModel:
     def __init__(
         self, base: BaseModel, settings: Model, hardware: Hardware, trained_tokens: Tokens | None = None
     ) -> None:
-        self._model = model = _open(base.folder)
-        self.total_parameters: int = model.num_parameters()
+        self._model = model = _create(base.folder) if settings.scratch else _open(base.folder)
+        idle = _idle_table(model)
+        self.total_parameters: int = model.num_parameters() - sum(each.requires_grad_(False).numel() for each in idle)
         for name in model._keys_to_ignore_on_save or ():
             model.get_parameter(name).requires_grad_(False)  # Marian's sinusoids would be trained, then not saved
         self._text_files = list(base.text_folder.iterdir()) if base.text_folder else []
@@ -59,6 +63,8 @@ class TrainableModel:
 
         self.parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
         architecture = describe(model)
+        in_layers = chain(architecture.encoder.layer_parameters, architecture.decoder.layer_parameters)
+        self.layer_matrices = [each for each in in_layers if each.requires_grad and each.ndim == 2]
         if rows := self._rows:
             self.parameters.append(rows.rows)
             encoder, decoder = (replace(stack, tokens=rows) for stack in (architecture.encoder, architecture.decoder))
@@ -160,6 +166,25 @@ def _open(folder: Path) -> Any:
     model = transformers.AutoModelForSeq2SeqLM.from_pretrained(folder, dtype="auto")
     separate_aliases(chain(model.parameters(), model.buffers()))
     return model
+
+
+def _create(folder: Path) -> Any:
+    """Random weights, drawn from torch's seed."""
+    model = transformers.AutoModelForSeq2SeqLM.from_config(transformers.AutoConfig.from_pretrained(folder))
+    for name, parameter in model.named_parameters():
+        if name.endswith(added_rows.TABLE_NAMES):
+            # Scaled by the root of the width on the way in, tokens are then as loud as their positions.
+            torch.nn.init.normal_(parameter, std=_TOKEN_LOUDNESS * model.config.d_model**-0.5)
+        elif parameter.ndim == 2 and "embed_positions" not in name:
+            torch.nn.init.xavier_uniform_(parameter, gain=_LAYER_GAIN)
+    model.generation_config.max_length = MAX_SOURCE_TOKENS  # transformers' default would cut outputs at 20 tokens
+    return model
+
+
+def _idle_table(model: Any) -> list[torch.nn.Parameter]:
+    """An untied M2M100 keeps a shared table that nothing reads."""
+    shared = getattr(model.base_model, "shared", None)
+    return [] if shared is None or shared.weight is model.get_encoder().embed_tokens.weight else [shared.weight]
 
 
 def _add_lora(model: Any, base: BaseModel, adapter: Lora) -> Any:

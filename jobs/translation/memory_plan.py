@@ -11,6 +11,7 @@ from lrmt.jobs.translation.base_model import BaseModel
 from lrmt.jobs.translation.shape import Shape
 
 ROW_TOKENS = 144  # wider rows pack more evenly, but attention costs their width for every token
+_NARROW_ROW_TOKENS = 64
 LOSS_CHUNK_LOGITS = 1 << 23
 LEAST_LOSS_CHUNK_TOKENS = 64  # fewer would spend a chunk's time reading the weights
 MOST_GRAPHS = 16
@@ -18,6 +19,7 @@ SEARCH_SLICE_LOGITS = {"cpu": 1 << 22, "cuda": 1 << 25, "mps": 1 << 24}
 
 # Beyond these sizes a pass, or a batch to decode, takes more memory and no less time.
 _MOST_TOKENS_PER_PASS = {"cpu": 1280, "cuda": 1536, "mps": 1536}
+_MOST_SCRATCH_TOKENS_PER_PASS = 7000
 _MOST_DECODING_ROOM = {"cpu": GIB, "cuda": 3 * GIB, "mps": 2 * GIB}
 _LEAST_DECODING_ROOM = 384 * MIB
 _LEAST_SCREENED_VOCABULARY = 16_000  # below it, screening saves less than it costs
@@ -64,6 +66,11 @@ class DecodingPlan:
     room: int  # bytes for one batch
 
 
+def row_tokens(width: int) -> int:
+    """In a narrow model, attention over a wide row would cost as much as the layers around it."""
+    return ROW_TOKENS if width >= 512 else _NARROW_ROW_TOKENS
+
+
 def element_bytes(precision: str) -> int:
     return 4 if precision == "fp32" else 2
 
@@ -73,6 +80,7 @@ class MemoryPlanner:
         self._model = recipe.model
         self._shape = shape = Shape.of(base.config)
         self._kind = device.kind
+        self._uses_muon = any(phase.optimizer == "muon" for phase in recipe.phases)  # which has no 8-bit form
         self._overhead = device.overhead
         self._budget = device.budget(recipe.memory.limit)
         self._precisions = device.precisions(recipe.training.precision, base.family.overflows_in_fp16)
@@ -83,13 +91,13 @@ class MemoryPlanner:
 
     def training(self, work: Workload, optimizer_bits: int | None = None) -> TrainingPlan:
         """The first plan that fits, in order of fidelity and then speed."""
-        choices = (32,) if self._model.adapter or self._kind == "mps" else (32, 8)
+        choices = (32,) if self._model.adapter or self._kind == "mps" or self._uses_muon else (32, 8)
         plans = list(self._training_plans(work, (optimizer_bits,) if optimizer_bits else choices))
         for plan in plans:
             if plan.needed <= self._budget:
                 return plan
         remedies = ["a smaller model"]
-        if self._model.quantization == "none":
+        if self._model.quantization == "none" and not self._model.scratch:
             remedies.insert(0, "model.quantization nf4" + ("" if self._model.adapter else " with a LoRA adapter"))
         raise self._refusal("training", min(plan.needed for plan in plans), remedies)
 
@@ -113,7 +121,8 @@ class MemoryPlanner:
         return self._shape.layer_weights + (rows * self._shape.width if rows else self._shape.embedding_weights)
 
     def _training_plans(self, work: Workload, bits: Sequence[int]) -> Iterator[TrainingPlan]:
-        sizes = [max(work.longest_example, min(work.longest_update, _MOST_TOKENS_PER_PASS[self._kind]))]
+        most = _MOST_SCRATCH_TOKENS_PER_PASS if self._model.scratch else _MOST_TOKENS_PER_PASS[self._kind]
+        sizes = [max(work.longest_example, min(work.longest_update, most))]
         while sizes[-1] > work.longest_example:
             sizes.append(max(work.longest_example, sizes[-1] * 7 // 8))
         # (graphs, recompute, tokens). Recomputing restores the random state, which a graph's capture does not allow.
@@ -142,7 +151,7 @@ class MemoryPlanner:
         width, inner = shape.width, shape.attention_width
         attention = size * (width + 4 * inner) + width + full * size * width
         if self._kind == "cpu":
-            attention += (2 * size + 1) * shape.heads * ROW_TOKENS - size * inner * (not full)
+            attention += (2 * size + 1) * shape.heads * row_tokens(width) - size * inner * (not full)
         feed_forward = size * (width + shape.feed_forward * (1 + 2 * shape.gated)) + width + full * size * width
         feed_forward += shape.drops_activations * shape.feed_forward * (1 + full * size)
         adapters = sum(count * inputs * (size + 1) for count, inputs, _ in self._adapted)

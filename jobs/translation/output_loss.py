@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -15,12 +15,21 @@ from lrmt.jobs.translation.memory_plan import LEAST_LOSS_CHUNK_TOKENS, LOSS_CHUN
 _SAMPLED_ROWS = 1024
 
 
-class ExactLoss:
-    """The softmax covers the whole vocabulary."""
+class _Smoothing(NamedTuple):
+    share: float  # of the target's probability, taken from the label
+    per_row: float | Tensor  # and spread like this
 
-    def __init__(self, architecture: Architecture) -> None:
+
+class ExactLoss:
+    """The softmax covers the whole vocabulary.
+
+    Label smoothing shapes the gradient alone. The value stays plain cross-entropy, so it compares with dev loss.
+    """
+
+    def __init__(self, architecture: Architecture, smoothing: float = 0.0) -> None:
         self._architecture = architecture
         self.rows = len(architecture.output.weight)
+        self._smoothing = _Smoothing(smoothing, smoothing / self.rows)
 
     def resample(self) -> None:
         """Called once an update, so that how the update is split changes nothing."""
@@ -42,14 +51,14 @@ class ExactLoss:
             learning, columns = rows[: len(ids)].to(hidden.dtype), self._columns(ids)
         wanted = [torch.is_grad_enabled() and tensor.requires_grad for tensor in (hidden, learning)]
         apply: Callable[..., Tensor] = _LinearCrossEntropy.apply
-        return apply(hidden, learning, columns, weight, bias, self._columns(labels), counted, *wanted)
+        return apply(hidden, learning, columns, weight, bias, self._columns(labels), counted, self._smoothing, *wanted)
 
 
 class SampledLoss(ExactLoss):
     """The softmax covers the corpus's own tokens and a sample that stands in for all the others."""
 
-    def __init__(self, architecture: Architecture, used_tokens: Tokens) -> None:
-        super().__init__(architecture)
+    def __init__(self, architecture: Architecture, used_tokens: Tokens, smoothing: float = 0.0) -> None:
+        super().__init__(architecture, smoothing)
         device = architecture.output.weight.device
         used = torch.from_numpy(used_tokens).long()
         unused = torch.ones(self.rows, dtype=torch.bool).index_fill_(0, used, False)
@@ -62,6 +71,7 @@ class SampledLoss(ExactLoss):
         # Each sampled row counts for as many unused rows as it represents.
         self._correction = torch.zeros(self.rows, device=device)
         self._correction[-self._samples :] = math.log(len(self._unused) / self._samples)
+        self._smoothing = _Smoothing(smoothing, self._smoothing.per_row * self._correction.exp())
 
     def resample(self) -> None:
         self._chosen[-self._samples :] = self._unused[torch.randint(len(self._unused), (self._samples,))]
@@ -94,6 +104,7 @@ class _LinearCrossEntropy(torch.autograd.Function):
         bias: Tensor | None,
         labels: Tensor,
         counted: Tensor,
+        smoothing: _Smoothing,
         for_hidden: bool,
         for_weight: bool,
     ) -> Tensor:
@@ -110,7 +121,8 @@ class _LinearCrossEntropy(torch.autograd.Function):
             losses[span] = -right[:, 0]
             if not for_hidden and not for_weight:
                 return
-            logit_gradient = log_probabilities.exp_().scatter_(1, label, right.expm1()).to(hidden.dtype)
+            excess = log_probabilities.exp_().scatter_(1, label, right.expm1() + smoothing.share)
+            logit_gradient = (excess.sub_(smoothing.per_row) if smoothing.share else excess).to(hidden.dtype)
             if hidden_gradient is not None:
                 hidden_gradient[span] = logit_gradient @ weight * counted[span, None]
             if weight_gradient is not None:
@@ -125,4 +137,4 @@ class _LinearCrossEntropy(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, scale: Tensor) -> tuple[Tensor | None, ...]:
         gradients = [None if gradient is None else gradient.mul_(scale) for gradient in context.saved_tensors]
-        return *gradients, None, None, None, None, None, None, None
+        return *gradients, None, None, None, None, None, None, None, None

@@ -33,9 +33,9 @@ def split_by_tokens(examples: Sequence[Example], budget: int) -> list[Sequence[E
     return [[example] for example in examples]
 
 
-def pack(examples: Sequence[Example], width_multiple: int = 4) -> Batch:
+def pack(examples: Sequence[Example], width_multiple: int = 4, row_tokens: int = ROW_TOKENS) -> Batch:
     lengths = np.array([(len(example.source), len(example.target) - 1) for example in examples])
-    row_of, widths = _choose_rows(lengths, width_multiple)
+    row_of, widths = _choose_rows(lengths, width_multiple, row_tokens)
     rows = max(row_of) + 1
     source = np.zeros((3, rows, widths[0]), np.int64)
     target = np.zeros((4, rows, widths[1]), np.int64)
@@ -49,9 +49,9 @@ def pack(examples: Sequence[Example], width_multiple: int = 4) -> Batch:
     return Batch(torch.from_numpy(source), torch.from_numpy(target))
 
 
-def _choose_rows(lengths: np.ndarray, multiple: int) -> tuple[list[int], list[int]]:
+def _choose_rows(lengths: np.ndarray, multiple: int, row_tokens: int) -> tuple[list[int], list[int]]:
     """Each example's row, and the (source, target) widths, for lengths [examples, 2]."""
-    usual = max(1, round(lengths.sum(axis=0).max() / ROW_TOKENS))
+    usual = max(1, round(lengths.sum(axis=0).max() / max(row_tokens, lengths.max())))
     counts = range(max(1, min(usual, len(lengths)) - 2), min(usual + 2, len(lengths)) + 1)
     layouts = [_fill_rows(lengths.tolist(), rows, multiple) for rows in counts]
 

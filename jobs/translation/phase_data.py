@@ -1,11 +1,13 @@
 """A phase's training data as the model will see it: shared by training and by its forecast."""
 
+import math
 from collections.abc import Callable, Mapping
 
 import numpy as np
 
 from lrmt.jobs.corpus.prepared import PreparedCorpus
 from lrmt.jobs.errors import InputError
+from lrmt.jobs.orthography.rules import rules_for_recipe
 from lrmt.jobs.recipes.schema import Phase, Recipe
 from lrmt.jobs.training.batching import ExampleOrder, Source
 from lrmt.jobs.translation.codec import Codec
@@ -33,24 +35,35 @@ class PhaseData:
             self.train.append(examples := Examples(pairs, codec, directions, max_tokens, on_chunk))
             if not examples.pairs:
                 raise InputError(f"every pair of '{name}' is over {max_tokens} tokens; raise model.max_tokens")
-            sources.append(Source(examples.pairs, examples.directions, share.weight))
+            tokens = examples.lengths().sum(2).max(0) if phase.batch_tokens else None
+            sources.append(Source(examples.pairs, examples.directions, share.weight, tokens))
         self.order = ExampleOrder(sources, phase, recipe.seed)
-        longest = (example for examples in self.train for example in examples.longest(phase.batch_size))
-        self.longest = sorted(longest, key=lambda example: -example.tokens)[: phase.batch_size]
+        count = math.ceil(sum(self.order.examples_per_update)) if phase.batch_size is None else phase.batch_size
+        longest = (example for examples in self.train for example in examples.longest(count))
+        self.longest = sorted(longest, key=lambda example: -example.tokens)[:count]
+        # By token count, each corpus can go over its share by one example.
+        most_tokens = phase.batch_tokens + len(sources) * self.longest[0].tokens if phase.batch_tokens else math.inf
 
         candidates = [*phase.mix, *(name for name, corpus in recipe.corpora.items() if corpus.role == "dev")]
         self.dev_name = next((name for name in candidates if "dev" in corpora[name].parts), None)
         self.dev = list(corpora[self.dev_name].parts["dev"].read()) if self.dev_name else []
+        self.probes = {
+            direction: rules_for_recipe(recipe)[direction.swapped].apply(recipe.probes.get(direction.source, []))
+            for direction in self.directions
+        }
 
         # Sampling is an approximation, so it is used only where it at least halves the output layer.
         targets = self._vocabulary(codec, with_sources=False)
-        samples = recipe.training.softmax == "sampled" and 2 * sampled_rows(len(targets)) <= shape.vocabulary
+        may_sample = (
+            recipe.training.softmax == "sampled" and not recipe.model.scratch
+        )  # a random row must learn to lose
+        samples = may_sample and 2 * sampled_rows(len(targets)) <= shape.vocabulary
         self.softmax_tokens = targets if samples else None
-        trains_some_rows = samples and shape.tied and not recipe.model.adapter
+        trains_some_rows = samples and shape.tables == 1 and not recipe.model.adapter
         self.trained_tokens = self._vocabulary(codec, with_sources=True) if trains_some_rows else None
         self.workload = Workload(
             longest_example=self.longest[0].tokens,
-            longest_update=sum(example.tokens for example in self.longest),
+            longest_update=int(min(most_tokens, sum(example.tokens for example in self.longest))),
             softmax_rows=sampled_rows(len(targets)) if samples else shape.vocabulary,
             trained_rows=None if self.trained_tokens is None else len(self.trained_tokens),
         )

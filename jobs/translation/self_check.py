@@ -99,7 +99,7 @@ def _qlora_learns(base: BaseModel, hardware: Hardware) -> tuple[bool, str]:
     model = TrainableModel(base, settings, hardware)
     loss = SampledLoss(model.transformer.architecture, np.arange(_USED_TOKENS, dtype=np.int32))
     gradients = Gradients(model.transformer, loss, model.parameters, 2048, hardware.device.type == "cuda")
-    optimizer = Optimizer(model.parameters, Phase(name="check", corpus="check"), hardware.precision == "fp16")
+    optimizer = Optimizer(model.parameters, Phase(name="check", corpus="check"), hardware)
     losses = []
     for examples in map(_examples, range(20)):
         losses.append(float(gradients.compute(examples, optimizer.loss_scale)) / label_count(examples))

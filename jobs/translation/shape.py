@@ -16,12 +16,13 @@ class Shape:
     encoder_layers: int
     decoder_layers: int
     vocabulary: int
-    tied: bool
+    tables: int  # of embeddings: the encoder's, the decoder's and the output layer's, less those that are tied
 
     @classmethod
     def of(cls, config: Mapping[str, Any]) -> Self:
-        tied = config.get("tie_word_embeddings", True) and config.get("share_encoder_decoder_embeddings", True)
-        common = {"width": config["d_model"], "vocabulary": config["vocab_size"], "tied": tied}
+        tied = config.get("tie_word_embeddings", True)
+        shared = config.get("share_encoder_decoder_embeddings", tied or config["model_type"] == "t5")
+        common = {"width": config["d_model"], "vocabulary": config["vocab_size"], "tables": 3 - tied - shared}
         if config["model_type"] == "t5":
             return cls(
                 attention_width=config["num_heads"] * config["d_kv"],
@@ -66,7 +67,7 @@ class Shape:
 
     @property
     def embedding_weights(self) -> int:
-        return self.vocabulary * self.width * (1 if self.tied else 2)
+        return self.vocabulary * self.width * self.tables
 
     def linear_layers(self, name: str) -> tuple[int, int, int]:
         """(how many, inputs, outputs) of the layers with this name, as LoRA targets them."""

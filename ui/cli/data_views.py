@@ -1,9 +1,8 @@
 """The data report as text for people."""
 
-import unicodedata
 from collections.abc import Iterator
 
-from lrmt.ui.cli.output import sections
+from lrmt.ui.cli.output import sections, visible
 from lrmt.ui.wording import Record
 
 _REASONS = {
@@ -29,9 +28,7 @@ _CHARACTERS_SHOWN = 12
 
 def data_page(report: Record) -> str:
     corpora = ["\n".join(_corpus_lines(name, corpus)) for name, corpus in report["corpora"].items()]
-    added = (
-        f"Tokens added to the model: {' '.join(map(_visible, tokens))}" if (tokens := report["added_tokens"]) else ""
-    )
+    added = f"Tokens added to the model: {' '.join(map(visible, tokens))}" if (tokens := report["added_tokens"]) else ""
     languages = "Languages: {source} to {target}".format_map(report["languages"])
     mixes = [
         f"Phase {phase} draws " + ", ".join(f"{share:.0%} from {name}" for name, share in shares.items())
@@ -50,22 +47,16 @@ def _corpus_lines(name: str, corpus: Record) -> Iterator[str]:
         for reason, count in corpus[kind].items():
             yield f"  {kind} {count:,}: {_REASONS[reason]}"
             for row in corpus["examples"][reason]:
-                yield f"      line {row['line']}: {_visible(row['source'])}  |  {_visible(row['target'])}"
+                yield f"      line {row['line']}: {visible(row['source'])}  |  {visible(row['target'])}"
     if unknown := corpus.get("unknown_characters"):
         yield f"  {len(unknown):,} characters are <unk> to the base model:"
         for each in unknown[:_CHARACTERS_SHOWN]:
             code, fate = ord(each["character"]), "added" if each["added"] else "not added"
             where = f"{each['count']:,} times, as on line {each['line']}"
-            yield f"      {_visible(each['character'])} U+{code:04X}, {where}; {fate}"
+            yield f"      {visible(each['character'])} U+{code:04X}, {where}; {fate}"
     for part, length in corpus.get("over_length", {}).items():
         fate = "left out" if part == "train" else "cut"
         about = "about " * length["estimated"]
         yield f"  {about}{length['rows']:,} {part} rows are over {length['tokens']} tokens, and will be {fate}"
     if corpus["dropped"].keys() - {"empty", "low_score"}:
         yield f"  every dropped row: {corpus['dropped_file']}"
-
-
-def _visible(text: str) -> str:
-    """Control characters in a user's file must not reach the terminal."""
-    hidden = ("Cc", "Zl", "Zp")
-    return "".join(ascii(each)[1:-1] if unicodedata.category(each) in hidden else each for each in text)

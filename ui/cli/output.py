@@ -1,6 +1,7 @@
 """Printing for people and for scripts. Results go to standard output, everything else to standard error."""
 
 import json
+import unicodedata
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
@@ -39,6 +40,12 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]], numeric: Co
 
 def bar(fraction: float) -> str:
     return f"{'━' * int(fraction * _BAR_WIDTH):·<{_BAR_WIDTH}} {int(fraction * 100):3d}%"
+
+
+def visible(text: str) -> str:
+    """Control characters in a user's file, or in a model's output, must not reach the terminal."""
+    hidden = ("Cc", "Zl", "Zp")
+    return "".join(ascii(each)[1:-1] if unicodedata.category(each) in hidden else each for each in text)
 
 
 def sections(*parts: str) -> str:

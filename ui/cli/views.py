@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from lrmt.ui.cli.data_views import data_page
-from lrmt.ui.cli.output import sections, table
+from lrmt.ui.cli.output import sections, table, visible
 from lrmt.ui.cli.queue_views import steps_table
 from lrmt.ui.score_tables import NUMERIC_COLUMNS, legend, score_tables
-from lrmt.ui.wording import Record, byte_size, duration, fact_lines, local_time, purpose, step_title
+from lrmt.ui.wording import Record, byte_size, duration, fact_lines, local_time, probe_histories, purpose, step_title
 
 
 def scores_table(scores: Sequence[Record]) -> str:
@@ -53,6 +53,7 @@ def run_page(run: Record, scores: Sequence[Record]) -> str:
         table(("phase", "step", "dev chrF++", "", "checkpoint"), checkpoints, ["step", "dev chrF++"])
         if checkpoints
         else "",
+        *(_probe(source, checks) for source, checks in probe_histories(run["probes"]).items()),
         outcome(run, scores),
     )
 
@@ -88,6 +89,11 @@ def _how(step: Record) -> str:
         step["optimizer_bits"] == 8
     )
     return f"{step['precision']}, {step['updates']:,} updates, up to {step['tokens_per_pass']:,} tokens a pass{extras}"
+
+
+def _probe(source: str, checks: Sequence[tuple[str, str]]) -> str:
+    width = max(len(when) for when, _ in checks)
+    return _listing(f"Probe “{visible(source)}”", [f"{when:<{width}}  {visible(output)}" for when, output in checks])
 
 
 def _dev_score(checkpoint: Record) -> str:
