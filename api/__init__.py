@@ -5,7 +5,7 @@ from lrmt.api.control import cancel, pause, resume, retry, set_priority
 from lrmt.api.diagnosis import doctor
 from lrmt.api.evaluations import add_schedule, evaluate, remove_schedule, schedules
 from lrmt.api.inputs import check_file_data, check_recipe_data, read_pairs, recipe_text, recipes
-from lrmt.api.models import export, translator
+from lrmt.api.models import export, transcribe, translator
 from lrmt.api.overview import is_serving, status
 from lrmt.api.queueing import dry_run, run_scheduler, run_worker, submit, wait, watch
 from lrmt.api.records import logs, results, runs, show
@@ -42,6 +42,7 @@ __all__ = [
     "show",
     "status",
     "submit",
+    "transcribe",
     "translator",
     "wait",
     "watch",

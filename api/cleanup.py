@@ -129,15 +129,18 @@ def _spare_files(folder: Path, phases: list[tuple[Step, list[Checkpoint]]], is_s
 
 def _stale_files(settings: Settings) -> Iterator[Path]:
     """Runs are read from the disk, since another database may share this home."""
-    in_use, patterns = set(), ["splits/*", "corpora/*", "downloads/*", f"baselines/{files.SCRATCH_PREFIX}*"]
+    from lrmt.jobs.corpus.prepared import PACKS_FILE  # slow to import
+
+    in_use, patterns = set(), ["splits/*", "corpora/*", "downloads/*", "audio/*", f"baselines/{files.SCRATCH_PREFIX}*"]
     for run_folder in filter(Path.is_dir, settings.home.glob("runs/*")):
         try:
-            in_use.add(Path(files.read_json(run_folder / "inputs.json")["corpora"]).name)
+            in_use.add((prepared := Path(files.read_json(run_folder / "inputs.json")["corpora"])).name)
+            in_use.update(files.read_json(prepared / PACKS_FILE))
         except FileNotFoundError:
             pass
         except (OSError, ValueError) as error:
             logger.warning("Cannot tell which data %s uses, so all prepared data stays: %s", run_folder.name, error)
-            patterns = [pattern for pattern in patterns if pattern != "splits/*"]
+            patterns = [pattern for pattern in patterns if pattern not in ("splits/*", "audio/*")]
     yield from settings.home.glob(f"runs/{files.SCRATCH_PREFIX}*")
     for pattern in patterns:
         yield from (path for path in settings.cache.glob(pattern) if path.name not in in_use and _is_stale(path))

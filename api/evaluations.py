@@ -9,7 +9,7 @@ from sqlalchemy import select
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session
 
-from lrmt.api.context import find_and_lock_run, transaction
+from lrmt.api.context import find_and_lock_run, find_run, transaction
 from lrmt.api.overview import describe_schedule
 from lrmt.api.queueing import submitting
 from lrmt.db.models import Run, Schedule, now
@@ -33,7 +33,7 @@ def evaluate(
 
     Each of `tests` is FILE or SOURCE_FILE,TARGET_FILE, after an optional NAME=. With none, the run's own are used.
     """
-    request = _request(tests, columns, encoding, checkpoint)
+    request = _request(tests, columns, encoding, checkpoint, run, None)
     with submitting() as session:
         subject = _subject(session, run, request)
         if not latest_trained(session, Run.id == subject.id, checkpoint):
@@ -65,13 +65,13 @@ def add_schedule(
     if len(cron.split()) == 6:  # cronsim would take the first for seconds, and a nightly job would run hourly
         raise InputError(f"'{cron}' has six fields; give minute, hour, day, month and weekday")
     schedule = Schedule(name=name, cron=cron, timezone=timezone, next_run_at=next_after(cron, timezone, now()))
-    schedule.request = _request(tests, columns, encoding, checkpoint)
+    schedule.request = _request(tests, columns, encoding, checkpoint, run, recipe)
     try:
         with submitting() as session:
             schedule.run_id = run and _subject(session, run, schedule.request).id
             schedule.recipe = recipe and _recipe_name(session, recipe)
             if recipe and tests:
-                schedule.request |= {"languages": _languages(session, recipe, schedule.recipe)}
+                schedule.request |= {"languages": _latest_recipe(session, recipe)["languages"]}
             session.add(schedule)
             return describe_schedule(session, schedule)
     except IntegrityError:
@@ -92,13 +92,22 @@ def remove_schedule(name: str) -> None:
         session.delete(schedule)
 
 
-def _request(tests: Sequence[str], columns: Sequence[str] | None, encoding: str, checkpoint: str) -> dict[str, Any]:
+def _request(
+    tests: Sequence[str],
+    columns: Sequence[str] | None,
+    encoding: str,
+    checkpoint: str,
+    run: str | None,
+    recipe: str | None,
+) -> dict[str, Any]:
     from lrmt.jobs.recipes.requests import load_request
     from lrmt.jobs.steps.preflight import check_test_set
 
     request = load_request(tests, columns, encoding, checkpoint)
     for name, corpus in request.tests.items():
-        check_test_set(name, corpus, Settings.from_environment().cache)
+        with transaction() as session:
+            task = (find_run(session, run).recipe if run else _latest_recipe(session, recipe or ""))["task"]
+        check_test_set(name, corpus, Settings.from_environment().cache, task)
     return request.model_dump(mode="json", by_alias=True)
 
 
@@ -107,6 +116,7 @@ def _subject(session: Session, name: str, request: dict[str, Any]) -> Run:
     if run.evaluation:
         raise InputError(f"{run.id} is an evaluation of {run.evaluation.subject_id}; name that run")
     has_tests = any(each["role"] == "test" or each["holdout"]["test"] for each in run.recipe["corpora"].values())
+    has_tests |= run.recipe["task"] == "speech"  # a folder of speech may bring its own
     if not has_tests and not request["tests"]:
         raise InputError(f"{run.id} has no test set; give one with --test FILE")
     return run
@@ -123,10 +133,11 @@ def _recipe_name(session: Session, recipe: str) -> str:
     return recipe if recipe in known else path.stem
 
 
-def _languages(session: Session, recipe: str, name: str | None) -> dict[str, str]:
+def _latest_recipe(session: Session, recipe: str) -> dict[str, Any]:
     from lrmt.jobs.recipes.loading import find_recipe, load_recipe
 
+    name = _recipe_name(session, recipe)
     latest = session.scalar(select(Run.recipe).where(Run.name == name).order_by(Run.created_at.desc()).limit(1))
     if latest and not Path(recipe).is_file():
-        return dict(latest["languages"])
-    return load_recipe(find_recipe(recipe)).languages.model_dump()
+        return dict(latest)
+    return load_recipe(find_recipe(recipe)).as_json()

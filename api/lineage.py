@@ -15,6 +15,8 @@ def with_parent(recipe: Recipe) -> Recipe:
             phases = [step for step in run.steps if step.phase]
             if not phases or phases[-1].state != State.SUCCEEDED:
                 raise InputError(f"model.base: {run.id} has not finished training a model")
+            if run.recipe["task"] != recipe.task:
+                raise InputError(f"model.base: {run.id} is a {run.recipe['task']} run")
             earlier, corpora = Recipe.model_validate(run.recipe), run.steps[0].facts["corpora"]
             parent = Parent(
                 run=run.id,

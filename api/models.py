@@ -1,7 +1,7 @@
 """Using a trained model. These import torch, when called."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +11,7 @@ from lrmt.jobs.errors import InputError
 from lrmt.scheduler.settings import Settings
 
 if TYPE_CHECKING:
-    from lrmt.jobs.translation.trained_model import TrainedModel
+    from lrmt.jobs.trained_model import TrainedModel
 
 logger = logging.getLogger(__name__)
 
@@ -19,6 +19,15 @@ logger = logging.getLogger(__name__)
 def translator(run: str, backward: bool | None = None, keyboard: bool = False) -> Callable[[Sequence[str]], list[str]]:
     """A function from sentences to their translations. It runs on the CPU, so it never disturbs training."""
     return _trained(run).translator(backward, keyboard)
+
+
+def transcribe(run: str, recordings: Sequence[str | Path]) -> Iterator[dict[str, str]]:
+    """{file, text} for each recording, in order, on the CPU. One that cannot be read whole also has an `error`."""
+    paths = list(map(Path, recordings))
+    for path in paths:
+        if not path.is_file():
+            raise InputError(f"{path} is not a file")
+    return _trained(run).transcribe(paths)
 
 
 def export(run: str, folder: str | Path | None = None) -> dict[str, Any]:
@@ -35,13 +44,14 @@ def export(run: str, folder: str | Path | None = None) -> dict[str, Any]:
 
 
 def _trained(run: str) -> "TrainedModel":
-    from lrmt.jobs.recipes.schema import Recipe
+    from lrmt.jobs.recipes.schema import BASELINE, Recipe
     from lrmt.jobs.steps.contract import StepSpec
-    from lrmt.jobs.translation.trained_model import TrainedModel
+    from lrmt.jobs.trained_model import TrainedModel
 
     with transaction() as session:
         found = find_run(session, run)
         finished = [step.phase for step in found.steps if step.phase and step.state == State.SUCCEEDED]
+        finished = [phase for phase in finished if phase != BASELINE]
     if not finished:
         raise InputError(f"{found.id} has not finished training a model")
     spec = StepSpec(Recipe.model_validate(found.recipe), Path(found.folder), Settings.from_environment().cache)

@@ -17,6 +17,7 @@ SELF_CONTAINED = {
     "training": "benchmarks.training:compare",
     "evaluation": "benchmarks.evaluation:at_600m",
     "memory": "benchmarks.memory:check",
+    "xls-r": "benchmarks.speech:xls_r_memory",
     "prices": "benchmarks.training:price",
 }
 ON_REAL_TEXT = {
@@ -25,6 +26,8 @@ ON_REAL_TEXT = {
     "twi": "benchmarks.twi_stand_in:compare_recipes",
     "evaluation-twi": "benchmarks.evaluation:on_stand_in",
     "waiting": "benchmarks.responsiveness:measure_waits",
+    "speech": "benchmarks.speech:kinyarwanda",
+    "speech-others": "benchmarks.speech:other_corpora",
     "corpora": "benchmarks.corpora:compare",
     "corpora-20m": "benchmarks.corpora:at_twenty_million",
     "chaos": "benchmarks.chaos:run_chaos",

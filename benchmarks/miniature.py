@@ -9,7 +9,14 @@ from typing import Any
 import sentencepiece
 import torch
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
-from transformers import M2M100Config, M2M100ForConditionalGeneration, NllbTokenizer, logging
+from transformers import (
+    M2M100Config,
+    M2M100ForConditionalGeneration,
+    NllbTokenizer,
+    Wav2Vec2Config,
+    Wav2Vec2ForPreTraining,
+    logging,
+)
 from transformers.convert_slow_tokenizer import import_protobuf
 from transformers.models.nllb.tokenization_nllb import FAIRSEQ_LANGUAGE_CODES
 
@@ -64,3 +71,11 @@ def _nfkc_character_map() -> bytes:
         sentence_iterator=iter(["a b c"]), model_writer=model, model_type="char", minloglevel=2
     )
     return import_protobuf().ModelProto.FromString(model.getvalue()).normalizer_spec.precompiled_charsmap
+
+
+def save_xls_r(folder: Path, **sizes: Any) -> Path:
+    """Random weights as wav2vec2-xls-r-300m stores them: for pretraining, with no head or tokenizer."""
+    full = {"hidden_size": 1024, "num_hidden_layers": 24, "num_attention_heads": 16, "intermediate_size": 4096}
+    kind = {"feat_extract_norm": "layer", "do_stable_layer_norm": True, "conv_bias": True, "mask_time_prob": 0.075}
+    Wav2Vec2ForPreTraining(Wav2Vec2Config(**full | sizes, **kind)).save_pretrained(folder)
+    return folder

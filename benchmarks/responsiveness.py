@@ -16,7 +16,8 @@ from benchmarks.harness import Bench, print_heading, print_row
 from lrmt import api
 from lrmt.db.models import Metric, Score, State
 from lrmt.jobs.recipes.loading import find_recipe, load_recipe
-from lrmt.jobs.scoring.metrics import METRICS, measure
+from lrmt.jobs.scoring.metrics import measure
+from lrmt.jobs.scoring.names import BY_TASK
 from lrmt.scheduler.planning import plan_run
 from lrmt.scheduler.settings import Settings
 
@@ -37,7 +38,7 @@ def measure_waits(bench: Bench) -> None:
 def _fill(settings: Settings) -> str:
     """Each run has the 48 scores of twi-curriculum."""
     recipe = load_recipe(find_recipe("twi-curriculum"))
-    signatures = {metric: measure(metric, ["a"], ["a"]).signature for metric in METRICS}
+    signatures = {metric: measure(metric, ["a"], ["a"]).signature for metric in BY_TASK["translation"]}
     method = {"device": "cuda (a card)", "precision": "fp16", "engine": "engine", "quantization": "none", "beams": 4}
     with settings.open_database().transaction() as session:
         for _ in range(_RUNS):
@@ -63,7 +64,7 @@ def _fill(settings: Settings) -> str:
                     ("baseline", "synthetic", "human"),
                     recipe.corpora,
                     ("twi_Latn-eng_Latn", "eng_Latn-twi_Latn"),
-                    METRICS,
+                    signatures,
                 )
             ]
             session.execute(insert(Score), [common | score for score in scores])

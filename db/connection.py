@@ -11,7 +11,7 @@ from sqlalchemy.exc import InterfaceError, InternalError, OperationalError
 from sqlalchemy.orm import Session, sessionmaker
 
 # Repeated here so that opening a current database need not import Alembic. A test keeps it right.
-SCHEMA_VERSION = "0002"
+SCHEMA_VERSION = "0003"
 _MIGRATION_LOCK = 0x6C726D74
 _POSTGRES_TIMEOUTS = {"connect_timeout": 10, "tcp_user_timeout": 20_000, "keepalives_idle": 10}
 

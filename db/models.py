@@ -165,6 +165,8 @@ class Score(Base):
     sentences: Mapped[int]
     test_set_hash: Mapped[str]
     details: Mapped[dict[str, Any]]
+    low: Mapped[float | None]  # the ends of its 95% interval
+    high: Mapped[float | None]
 
 
 class Artifact(Base):

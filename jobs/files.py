@@ -79,6 +79,11 @@ def read_json(path: Path) -> Any:
     return json.loads(path.read_bytes())
 
 
+def read_lines(path: Path) -> list[str]:
+    """Of a file that we wrote."""
+    return path.read_bytes().decode().split("\n")[:-1]
+
+
 def file_hash(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

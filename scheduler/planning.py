@@ -22,7 +22,7 @@ def check_priority(priority: int) -> None:
 
 
 def plan_run(name: str, recipe: "Recipe", home: Path, priority: int) -> Run:
-    phases = [phase.name for phase in recipe.phases]
+    phases = [phase.name for phase in recipe.phases_to_train]
     work = [(kind, phase) for kind in STEP_KINDS for phase in (phases if kind == "train_phase" else [None])]
     label = re.sub(r"[^a-z0-9]+", "-", name.lower())[:40].strip("-") or "run"
     return _new_run(label, work, home / "runs", name=name, recipe=recipe.as_json(), priority=priority)

@@ -44,7 +44,7 @@ def latest_trained(session: Session, which: ColumnElement[bool], checkpoint: str
     has_it = Step.state == State.SUCCEEDED
     if checkpoint == "newest":
         has_it = or_(Step.checkpoints.any(), (Step.state == State.RUNNING) & (Step.progress > 0))
-    query = select(Run).where(which, Run.steps.any((Step.kind == "train_phase") & has_it))
+    query = select(Run).where(which, Run.steps.any((Step.kind == "train_phase") & (Step.phase != "baseline") & has_it))
     return session.scalar(query.order_by(Run.created_at.desc()).limit(1))
 
 

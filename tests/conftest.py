@@ -13,7 +13,7 @@ from lrmt.db.connection import Database
 from lrmt.jobs.recipes.schema import Recipe
 from lrmt.jobs.reporting import Reporter
 from lrmt.jobs.steps.contract import StepSpec, run_step
-from tests import families, faults, servers, toy
+from tests import families, faults, servers, toy, toy_speech
 
 # The tests compare bit for bit, and leave the card to real runs. `lrmt-jobs doctor` checks a GPU.
 os.environ["CUDA_VISIBLE_DEVICES"] = ""
@@ -140,3 +140,15 @@ def cli(tmp_path, home):
 def random_model(tmp_path_factory):
     """From a name in `families.NAMES` to that model's folder."""
     return cache(lambda name: families.save(name, tmp_path_factory.mktemp(name)))
+
+
+@pytest.fixture(scope="session")
+def speech_model(tmp_path_factory):
+    """From xls-r, base or whisper to that miniature's folder."""
+    return cache(lambda name: toy_speech.save_model(name, tmp_path_factory.mktemp(name)))
+
+
+@pytest.fixture(scope="session")
+def toy_clips(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("toy-clips")
+    return toy_speech.write_manifest(folder / "clips.tsv", toy_speech.record(folder, 60))

@@ -6,6 +6,7 @@ import re
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 COMMIT = "a1" * 20
@@ -31,8 +32,13 @@ def hub_handler(repositories):
             _, name, action, inner = match.groups()
             folder = repositories[name]
             entries = [
-                {"type": "file", "path": file.name, "size": file.stat().st_size, "oid": self.oid(file)}
-                for file in sorted(folder.iterdir())
+                {
+                    "type": "file",
+                    "path": str(file.relative_to(folder)),
+                    "size": file.stat().st_size,
+                    "oid": self.oid(file),
+                }
+                for file in sorted(filter(Path.is_file, folder.rglob("*")))
             ]
             if action in (None, "revision"):
                 siblings = [{"rfilename": entry["path"]} for entry in entries]
@@ -40,8 +46,9 @@ def hub_handler(repositories):
             if action == "paths-info":
                 asked = unquote(self.rfile.read(int(self.headers["Content-Length"])).decode())
                 return self.answer(json.dumps([entry for entry in entries if entry["path"] in asked]).encode())
-            if action == "tree" and not inner:
-                return self.answer(json.dumps(entries).encode())
+            if action == "tree" and (folder / inner).is_dir():
+                inside = [entry for entry in entries if Path(entry["path"]).parent == Path(inner)]
+                return self.answer(json.dumps(inside).encode())
             if action != "resolve" or not (folder / inner).is_file():
                 return self.answer(b"{}", 404, {"X-Error-Code": "EntryNotFound"})
             body, headers = (folder / inner).read_bytes(), {"ETag": f'"{self.oid(folder / inner)}"'}

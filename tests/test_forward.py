@@ -13,12 +13,13 @@ from peft import LoraConfig, PeftModel, get_peft_model
 from benchmarks import miniature
 from lrmt.jobs.recipes.loading import find_recipe, load_recipe
 from lrmt.jobs.training.hardware import Hardware
+from lrmt.jobs.training.passes import split_by_tokens
 from lrmt.jobs.translation import output_loss
 from lrmt.jobs.translation.examples import Example
 from lrmt.jobs.translation.gradients import Gradients, label_count, summed_loss
 from lrmt.jobs.translation.operations import dropout
 from lrmt.jobs.translation.output_loss import ExactLoss, SampledLoss
-from lrmt.jobs.translation.packing import pack, split_by_tokens
+from lrmt.jobs.translation.packing import pack
 from tests import families, models, toy
 from tests.models import distance, flat
 

@@ -10,6 +10,7 @@ from sqlalchemy.orm.attributes import flag_modified
 
 from lrmt import api
 from lrmt.db.models import Checkpoint, Run, Schedule
+from lrmt.jobs.scoring.metrics import measure
 from lrmt.jobs.scoring.significance import paired_p_value
 from lrmt.scheduler import control, queue
 from lrmt.scheduler.cron import next_after
@@ -139,10 +140,14 @@ def test_a_bad_schedule_is_refused(cli, options, message):
 def test_only_a_real_difference_is_significant(metric):
     references = [english for _, english in toy.pairs(60, seed=1)]
     spoiled = [sentence.replace("o", "u") for sentence in references]
-    assert paired_p_value(metric, references, references, references) == 1
-    assert paired_p_value(metric, references, [spoiled[0], *references[1:]], references) == 1
-    assert paired_p_value(metric, spoiled[:30] + references[30:], references[:30] + spoiled[30:], references) > 0.3
-    assert paired_p_value(metric, references, spoiled, references) < 0.001
+
+    def p_value(first, second):
+        return paired_p_value(measure(metric, first, references), measure(metric, second, references))
+
+    assert p_value(references, references) == 1
+    assert p_value(references, [spoiled[0], *references[1:]]) == 1
+    assert p_value(spoiled[:30] + references[30:], references[:30] + spoiled[30:]) > 0.3
+    assert p_value(references, spoiled) < 0.001
 
 
 def test_a_schedule_passes_over_runs_of_other_languages_and_those_without_a_best_checkpoint(database, home):

@@ -18,10 +18,10 @@ from lrmt.jobs.recipes.loading import find_recipe, load_recipe
 from lrmt.jobs.recipes.schema import Recipe
 from lrmt.jobs.reporting import Reporter
 from lrmt.jobs.steps.contract import StepSpec, run_step
+from lrmt.jobs.trained_model import TrainedModel
 from lrmt.jobs.translation.codec import Codec
 from lrmt.jobs.translation.loading import TrainableModel
 from lrmt.jobs.translation.shape import Shape
-from lrmt.jobs.translation.trained_model import TrainedModel
 from tests import models, toy
 from tests.steps import Recorder, curves, script_dev_scores
 

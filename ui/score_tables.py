@@ -6,10 +6,10 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
 
+from lrmt.jobs.scoring.names import LABELS, LOWER_IS_BETTER
 from lrmt.ui.wording import Record, local_time
 
-METRIC_LABELS = {"chrf++": "chrF++", "bleu": "BLEU", "chrf": "chrF", "ter": "TER"}
-NUMERIC_COLUMNS = ("rows", "step", *METRIC_LABELS.values())
+NUMERIC_COLUMNS = ("rows", "step", *LABELS.values())
 _DROP = "▼"
 
 
@@ -42,29 +42,33 @@ def score_tables(scores: Sequence[Record]) -> list[ScoreTable]:
 
 
 def legend(scores: Sequence[Record]) -> list[str]:
-    lines = ["Higher is better, except for TER."]
+    used = dict.fromkeys(map(itemgetter("metric", "signature"), scores))
+    lower = ", ".join(dict.fromkeys(LABELS[metric] for metric, _ in used if metric in LOWER_IS_BETTER))
+    lines = [f"Lower is better for {lower}. " * bool(lower) + "After ± is half the width of the 95% interval."]
     if any("significant_drop" in score["details"] and score["details"]["significant_drop"] for score in scores):
         lines.append(f"{_DROP} marks a significant drop (p < 0.05) since the last evaluation of the very same rows.")
-    used = dict.fromkeys(map(itemgetter("metric", "signature"), scores))
-    return lines + [f"{METRIC_LABELS[metric]}: {signature}" for metric, signature in used]
+    return lines + [f"{LABELS[metric]}: {signature}" for metric, signature in used]
 
 
 def _table(title: str, scores: Sequence[Record], leading: list[str], lead: Callable[[Record], list[Any]]) -> ScoreTable:
     rows, line_of = [], itemgetter("test_set", "sentences", "direction", "model")
-    in_order = itemgetter(*METRIC_LABELS)
+    present = set(map(itemgetter("metric"), scores))
+    metrics = [metric for metric in LABELS if metric in present]
     for _, group in groupby(scores, key=itemgetter("hypotheses")):
         line = {score["metric"]: score for score in group}
-        values = in_order(line)
-        first, cells, remarks = values[0], [f"{each['value']:.2f}" for each in values], []
-        if title and any(drops := [each["details"].get("significant_drop", False) for each in values]):
-            cells, remarks = (
-                [_DROP * drop + cell for drop, cell in zip(drops, cells, strict=True)],
-                ["significant drop"],
-            )
+        first, cells = next(iter(line.values())), [_cell(line[name]) if name in line else "" for name in metrics]
+        remarks = ["significant drop"] if title and any(_DROP in cell for cell in cells) else []
         if seen := first["details"].get("seen_rows"):
             remarks.append(f"{seen} rows seen in training")
         rows.append([*lead(first), *line_of(first), *cells, "; ".join(remarks)])
-    return ScoreTable(title, [*leading, "test set", "rows", "direction", "model", *METRIC_LABELS.values(), ""], rows)
+    return ScoreTable(
+        title, [*leading, "test set", "rows", "direction", "model", *(LABELS[name] for name in metrics), ""], rows
+    )
+
+
+def _cell(score: Record) -> str:
+    spread = "" if score["low"] is None else f" ±{(score['high'] - score['low']) / 2:.1f}"
+    return f"{_DROP if score['details'].get('significant_drop') else ''}{score['value']:.2f}{spread}"
 
 
 def _without_repeated_baselines(history: Sequence[Record]) -> list[Record]:

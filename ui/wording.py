@@ -35,6 +35,7 @@ def activity(step: Record) -> str:
         "step": lambda done: f"step {done:,}/{detail['steps']:,}",
         "loss": "loss {:.3f}".format,
         "tokens_per_second": "{:,.0f} tokens/s".format,
+        "audio_seconds_per_second": "{:,.1f} s of sound/s".format,
         "peak_memory_bytes": byte_size,
         "seconds_left": lambda seconds: f"{duration(seconds)} left",
     }

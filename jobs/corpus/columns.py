@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 from lrmt.jobs.errors import InputError
 
@@ -21,6 +21,7 @@ class Wanted:
     sheet: str | None = None
     quoted: bool | None = None
     remarks: list[str] = field(default_factory=list)  # what a reader decided, for the user to see
+    holds_audio: ClassVar[bool] = False  # then a record's first cell may be {bytes, path}
 
     @property
     def names(self) -> set[str]:
@@ -28,17 +29,17 @@ class Wanted:
 
     def positions(self, header: Sequence[str], location: object) -> list[int]:
         named = [index for index, name in enumerate(header) if name.strip()]
-        pair = [_position(header, name, location) for name in self.pair] if self.pair else named[:2]
+        pair = [position_of(header, name, location) for name in self.pair] if self.pair else named[:2]
         if len(set(pair)) != 2:
             raise InputError(f"{location}: `columns` must name two different columns, the source and then the target")
-        return pair + [_position(header, name, location) for name in self.extras]
+        return pair + [position_of(header, name, location) for name in self.extras]
 
 
 def column_key(name: str) -> str:
     return " ".join(name.split()).casefold()
 
 
-def _position(header: Sequence[str], column: str, location: object) -> int:
+def position_of(header: Sequence[str], column: str, location: object) -> int:
     names = [column_key(name) for name in header]
     count = names.count(column_key(column))
     if count == 1:

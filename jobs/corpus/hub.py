@@ -43,7 +43,17 @@ def read_hub(corpus: Corpus, wanted: Wanted, fetcher: Fetcher) -> Iterator[Row]:
             # The library would import torch, only to share a counter with data loaders that we do not use.
             with mock.patch.object(datasets.config, "TORCH_AVAILABLE", False):
                 records = builder.as_streaming_dataset(corpus.split)
+            records = records.decode(False) if wanted.holds_audio else records  # it would want torchcodec
             yield from rows_from_records(enumerate(records, 1), wanted, f"{dataset}, record")
+
+
+def hub_files(corpus: Corpus, folder: str) -> list[str]:
+    """As hf:// paths."""
+    from huggingface_hub import HfApi
+
+    with _reaching(corpus) as dataset:
+        listed = HfApi().list_repo_tree(dataset, folder.strip("/"), revision=corpus.revision, repo_type="dataset")
+        return [f"hf://datasets/{dataset}@{corpus.revision or 'main'}/{each.path}" for each in listed]
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from lrmt.jobs import files
 from lrmt.jobs.corpus.reading import Pair
 
 INDEX_FILE = "corpora.json"
+PACKS_FILE = "packs.json"  # for speech: the folders of decoded sound that the parts point into
 
 
 @dataclass(frozen=True)

@@ -94,21 +94,25 @@ class PairReader:
         corpus = self._corpus
         extras = [name for name in (corpus.score, corpus.holdout.group) if name]
         wanted = Wanted(corpus.columns, extras, corpus.header, corpus.sheet, corpus.quoted, self.findings.warnings)
-        if is_on_hub(corpus):
-            return read_hub(corpus, wanted, self._fetcher)
-        locations = list(map(Location.parse, corpus.locations))
-        if len(locations) == 1 and locations[0].archive_kind and not locations[0].member:
-            locations = _choose_members(locations[0], self._fetcher.members(locations[0]), wanted)
-        files = [File(each, corpus.encoding, self._fetcher, only_start=bool(corpus.limit)) for each in locations]
-        for file in files:
-            if file.suffix in _REFUSED:
-                remedy = "Name its file, as in corpus.zip#train.en." if len(files) > 1 else _REFUSED[file.suffix]
-                raise InputError(f"{file}: {file.suffix} files cannot be read here. {remedy}")
-        if len(files) == 1:
-            return _READERS.get(files[0].suffix, read_table)(files[0], wanted)
-        if len(files) != 2 + len(extras):
-            raise InputError("aligned files are source, target, then one each for `score` and `holdout.group` if set")
-        return _read_aligned(files)
+        return read_rows(corpus, wanted, self._fetcher)
+
+
+def read_rows(corpus: Corpus, wanted: Wanted, fetcher: Fetcher) -> Iterator[Row]:
+    if is_on_hub(corpus):
+        return read_hub(corpus, wanted, fetcher)
+    locations = list(map(Location.parse, corpus.locations))
+    if len(locations) == 1 and locations[0].archive_kind and not locations[0].member:
+        locations = _choose_members(locations[0], fetcher.members(locations[0]), wanted)
+    files = [File(each, corpus.encoding, fetcher, only_start=bool(corpus.limit)) for each in locations]
+    for file in files:
+        if file.suffix in _REFUSED:
+            remedy = "Name its file, as in corpus.zip#train.en." if len(files) > 1 else _REFUSED[file.suffix]
+            raise InputError(f"{file}: {file.suffix} files cannot be read here. {remedy}")
+    if len(files) == 1:
+        return _READERS.get(files[0].suffix, read_table)(files[0], wanted)
+    if len(files) != 2 + len(wanted.extras):
+        raise InputError("aligned files are source, target, then one each for `score` and `holdout.group` if set")
+    return _read_aligned(files)
 
 
 def _take(rows: Iterator[Row], count: int) -> list[Row]:

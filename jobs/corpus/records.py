@@ -14,7 +14,7 @@ Numbered = Iterable[tuple[int, Any]]
 
 _parse = json.JSONDecoder(parse_int=str, parse_float=str).decode
 _RECORDS_FOR_NAMES = 50
-_PARQUET_ROWS_AT_A_TIME = 4096
+_PARQUET_ROWS_AT_A_TIME, _PARQUET_CLIPS_AT_A_TIME = 4096, 32
 
 
 def read_json(file: File, wanted: Wanted) -> Iterator[Row]:
@@ -42,7 +42,8 @@ def read_parquet(file: File, wanted: Wanted) -> Iterator[Row]:
         table = pyarrow.parquet.ParquetFile(stream)
         groups = map(table.metadata.row_group, range(table.num_row_groups))
         check_expansion(stream.seek(0, 2), sum(group.total_byte_size for group in groups), file)
-        records = chain.from_iterable(batch.to_pylist() for batch in table.iter_batches(_PARQUET_ROWS_AT_A_TIME))
+        batches = table.iter_batches(_PARQUET_CLIPS_AT_A_TIME if wanted.holds_audio else _PARQUET_ROWS_AT_A_TIME)
+        records = chain.from_iterable(batch.to_pylist() for batch in batches)
         yield from rows_from_records(enumerate(records, 1), wanted, f"{file}, record")
 
 
@@ -55,6 +56,9 @@ def rows_from_records(records: Numbered, wanted: Wanted, place: str) -> Iterator
     keys = [names[index] for index in wanted.positions(names, place.rpartition(",")[0])]
     for number, record in chain(opening, flat):
         row = (number, *map(record.get, keys))
+        if wanted.holds_audio and isinstance(row[1], dict):
+            yield number, row[1], *("" if cell is row[1] else _text(cell, f"{place} {number}") for cell in row[2:])
+            continue
         if type(row[1]) is not str or type(row[2]) is not str or len(row) > 3:
             row = (number, *(_text(cell, f"{place} {number}") for cell in row[1:]))
         yield row

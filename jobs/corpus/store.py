@@ -28,6 +28,10 @@ _ALWAYS_COUNTED = ("empty", "duplicate", "leaked")
 
 def prepare_corpora(recipe: Recipe, fetcher: Fetcher) -> Path:
     """Read, clean and split the recipe's corpora, unless that is already done. Gives the folder for `open_prepared`."""
+    if recipe.task == "speech":
+        from lrmt.jobs.speech.preparation import prepare_clips
+
+        return prepare_clips(recipe, fetcher)
     snapshots, rules = {}, rules_for_recipe(recipe)
     for name in picking_order(recipe):
         try:
@@ -56,7 +60,7 @@ def require_training_rows(recipe: Recipe, corpora: dict[str, PreparedCorpus]) ->
             gone = corpus.dropped | {f"in {kind}": part.pairs for kind, part in corpus.parts.items()}
             where = ", ".join(f"{count:,} {reason.replace('_', ' ')}" for reason, count in gone.items() if count)
             advice = " ".join(corpus.report["warnings"]) or "Lower its `holdout`, or see `lrmt-jobs data check`."
-            raise InputError(f"corpora.{name}: none of its pairs is left to train on ({where}): {advice}")
+            raise InputError(f"corpora.{name}: none of its rows is left to train on ({where}): {advice}")
 
 
 def whole_part(snapshot: Snapshot) -> Part:

@@ -87,6 +87,14 @@ def open_member(archive: IO[bytes], location: Location, name: str) -> Iterator[I
         yield io.BufferedReader(_Counted(tar.extractfile(found) or io.BytesIO()), _CHUNK_BYTES)
 
 
+def each_member(tar: IO[bytes]) -> Iterator[tuple[str, IO[bytes]]]:
+    """Of a tar that is already decompressed, in one sweep."""
+    with tarfile.open(fileobj=tar, mode="r|", bufsize=_CHUNK_BYTES) as opened:
+        for each in opened:
+            if each.isreg() and not each.issparse() and (member := opened.extractfile(each)):
+                yield each.name, member
+
+
 def find_member(names: list[str], location: Location) -> str:
     """By its whole path, or by an ending that fits one alone."""
     wanted = _plain(location.member or "")

@@ -7,9 +7,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from lrmt.jobs.plots import style
+from lrmt.jobs.scoring.names import LABELS
 from lrmt.jobs.training.history import BASELINE_PREFIX
-
-_DEV_SCORES = {"dev_chrf++": "chrF++", "dev_bleu": "BLEU"}
 
 
 class PhaseCurves(NamedTuple):
@@ -33,14 +32,14 @@ def draw_loss(phases: Sequence[PhaseCurves]) -> Figure:
 
 
 def draw_dev_scores(phases: Sequence[PhaseCurves], baseline: str) -> Figure:
-    figure, grid = _panels(len(_DEV_SCORES), len(phases))
-    for row, (metric, label) in zip(grid, _DEV_SCORES.items(), strict=True):
+    measured = {f"dev_{name}": label for name, label in LABELS.items() if f"dev_{name}" in phases[0].curves}
+    figure, grid = _panels(len(measured), len(phases))
+    for row, (metric, label) in zip(grid, measured.items(), strict=True):
         for axes, phase in zip(row, phases, strict=True):
             scores = phase.curves[metric]
             axes.plot(*_points(scores), "o-", color=style.TRAINED, label="trained")
-            axes.axhline(
-                phase.curves[BASELINE_PREFIX + metric][0], color=style.BASELINE, linestyle="--", label=baseline
-            )
+            if floor := phase.curves.get(BASELINE_PREFIX + metric):
+                axes.axhline(floor[0], color=style.BASELINE, linestyle="--", label=baseline)
             axes.plot(
                 phase.best_step, scores[phase.best_step], "*", color=style.DEV, markersize=15, label="best checkpoint"
             )

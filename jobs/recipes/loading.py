@@ -108,8 +108,9 @@ def _apply(override: str, document: dict[str, Any]) -> None:
         node = node[slot]
     value = _parse_yaml(text, f"--set {dotted}")
     node[_slot(node, last, dotted)] = value
-    if parents[:1] == ["phases"] and isinstance(node, dict) and last in RIVAL_KEYS and value is not None:
-        node.pop(RIVAL_KEYS[last], None)
+    if parents[:1] == ["phases"] and isinstance(node, dict) and value is not None:
+        for rival in (key for rivals in RIVAL_KEYS if last in rivals for key in rivals if key != last):
+            node.pop(rival, None)
 
 
 def _slot(node: Any, key: str, dotted: str) -> Any:
@@ -137,7 +138,7 @@ def _anchor_paths(document: dict[str, Any], folder: Path) -> None:
 
 
 def _explain(problem: Any, document: dict[str, Any]) -> str:
-    keys = [key for key in problem["loc"] if key not in ("[key]", "[name]", "[keys]")]
+    keys = [key for key in problem["loc"] if key not in ("[key]", "[name]", "[keys]", "[bottleneck]")]
     if keys[:1] == ["phases"] and keys[1:] and isinstance(document["phases"], list):
         phase = document["phases"][keys[1]]
         keys[1] = phase.get("name", keys[1]) if isinstance(phase, dict) else keys[1]

@@ -20,7 +20,7 @@ from pydantic import (
 from lrmt.jobs.errors import suggest
 
 BASELINE = "baseline"
-RIVAL_KEYS = {"steps": "epochs", "epochs": "steps", "batch_size": "batch_tokens", "batch_tokens": "batch_size"}
+RIVAL_KEYS = [("steps", "epochs"), ("batch_size", "batch_tokens", "batch_seconds")]  # a phase has one of each
 RUN_PREFIX = "run:"
 # What a phase's keys default to when the model starts from random weights. docs/performance.md has the trials.
 SCRATCH_PHASE = {
@@ -32,6 +32,8 @@ SCRATCH_PHASE = {
     "average": 5,
     "checkpoint_every": 200,
 }
+_SPEECH_PHASE = {"learning_rate": 3e-4, "warmup": 0.1, "checkpoint_every": "epoch"}
+_HEAD_RATE = 3e-3  # a lone linear layer needs more than adapters do, and a weak baseline would flatter them
 _SCRATCH_RATES = {"muon": 3e-3, "adamw": 7e-4}
 _SCRATCH_EPOCHS = 40
 _SCRATCH_BATCH_TOKENS = 6000
@@ -52,11 +54,16 @@ def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
-def _explain_count_or_share(given: Any, check: ValidatorFunctionWrapHandler) -> Any:
-    try:
-        return check(given)
-    except ValidationError:
-        raise ValueError("give a whole number, or a share below 1 such as 0.1") from None
+def _explained(wanted: str) -> WrapValidator:
+    """One message, where pydantic would give one for each type of a union."""
+
+    def validate(given: Any, check: ValidatorFunctionWrapHandler) -> Any:
+        try:
+            return check(given)
+        except ValidationError:
+            raise ValueError(f"give {wanted}") from None
+
+    return WrapValidator(validate)
 
 
 Numeric = BeforeValidator(_refuse_yes_and_no)
@@ -64,7 +71,7 @@ Count = Annotated[int, Field(ge=0), Numeric]
 PositiveCount = Annotated[int, Field(gt=0), Numeric]
 PositiveNumber = Annotated[float, Field(gt=0), Numeric]
 Fraction = Annotated[float, Field(ge=0, lt=1), Numeric]
-CountOrShare = Annotated[Count | Fraction, WrapValidator(_explain_count_or_share)]
+CountOrShare = Annotated[Count | Fraction, _explained("a whole number, or a share below 1 such as 0.1")]
 Words = Annotated[list[str], BeforeValidator(_as_list), Field(min_length=1)]
 # Names become parts of file names and of --set paths.
 Name = Annotated[str, Field(pattern=r"^\w[\w-]*$", max_length=60)]
@@ -111,6 +118,22 @@ class Lora(Section):
     targets: Words | None = None
 
 
+class Bottleneck(Section):
+    kind: Literal["bottleneck"] = "bottleneck"
+    reduction: PositiveCount = 16
+    dropout: Fraction = 0.1
+
+
+def _adapter_kind(given: Any) -> str:
+    kind = given.get("kind") if isinstance(given, dict) else getattr(given, "kind", None)
+    return "[bottleneck]" if kind == "bottleneck" else "[keys]"
+
+
+Adapter = Annotated[
+    Annotated[Lora, Tag("[keys]")] | Annotated[Bottleneck, Tag("[bottleneck]")], Discriminator(_adapter_kind)
+]
+
+
 class Scratch(Section):
     """The shape of a model that starts from random weights."""
 
@@ -154,11 +177,19 @@ class Model(Section):
     scratch: Scratch | None = None
     revision: str | None = None
     quantization: Literal["none", "nf4"] = "none"
-    adapter: Lora | None = Lora()
+    adapter: Adapter | None = Lora()
     max_tokens: int = Field(default=128, ge=8, le=512)
     add_characters: bool = True
     new_languages: dict[Name, Name] = {}  # a code that the model lacks, and the related one that it starts from
     parent: Parent | None = None
+    # For speech. `submit` settles the last two from the base model.
+    max_seconds: Annotated[PositiveNumber, Field(ge=1, le=120)] = 30
+    proxy_language: str | None = None
+    baseline: Literal["base", "head"] | None = None
+
+    @property
+    def lora(self) -> Lora | None:
+        return self.adapter if isinstance(self.adapter, Lora) else None
 
     @property
     def ancestors(self) -> list[Parent]:
@@ -224,6 +255,8 @@ class Corpus(Section):
     config: str | None = None
     split: str = "train"
     revision: str | None = None
+    folder: str | None = None
+    speaker: str | Literal[False] | None = None
     limit: PositiveCount | None = None
     score: str | None = None
     top: PositiveCount | None = None
@@ -259,12 +292,17 @@ class Share(Section):
 
 
 def _unless_rival_given(phase: dict[str, Any], **sizes: int) -> dict[str, Any]:
-    return phase | {key: size for key, size in sizes.items() if phase.get(key) is phase.get(RIVAL_KEYS[key]) is None}
+    unsettled = [key for rivals in RIVAL_KEYS if all(phase.get(each) is None for each in rivals) for key in rivals]
+    return phase | {key: size for key, size in sizes.items() if key in unsettled}
 
 
 def _with_scratch_defaults(phase: dict[str, Any]) -> dict[str, Any]:
     phase = SCRATCH_PHASE | _unless_rival_given(phase, epochs=_SCRATCH_EPOCHS, batch_tokens=_SCRATCH_BATCH_TOKENS)
     return {"learning_rate": _SCRATCH_RATES["muon" if phase["optimizer"] == "muon" else "adamw"]} | phase
+
+
+def _with_speech_defaults(phase: dict[str, Any]) -> dict[str, Any]:
+    return _SPEECH_PHASE | _unless_rival_given(phase, epochs=10, batch_size=4)
 
 
 class Phase(Section):
@@ -277,6 +315,7 @@ class Phase(Section):
     epochs: PositiveNumber | None = None
     batch_size: PositiveCount | None = None
     batch_tokens: PositiveCount | None = None
+    batch_seconds: PositiveNumber | None = None
     optimizer: Literal["adamw", "muon"] = "adamw"
     betas: tuple[Fraction, Fraction] = (0.9, 0.999)
     learning_rate: PositiveNumber = 2e-4
@@ -285,7 +324,7 @@ class Phase(Section):
     label_smoothing: Fraction = 0.0
     weight_decay: Fraction = 0.01
     clip_norm: PositiveNumber = 1.0
-    checkpoint_every: PositiveCount = 500
+    checkpoint_every: Annotated[PositiveCount | Literal["epoch"], _explained("a number of steps, or epoch")] = 500
     patience: PositiveCount | None = None
     average: Annotated[PositiveCount, Field(le=20)] = 1
 
@@ -296,9 +335,9 @@ class Phase(Section):
 
     @model_validator(mode="after")
     def _one_of_each_size(self) -> Self:
-        for key, rival in RIVAL_KEYS.items():
-            if getattr(self, key) and getattr(self, rival):
-                raise ValueError(f"give {key} or {rival}, not both")
+        for rivals in RIVAL_KEYS:
+            if len(given := [key for key in rivals if getattr(self, key)]) > 1:
+                raise ValueError(f"give {given[0]} or {given[1]}, not both")
         return self
 
     @property
@@ -319,6 +358,8 @@ class Phase(Section):
 class Training(Section):
     precision: Literal["auto", "bf16", "fp16", "fp32"] = "auto"
     softmax: Literal["sampled", "exact"] = "sampled"
+    masking: Fraction = 0.05  # of speech's frames
+    feature_cache: ByteSize = ByteSize(2 << 30)
 
 
 class Memory(Section):
@@ -352,7 +393,7 @@ class EvaluationRequest(Section):
 
 
 class Recipe(Section):
-    task: Literal["translation"] = "translation"
+    task: Literal["translation", "speech"] = "translation"
     description: str = ""
     languages: Languages
     seed: Annotated[Count, Field(lt=2**32)] = 42
@@ -373,16 +414,26 @@ class Recipe(Section):
     def _fill_in(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
-        if _is_scratch(given.get("model")) and isinstance(phases := given.get("phases"), list):
-            given = given | {"phases": [_with_scratch_defaults(p) if isinstance(p, dict) else p for p in phases]}
+        is_speech, model = given.get("task") == "speech", given.get("model")
+        if (is_speech or _is_scratch(model)) and isinstance(phases := given.get("phases"), list):
+            filled = _with_speech_defaults if is_speech else _with_scratch_defaults
+            given = given | {"phases": [filled(phase) if isinstance(phase, dict) else phase for phase in phases]}
+        if is_speech and isinstance(model, dict):
+            adapter = model.get("adapter", {})
+            given = given | {
+                "model": model | {"adapter": {"kind": "bottleneck"} | adapter} if isinstance(adapter, dict) else model
+            }
+        if is_speech and isinstance(language := given.get("languages"), str):
+            given = given | {"languages": {"source": language, "target": language}}
         if isinstance(given.get("probes"), list | str) and isinstance(languages := given.get("languages"), dict):
             given = given | {"probes": {str(languages.get("source")): given["probes"]} if given["probes"] else {}}
         return given
 
     @model_validator(mode="after")
     def _parts_fit_together(self) -> Self:
-        if self.languages.source == self.languages.target:
-            raise ValueError("languages: source and target must differ")
+        for key, problem in self._speech_faults() if self.task == "speech" else self._translation_faults():
+            if problem:
+                raise ValueError(f"{key}, with task {self.task}")
         taken = {BASELINE}
         for phase in self.phases:
             if phase.name.casefold() in taken:
@@ -406,6 +457,43 @@ class Recipe(Section):
             for code in given.keys() - codes:
                 raise ValueError(f"{key}: '{code}' is not one of this recipe's languages. {suggest(code, codes)}")
         return self
+
+    def _translation_faults(self) -> list[tuple[str, object]]:
+        model, corpora = self.model, self.corpora.values()
+        return [
+            ("languages: source and target must differ", self.languages.source == self.languages.target),
+            ("model.adapter: use lora or none", isinstance(model.adapter, Bottleneck)),
+            ("model: proxy_language and baseline mean nothing", model.proxy_language or model.baseline),
+            ("corpora: folder and speaker mean nothing", any(each.folder or each.speaker for each in corpora)),
+            ("phases: use batch_size or batch_tokens", any(phase.batch_seconds for phase in self.phases)),
+        ]
+
+    def _speech_faults(self) -> list[tuple[str, object]]:
+        model, phases = self.model, self.phases
+        return [
+            ("languages: give one language", self.languages.source != self.languages.target),
+            ("model.base: give a hub id or a folder", not model.base or model.base.startswith(RUN_PREFIX)),
+            ("model.adapter: use bottleneck or lora", not model.adapter),
+            (
+                "model: quantization and new_languages are not offered",
+                model.quantization != "none" or model.new_languages,
+            ),
+            ("corpora: score and top are not offered", any(each.top for each in self.corpora.values())),
+            ("probes: they are the first dev clips", self.probes),
+            ("phases: use batch_size or batch_seconds", any(phase.batch_tokens for phase in phases)),
+            ("phases: label_smoothing is not offered", any(phase.label_smoothing for phase in phases)),
+            ("phases: there is one direction", any(direction.swapped for direction in self.directions(*phases))),
+            (
+                "phases: batch_seconds must hold model.max_seconds for each corpus",
+                any(0 < (phase.batch_seconds or 0) < model.max_seconds * len(phase.mix) for phase in phases),
+            ),
+        ]
+
+    @property
+    def phases_to_train(self) -> list[Phase]:
+        """A speech model that cannot transcribe gets its baseline from a head trained on the last phase's data."""
+        head = {"name": BASELINE, "learning_rate": _HEAD_RATE, "optimizer": "adamw"}
+        return [self.phases[-1].model_copy(update=head)] * (self.model.baseline == "head") + self.phases
 
     @property
     def trained_corpora(self) -> list[str]:

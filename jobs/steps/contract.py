@@ -11,7 +11,7 @@ from lrmt.jobs.errors import LrmtError
 from lrmt.jobs.recipes.schema import EvaluationRequest, Recipe
 from lrmt.jobs.reporting import Reporter
 from lrmt.jobs.training.checkpoints import Checkpoints, best_first, is_intact
-from lrmt.jobs.training.history import LEAD_DEV_METRIC
+from lrmt.jobs.training.history import dev_ranks
 from lrmt.jobs.translation.base_model import SCRATCH_NAME, BaseModel, find_base_model
 
 INPUTS_FILE = "inputs.json"
@@ -28,6 +28,8 @@ class Score(NamedTuple):
     sentences: int
     test_set_hash: str
     details: dict[str, Any]  # how the hypotheses were made
+    low: float | None = None  # the ends of its 95% interval
+    high: float | None = None
 
 
 @dataclass(frozen=True)
@@ -83,12 +85,14 @@ class StepSpec:
     def best_checkpoint(self, name: str) -> Chosen:
         """Of a finished phase. If the best has been damaged since, the next best."""
         summary, checkpoints = files.read_json(self.phase_summary(name)), Checkpoints(self.phase_folder(name))
-        scores = {int(step): value for step, value in summary["curves"].get(LEAD_DEV_METRIC, {}).items()}
-        for step in best_first(checkpoints.steps(), scores):
+        for step in best_first(checkpoints.steps(), dev_ranks(summary["curves"])):
             if is_intact(path := checkpoints.path(step)):
                 note = f"{name}: the best checkpoint, of step {summary['best_step']}, is damaged; used step {step}."
                 return Chosen(path, [] if step == summary["best_step"] else [note])
         raise LrmtError(f"every checkpoint in {self.phase_folder(name)} is damaged or gone; submit the recipe again")
+
+    def hypotheses(self, test_set: str, direction: str, model: str) -> Path:
+        return self.folder / "hypotheses" / test_set / direction / f"{model}.txt"
 
     @property
     def attention_file(self) -> Path:

@@ -16,6 +16,9 @@ from lrmt.jobs.orthography.languages import guess_language
 from lrmt.jobs.orthography.rules import rules_for_recipe
 from lrmt.jobs.recipes.loading import anchor_base, validated
 from lrmt.jobs.recipes.schema import Corpus, Recipe
+from lrmt.jobs.scoring.normalising import normalise
+from lrmt.jobs.speech.alphabet import Alphabet
+from lrmt.jobs.speech.families import is_whisper
 from lrmt.jobs.translation.base_model import BaseModel
 from lrmt.jobs.translation.languages import check_languages
 from lrmt.jobs.translation.scratch import outline_model
@@ -58,6 +61,8 @@ def report_with_model(
     recipe: Recipe, prepared: Path, base: BaseModel, text_folder: Path, on_progress: Callable[[str], None]
 ) -> dict[str, Any]:
     """Leaves the extended tokenizer, if one is needed, in `text_folder`."""
+    if recipe.task == "speech":
+        return _report_with_alphabet(recipe, prepared, base, text_folder)
     from lrmt.jobs.translation.coverage import fit_tokenizer  # imports transformers
 
     report = report_on(recipe, prepared, lambda: on_progress("looking for trained sentences"))
@@ -70,6 +75,23 @@ def report_with_model(
     return report
 
 
+def _report_with_alphabet(recipe: Recipe, prepared: Path, base: BaseModel, text_folder: Path) -> dict[str, Any]:
+    report, corpora = report_on(recipe, prepared), open_prepared(prepared)
+    if is_whisper(base):
+        return report
+    trained = [corpora[name].parts["train"] for name in recipe.trained_corpora if "train" in corpora[name].parts]
+    alphabet = Alphabet.of(normalise(text) for part in trained for _, text in part.read())
+    alphabet.save(text_folder)
+    for name, corpus in corpora.items():
+        held_out = (
+            normalise(text) for kind, part in corpus.parts.items() if kind != "train" for _, text in part.read()
+        )
+        if lacking := [each for each in Alphabet.of(held_out).ids if each not in alphabet.ids]:
+            cause = "held-out transcripts have characters that no training one has, so the model cannot write"
+            report["warnings"].append(f"{name}: {cause}: {' '.join(lacking[:20])}")
+    return report
+
+
 def check_data(recipe: Recipe, fetcher: Fetcher, with_model: bool) -> dict[str, Any]:
     prepared = prepare_corpora(recipe, fetcher)
     unchecked = []
@@ -79,7 +101,8 @@ def check_data(recipe: Recipe, fetcher: Fetcher, with_model: bool) -> dict[str, 
         with tempfile.TemporaryDirectory() as folder:
             try:
                 base = outline_model(recipe, open_prepared(prepared), Path(folder), fetcher.on_progress)
-                check_languages(base, recipe.directions(*recipe.phases), recipe.model.new_languages)
+                if recipe.task == "translation":
+                    check_languages(base, recipe.directions(*recipe.phases), recipe.model.new_languages)
             except InputError as error:
                 unchecked.append(f"the tokenizer was not checked. {error}")
             else:

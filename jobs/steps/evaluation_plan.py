@@ -1,32 +1,36 @@
 """Which models an `evaluate` step scores, and on which test sets."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from lrmt.jobs.corpus.columns import MissingColumnError
-from lrmt.jobs.corpus.prepared import Part, PreparedCorpus
+from lrmt.jobs.corpus.overlap import count_seen_rows
+from lrmt.jobs.corpus.prepared import Part, PreparedCorpus, open_prepared
 from lrmt.jobs.corpus.snapshots import Snapshot, take_snapshot
 from lrmt.jobs.corpus.store import whole_part
 from lrmt.jobs.corpus.streams import Fetcher
 from lrmt.jobs.errors import LrmtError
 from lrmt.jobs.orthography.rules import rules_for_recipe
-from lrmt.jobs.recipes.schema import Corpus
+from lrmt.jobs.recipes.schema import BASELINE, Corpus, Recipe
+from lrmt.jobs.speech.clips import count_heard_clips
+from lrmt.jobs.speech.preparation import prepare_clips
 from lrmt.jobs.steps.contract import Chosen, StepSpec
 from lrmt.jobs.training.checkpoints import Checkpoints, is_intact
 
 
 def choose_checkpoints(spec: StepSpec) -> dict[str, Chosen]:
-    """By phase: each one's best for a run's own step, and a single checkpoint for an evaluation of it."""
+    """The baseline, then each phase's best for a run's own step, or a single checkpoint for an evaluation of it."""
     phases = [phase.name for phase in spec.recipe.phases]
+    baseline = {BASELINE: spec.best_checkpoint(BASELINE) if spec.recipe.model.baseline == "head" else Chosen(None, [])}
     if not spec.rescoring:
-        return {name: spec.best_checkpoint(name) for name in phases}
+        return baseline | {name: spec.best_checkpoint(name) for name in phases}
     wants_best = spec.rescoring.request.checkpoint == "best"
     for name in reversed(phases):
         if wants_best and spec.phase_summary(name).exists():
-            return {name: spec.best_checkpoint(name)}
+            return baseline | {name: spec.best_checkpoint(name)}
         if not wants_best and (newest := _newest_intact(spec.phase_folder(name))):
-            return {name: newest}
+            return baseline | {name: newest}
     lacking = "no finished phase, and so no best checkpoint" if wants_best else "no intact checkpoint"
     raise LrmtError(f"{spec.training_folder.name} has {lacking}")
 
@@ -37,6 +41,8 @@ def choose_tests(
     """By name, and warnings about any that were read just now."""
     if not spec.rescoring or not spec.rescoring.request.tests:
         return {name: corpus.parts["test"] for name, corpus in corpora.items() if "test" in corpus.parts}, []
+    if spec.recipe.task == "speech":
+        return _read_clips(spec.recipe, spec.rescoring.request.tests, fetcher)
     snapshots = {name: _read(spec, name, corpus, fetcher) for name, corpus in spec.rescoring.request.tests.items()}
     notes = []
     for name, snapshot in snapshots.items():
@@ -47,12 +53,31 @@ def choose_tests(
     return {name: whole_part(snapshot) for name, snapshot in snapshots.items()}, notes
 
 
-def training_files(spec: StepSpec, corpora: Mapping[str, PreparedCorpus]) -> list[str]:
+def _training_files(spec: StepSpec, corpora: Mapping[str, PreparedCorpus]) -> list[str]:
     """Those that may hold test sentences. A run's own test sets were taken out of its own training data."""
     paths = [path for ancestor in spec.recipe.model.ancestors for path in ancestor.training_files]
     if spec.rescoring and spec.rescoring.request.tests:
         paths += [corpora[name].parts["train"].path for name in spec.recipe.trained_corpora]
     return list(dict.fromkeys(paths))
+
+
+def count_seen(
+    spec: StepSpec, tests: Mapping[str, Part], corpora: Mapping[str, PreparedCorpus], on_batch: Callable[[], None]
+) -> dict[str, int]:
+    if spec.recipe.task == "speech":
+        return count_heard_clips(tests, _training_files(spec, corpora), on_batch)
+    return count_seen_rows(tests, _training_files(spec, corpora), rules_for_recipe(spec.recipe), on_batch)
+
+
+def _read_clips(recipe: Recipe, tests: Mapping[str, Corpus], fetcher: Fetcher) -> tuple[dict[str, Part], list[str]]:
+    parts, notes = {}, []
+    for name, corpus in open_prepared(prepare_clips(recipe, fetcher, tests)).items():
+        parts[name] = corpus.parts["test"]
+        notes += [f"{name}: {warning}" for warning in corpus.report["warnings"]]
+        notes += [
+            f"{name}: clips left out as {why.replace('_', ' ')}: {count:,}." for why, count in corpus.dropped.items()
+        ]
+    return parts, notes
 
 
 def _newest_intact(phase_folder: Path) -> Chosen | None:

@@ -10,7 +10,11 @@ import numpy as np
 from lrmt.jobs.corpus.prepared import PreparedCorpus, open_prepared
 from lrmt.jobs.corpus.store import prepare_corpora, require_training_rows
 from lrmt.jobs.corpus.streams import Fetcher
-from lrmt.jobs.recipes.schema import Direction, Phase, Recipe
+from lrmt.jobs.recipes.schema import BASELINE, Direction, Phase, Recipe
+from lrmt.jobs.speech.clips import Clip, read_clips
+from lrmt.jobs.speech.families import WHISPER_SECONDS, SpeechShape, is_whisper
+from lrmt.jobs.speech.memory_plan import FRAMES_PER_SECOND, TRAINED_SHARE, feature_cache_bytes, plan_speech
+from lrmt.jobs.speech.phase_data import SpeechData
 from lrmt.jobs.training.calibration import Calibration, recall_device
 from lrmt.jobs.training.device import MIB
 from lrmt.jobs.translation.base_model import BaseModel
@@ -41,11 +45,14 @@ def forecast(recipe: Mapping[str, Any], cache: str) -> dict[str, Any] | None:
     require_training_rows(parsed, open_prepared(prepared))
     with tempfile.TemporaryDirectory() as scratch:
         base = outline_model(parsed, open_prepared(prepared), Path(scratch))
-        return _summary(parsed, _Forecaster(parsed, base, calibration, open_prepared(prepared)), calibration, prepared)
+        kind = _SpeechForecaster if parsed.task == "speech" else _Forecaster
+        return _summary(parsed, kind(parsed, base, calibration, open_prepared(prepared)), calibration, prepared)
 
 
-def _summary(parsed: Recipe, forecaster: "_Forecaster", calibration: Calibration, prepared: Path) -> dict[str, Any]:
-    steps = [*map(forecaster.training, parsed.phases), forecaster.evaluation()]
+def _summary(
+    parsed: Recipe, forecaster: "_Forecaster | _SpeechForecaster", calibration: Calibration, prepared: Path
+) -> dict[str, Any]:
+    steps = [*map(forecaster.training, parsed.phases_to_train), forecaster.evaluation()]
     device = calibration.device
     return {
         "device": device.label,
@@ -65,7 +72,7 @@ class _Forecaster:
         self, recipe: Recipe, base: BaseModel, calibration: Calibration, corpora: dict[str, PreparedCorpus]
     ) -> None:
         self._recipe, self._corpora = recipe, corpora
-        self._device, self._rates = calibration.device, calibration.operations_per_second
+        self._device, self._calibration = calibration.device, calibration
         self._base = base
         self._codec, self._shape = Codec(self._base, recipe.model.new_languages), Shape.of(self._base.config)
         self._planner = MemoryPlanner(recipe, self._base, self._device)
@@ -82,8 +89,10 @@ class _Forecaster:
         weights = source * shape.encoder_weights + labels * (
             shape.decoder_weights + data.workload.softmax_rows * shape.width
         )
-        seconds = 2 * passes * weights / self._rate(plan.precision) / _TRAINING_EFFICIENCY[self._device.kind]
-        checks = -(-steps // phase.checkpoint_every)
+        seconds = (
+            2 * passes * weights / self._calibration.rate(plan.precision) / _TRAINING_EFFICIENCY[self._device.kind]
+        )
+        checks = data.order.checks
         dev = self._decoding_seconds(
             self._lengths(data.dev, data.directions), recipe.decoding.dev_beams, plan.precision
         )
@@ -142,7 +151,65 @@ class _Forecaster:
         weights = sum(
             source * shape.encoder_weights + labels * per_label for lengths in sets for source, labels in lengths
         )
-        return 2 * weights / self._rate(precision) / _DECODING_EFFICIENCY[self._device.kind]
+        return 2 * weights / self._calibration.rate(precision) / _DECODING_EFFICIENCY[self._device.kind]
 
-    def _rate(self, precision: str) -> float:
-        return self._rates.get(precision) or self._rates[self._device.fast_half or "fp32"]
+
+class _SpeechForecaster:
+    def __init__(
+        self, recipe: Recipe, base: BaseModel, calibration: Calibration, corpora: dict[str, PreparedCorpus]
+    ) -> None:
+        self._recipe, self._base, self._corpora, self._device = recipe, base, corpora, calibration.device
+        self._shape = SpeechShape.of(base)
+        self._plan = plan_speech(recipe, self._shape, self._device)
+        self._rate = calibration.rate(self._plan.precision) * _TRAINING_EFFICIENCY[self._device.kind]
+        self._memory = self._plan.needed + (self._device.overhead if self._device.kind == "cpu" else 0)
+
+    def training(self, phase: Phase) -> dict[str, Any]:
+        data, plan = SpeechData(self._recipe, phase, self._corpora), self._plan
+        order, once = data.order, [self._frames(clips) for clips in data.train]
+        frames = order.steps * np.dot(order.examples_per_update, np.divide(once, list(map(len, data.train))))
+        forward = (
+            sum(once)
+            if phase.name == BASELINE
+            else (2 + plan.recompute) * frames + order.checks * self._frames(data.dev)
+        )
+        cache = min(
+            sum(once) * self._shape.width * element_bytes(plan.precision),
+            feature_cache_bytes(self._recipe, plan, self._device),
+        )
+        return {
+            "kind": "train_phase",
+            "phase": phase.name,
+            "updates": order.steps,
+            "precision": plan.precision,
+            "tokens_per_pass": plan.tokens_per_pass,
+            "activation_checkpointing": plan.recompute,
+            "optimizer_bits": plan.optimizer_bits,
+            "peak_memory_bytes": self._memory + round(cache) * (self._device.kind == "cpu"),
+            "cuda_graph_bytes": 0,
+            "disk_bytes": round(12 * TRAINED_SHARE * self._shape.weights) * _KEPT_CHECKPOINTS,
+            "seconds": self._seconds(forward + sum(once)),
+        }
+
+    def evaluation(self) -> dict[str, Any]:
+        tests = [read_clips(corpus.parts["test"]) for corpus in self._corpora.values() if "test" in corpus.parts]
+        seconds = self._seconds(2 * (1 + len(self._recipe.phases)) * sum(map(self._frames, tests)))
+        step = {"kind": "evaluate", "phase": None, "precision": self._plan.precision}
+        return step | {"peak_memory_bytes": self._memory, "disk_bytes": 0, "seconds": seconds}
+
+    def download_bytes(self) -> int:
+        return 0 if self._base.weight_files else 4 * self._shape.weights
+
+    def _frames(self, clips: list[tuple[Clip, str]]) -> float:
+        return FRAMES_PER_SECOND * sum(WHISPER_SECONDS if is_whisper(self._base) else clip.seconds for clip, _ in clips)
+
+    def _seconds(self, frames_forward: float) -> float:
+        shape = self._shape
+        attention = (
+            2
+            * shape.encoder_layers
+            * shape.width
+            * FRAMES_PER_SECOND
+            * (WHISPER_SECONDS if is_whisper(self._base) else 10)
+        )
+        return float(_STARTUP_SECONDS + 2 * frames_forward * (shape.encoder_weights + attention) / self._rate)

@@ -2,6 +2,7 @@
 
 from lrmt.jobs import files
 from lrmt.jobs.plots.attention import draw_attention
+from lrmt.jobs.plots.confusions import draw_confusions
 from lrmt.jobs.plots.curves import PhaseCurves, draw_dev_scores, draw_loss
 from lrmt.jobs.plots.style import save_png
 from lrmt.jobs.reporting import Reporter
@@ -21,7 +22,10 @@ def plot(spec: StepSpec, reporter: Reporter) -> StepResult:
         model = spec.recipe.model
         kind = " (the source, copied)" if model.scratch else " (NF4, as in training)" * (model.quantization != "none")
         figures["dev-scores"] = draw_dev_scores(measured, f"baseline{kind}")
-    figures["attention"] = draw_attention(**files.read_json(spec.attention_file))
+    if spec.recipe.task == "translation":
+        figures["attention"] = draw_attention(**files.read_json(spec.attention_file))
+    elif transcripts := _scored_transcripts(spec):
+        figures["confusions"] = draw_confusions(transcripts)
 
     artifacts = []
     for name, figure in figures.items():
@@ -30,3 +34,12 @@ def plot(spec: StepSpec, reporter: Reporter) -> StepResult:
         reporter.log(f"Drew {path}")
         artifacts.append(str(path))
     return StepResult(artifacts=artifacts)
+
+
+def _scored_transcripts(spec: StepSpec) -> list[tuple[str, str]]:
+    """The last phase's (output, reference) on all test sets."""
+    paths = sorted(spec.folder.glob(f"hypotheses/*/*/{spec.recipe.phases[-1].name}.txt"))
+    lines = (
+        zip(files.read_lines(path), files.read_lines(path.with_name("test.reference")), strict=True) for path in paths
+    )
+    return [pair for pairs in lines for pair in pairs if pair[1]]

@@ -1,20 +1,29 @@
 """Train one phase, starting from the previous phase's best checkpoint."""
 
+from collections.abc import Mapping
 from dataclasses import asdict
+from itertools import pairwise
 from pathlib import Path
 
 import torch
 
 from lrmt.jobs import files
-from lrmt.jobs.recipes.schema import Phase, Recipe
+from lrmt.jobs.corpus.prepared import PreparedCorpus
+from lrmt.jobs.recipes.schema import BASELINE, Phase
 from lrmt.jobs.reporting import Reporter, carry_on
+from lrmt.jobs.speech.families import SpeechShape
+from lrmt.jobs.speech.learner import SpeechLearner
+from lrmt.jobs.speech.memory_plan import feature_cache_bytes, plan_speech
+from lrmt.jobs.speech.recogniser import open_model
 from lrmt.jobs.steps.contract import Chosen, StepResult, StepSpec
+from lrmt.jobs.training.batching import dev_corpus
 from lrmt.jobs.training.calibration import remember_device
 from lrmt.jobs.training.checkpoints import Checkpoints
 from lrmt.jobs.training.device import Device
 from lrmt.jobs.training.hardware import Hardware, open_device
 from lrmt.jobs.training.history import History
-from lrmt.jobs.training.loop import TrainingLoop
+from lrmt.jobs.training.loop import Learner, TrainingLoop
+from lrmt.jobs.translation.base_model import BaseModel
 from lrmt.jobs.translation.codec import Codec
 from lrmt.jobs.translation.decoding_size import DecodingSize
 from lrmt.jobs.translation.learner import TranslationLearner
@@ -24,63 +33,84 @@ from lrmt.jobs.translation.phase_data import PhaseData
 from lrmt.jobs.translation.shape import Shape
 from lrmt.jobs.translation.translator import Translator
 
+Corpora = Mapping[str, PreparedCorpus]
+
 
 def train_phase(spec: StepSpec, reporter: Reporter) -> StepResult:
     recipe = spec.recipe
-    position, phase = next(each for each in enumerate(recipe.phases) if each[1].name == spec.phase)
+    phase = next(each for each in recipe.phases_to_train if each.name == spec.phase)
     folder = spec.phase_folder(phase.name)
     base, _, corpora = spec.inputs(reporter)
-
-    reporter.progress(0.0, "tokenizing")
-    codec, shape = Codec(base), Shape.of(base.config)
-    data = PhaseData(recipe, phase, corpora, codec, shape, lambda: carry_on(reporter, 0.0, "tokenizing"))
-
-    reporter.progress(0.0, "loading the model")
     device = open_device(recipe.memory.limit)
-    plan = _plan(MemoryPlanner(recipe, base, device), data.workload, device, folder)
-    remember_device(device, spec.cache)
-    hardware = Hardware.of(device, plan.precision)
-    hardware.hold_to(device.budget(recipe.memory.limit) - plan.graphs)
-    torch.manual_seed(recipe.seed)
-    model = TrainableModel(base, recipe.model, hardware, data.trained_tokens)
-    size = DecodingSize(
-        shape, device.kind, plan.precision, plan.working, recipe.decoding.dev_beams, recipe.decoding.max_tokens
-    )
-    translator = Translator(model.transformer, codec, size)
-    learner = TranslationLearner(model, translator, data, plan, recipe, phase, reporter.log)
-    facts = {
-        "device": device.label,
-        "precision": plan.precision,
-        "quantization": recipe.model.quantization,
-        "optimizer_bits": plan.optimizer_bits,
-        "trainable_parameters": sum(parameter.numel() for parameter in model.parameters),
-        "base_parameters": model.total_parameters,
-        "pairs": sum(examples.pairs for examples in data.train),
-        "steps": data.order.steps,
-        "softmax_rows": data.workload.softmax_rows,
-        "dev_set": data.dev_name,
-    }
-    reporter.log(", ".join(f"{name} {value}" for name, value in facts.items()))
+    set_up = _for_speech if recipe.task == "speech" else _for_translation
+    learner, hardware = set_up(spec, phase, base, corpora, device, reporter)
+    facts = {"device": device.label, "precision": hardware.precision, "steps": learner.order.steps}
+    reporter.log(", ".join(f"{name} {value}" for name, value in (facts | learner.facts()).items()))
 
     loop = TrainingLoop(learner, phase, hardware, folder, reporter)
-    previous = spec.best_checkpoint(recipe.phases[position - 1].name) if position else Chosen(None, [])
+    before = {later.name: earlier.name for earlier, later in pairwise(recipe.phases)}.get(phase.name)
+    previous = spec.best_checkpoint(before) if before else Chosen(None, [])
     best = loop.run(previous.path)
     history = loop.history
-    summary = {"best_checkpoint": best.path, "best_step": best.step, "dev_set": data.dev_name, "curves": history.curves}
-    files.write_json(spec.phase_summary(phase.name), summary)
-    facts |= {
-        "tokens_per_pass": learner.gradients.tokens_per_pass,
-        "activation_checkpointing": model.transformer.recompute,
-        "cuda_graphs": learner.gradients.uses_graphs,
+    summary = {"best_checkpoint": best.path, "best_step": best.step, "dev_set": learner.dev_name}
+    files.write_json(spec.phase_summary(phase.name), summary | {"curves": history.curves})
+    facts |= learner.facts() | {
+        "dev_set": learner.dev_name,
         "updates": history.updates,
         "training_seconds": round(history.seconds, 1),
         "best_step": best.step,
         "averaged_steps": history.averaged or None,
         "skipped_steps": history.skipped,
-        "tokens_per_second": round(history.tokens / history.seconds),
+        learner.speed: round(history.tokens / history.seconds, 1 if recipe.task == "speech" else None),
         "peak_memory_bytes": max(hardware.peak_memory(), *history.curves["peak_memory_bytes"].values()),
     }
-    return StepResult(facts, previous.notes + _notes(recipe, phase, data, history, folder))
+    return StepResult(facts, previous.notes + _notes(phase, learner, history, folder))
+
+
+def _for_translation(
+    spec: StepSpec, phase: Phase, base: BaseModel, corpora: Corpora, device: Device, reporter: Reporter
+) -> tuple[Learner, Hardware]:
+    recipe, decoding = spec.recipe, spec.recipe.decoding
+    reporter.progress(0.0, "tokenizing")
+    codec, shape = Codec(base), Shape.of(base.config)
+    data = PhaseData(recipe, phase, corpora, codec, shape, lambda: carry_on(reporter, 0.0, "tokenizing"))
+    plan = _plan(MemoryPlanner(recipe, base, device), data.workload, device, spec.phase_folder(phase.name))
+    hardware = _take(device, plan, spec, reporter)
+    model = TrainableModel(base, recipe.model, hardware, data.trained_tokens)
+    size = DecodingSize(shape, device.kind, plan.precision, plan.working, decoding.dev_beams, decoding.max_tokens)
+    translator = Translator(model.transformer, codec, size)
+    return TranslationLearner(model, translator, data, plan, recipe, phase, reporter.log), hardware
+
+
+def _for_speech(
+    spec: StepSpec, phase: Phase, base: BaseModel, corpora: Corpora, device: Device, reporter: Reporter
+) -> tuple[Learner, Hardware]:
+    recipe, baseline = spec.recipe, None
+    plan = plan_speech(recipe, SpeechShape.of(base), device)
+    hardware = _take(device, plan, spec, reporter)
+    model = open_model(base, recipe, hardware, adapted=phase.name != BASELINE, for_training=True)
+    if recipe.model.baseline == "head":
+        baseline = {} if phase.name == BASELINE else _best_dev_scores(spec, dev_corpus(recipe, phase, corpora))
+    cache = feature_cache_bytes(recipe, plan, device)
+    return SpeechLearner(model, recipe, phase, corpora, plan, cache, baseline, reporter.log), hardware
+
+
+def _best_dev_scores(spec: StepSpec, dev_set: str | None) -> dict[str, float]:
+    """The trained head's, if they are of the same clips."""
+    summary = files.read_json(spec.phase_summary(BASELINE))
+    curves = {name: curve for name, curve in summary["curves"].items() if name.startswith("dev_")}
+    best = str(summary["best_step"])
+    return {name: curve[best] for name, curve in curves.items() if best in curve and dev_set == summary["dev_set"]}
+
+
+def _take(device: Device, plan: TrainingPlan, spec: StepSpec, reporter: Reporter) -> Hardware:
+    """Ready for the model to be made."""
+    reporter.progress(0.0, "loading the model")
+    remember_device(device, spec.cache)
+    hardware = Hardware.of(device, plan.precision)
+    hardware.hold_to(device.budget(spec.recipe.memory.limit) - plan.graphs)
+    torch.manual_seed(spec.recipe.seed)
+    return hardware
 
 
 def _plan(planner: MemoryPlanner, workload: Workload, device: Device, folder: Path) -> TrainingPlan:
@@ -95,15 +125,13 @@ def _plan(planner: MemoryPlanner, workload: Workload, device: Device, folder: Pa
     return plan
 
 
-def _notes(recipe: Recipe, phase: Phase, data: PhaseData, history: History, folder: Path) -> list[str]:
+def _notes(phase: Phase, learner: Learner, history: History, folder: Path) -> list[str]:
     notes = []
-    if history.updates < data.order.steps:
-        stopped = f"stopped early, at step {history.updates:,} of {data.order.steps:,}"
+    if history.updates < learner.order.steps:
+        stopped = f"stopped early, at step {history.updates:,} of {learner.order.steps:,}"
         notes.append(f"{stopped}, after {phase.patience} dev checks without a better score.")
     if damaged := Checkpoints(folder).damaged():
         notes.append(f"training carried on without damaged checkpoints: {', '.join(each.name for each in damaged)}.")
-    if data.dev_name is None:
+    if learner.dev_name is None:
         notes.append("there is no dev set, so nothing was measured in training and the last checkpoint is used.")
-    if too_long := sum(examples.too_long for examples in data.train):
-        notes.append(f"pairs left out for being over {recipe.model.max_tokens} tokens: {too_long:,}.")
-    return [f"{phase.name}: {note}" for note in notes]
+    return [f"{phase.name}: {note}" for note in notes + learner.notes()]

@@ -19,6 +19,9 @@ class Calibration:
     device: Device
     operations_per_second: dict[str, float]  # by precision, for those that it computes quickly
 
+    def rate(self, precision: str) -> float:
+        return self.operations_per_second.get(precision) or self.operations_per_second[self.device.fast_half or "fp32"]
+
 
 def examine_device(cache: str) -> None:
     remember_device(open_device(None), Path(cache))

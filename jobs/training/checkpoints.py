@@ -1,7 +1,6 @@
 """A phase's checkpoint folders. Each appears whole or not at all, and carries checksums that show later damage."""
 
 import errno
-import math
 import secrets
 import zipfile
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
@@ -11,9 +10,10 @@ from pathlib import Path
 from safetensors import SafetensorError, safe_open
 
 from lrmt.jobs import files
+from lrmt.jobs.training.history import Rank
 
 STATE_FILE = "training_state.pt"
-_CHECKSUMS_FILE = "checksums.json"
+CHECKSUMS_FILE = "checksums.json"
 
 
 class Checkpoints:
@@ -34,7 +34,7 @@ class Checkpoints:
         with files.atomically(self.path(step)) as draft:
             draft.mkdir()
             yield draft
-            files.write_json(draft / _CHECKSUMS_FILE, {path.name: files.quick_hash(path) for path in draft.iterdir()})
+            files.write_json(draft / CHECKSUMS_FILE, {path.name: files.quick_hash(path) for path in draft.iterdir()})
 
     def keep_only(self, steps: Collection[int]) -> None:
         for step in set(self.steps()) - set(steps):
@@ -53,17 +53,17 @@ def step_of(checkpoint: Path) -> int:
     return int(checkpoint.name.removeprefix("step-"))
 
 
-def best_first(steps: Iterable[int], dev_scores: Mapping[int, float]) -> list[int]:
+def best_first(steps: Iterable[int], ranks: Mapping[int, Rank]) -> list[int]:
     """Among equals, and among those never measured, the latest leads."""
-    return sorted(steps, key=lambda step: (dev_scores.get(step, -math.inf), step), reverse=True)
+    return sorted(steps, key=lambda step: (ranks.get(step, ()), step), reverse=True)
 
 
 def is_intact(checkpoint: Path) -> bool:
     try:
-        if not (checkpoint / _CHECKSUMS_FILE).exists():  # as version 0.1 wrote them; this notices only truncation
+        if not (checkpoint / CHECKSUMS_FILE).exists():  # as version 0.1 wrote them; this notices only truncation
             weights = [safe_open(path, "numpy") for path in checkpoint.glob("*.safetensors")]
             return bool(weights) and zipfile.is_zipfile(checkpoint / STATE_FILE)
-        expected = dict(files.read_json(checkpoint / _CHECKSUMS_FILE))
+        expected = dict(files.read_json(checkpoint / CHECKSUMS_FILE))
         return STATE_FILE in expected and all(
             files.quick_hash(checkpoint / name) == expected[name] for name in expected
         )

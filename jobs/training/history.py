@@ -1,10 +1,22 @@
 """What has been measured in a phase so far. Saved in each checkpoint, so a resumed run repeats no row."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 BASELINE_PREFIX = "baseline_"
-LEAD_DEV_METRIC = "dev_chrf++"
+
+Rank = tuple[float, ...]
+
+
+def dev_ranks(curves: Mapping[str, Mapping[Any, float]]) -> dict[int, Rank]:
+    """By step; higher is better. WER stays at 100 early on, so CER and then loss break its ties."""
+    names, sign = (("dev_wer", "dev_cer", "dev_loss"), -1) if "dev_wer" in curves else (("dev_chrf++",), 1)
+    return {
+        int(step): tuple(sign * curves.get(name, {}).get(step, math.inf) for name in names)
+        for step in curves.get(names[0], {})
+    }
 
 
 @dataclass
@@ -13,11 +25,11 @@ class Window:
 
     loss: float = 0.0
     labels: int = 0
-    tokens: int = 0
+    tokens: float = 0  # or seconds of sound
     seconds: float = 0.0
     gradient_norms: list[float] = field(default_factory=list)
 
-    def add(self, loss: float, labels: int, tokens: int, seconds: float, gradient_norm: float) -> None:
+    def add(self, loss: float, labels: int, tokens: float, seconds: float, gradient_norm: float) -> None:
         self.tokens += tokens
         self.seconds += seconds
         if math.isfinite(gradient_norm):
@@ -25,8 +37,8 @@ class Window:
             self.labels += labels
             self.gradient_norms.append(gradient_norm)
 
-    def averages(self) -> dict[str, float]:
-        speed = {"tokens_per_second": self.tokens / self.seconds}
+    def averages(self, speed_name: str) -> dict[str, float]:
+        speed = {speed_name: self.tokens / self.seconds}
         if not self.labels:
             return speed
         norm = sum(self.gradient_norms) / len(self.gradient_norms)
@@ -38,7 +50,7 @@ class History:
     step: int = 0  # updates done, and one more for an average
     skipped: int = 0  # of those, how many had no finite gradient
     skipped_in_a_row: int = 0
-    tokens: int = 0
+    tokens: float = 0
     seconds: float = 0.0  # in updates, without dev checks or checkpoints
     curves: dict[str, dict[int, float]] = field(default_factory=dict)  # metric -> step -> value
     window: Window = field(default_factory=Window)

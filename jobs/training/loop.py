@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import torch
 from torch import Tensor, nn
@@ -16,12 +16,13 @@ from lrmt.jobs.reporting import KeptCheckpoint, Reporter
 from lrmt.jobs.training.batching import ExampleOrder
 from lrmt.jobs.training.checkpoints import STATE_FILE, Checkpoints, best_first
 from lrmt.jobs.training.hardware import Hardware
-from lrmt.jobs.training.history import BASELINE_PREFIX, History, Window
+from lrmt.jobs.training.history import BASELINE_PREFIX, History, Rank, Window, dev_ranks
 from lrmt.jobs.training.optimizer import Optimizer, learning_rate
 
 # Checkpoints come as often as these allow, while taking at most this share of the time.
 SECONDS_BETWEEN_CHECKPOINTS = (60, 300)
 _SHARE_FOR_CHECKPOINTS = 0.02
+DEV_ROWS_AS_PROBES = 3
 _MOST_STEPS_PER_ROW = 10
 _MOST_SKIPPED_IN_A_ROW = 20
 
@@ -29,7 +30,7 @@ _MOST_SKIPPED_IN_A_ROW = 20
 class UpdateLoss(NamedTuple):
     summed: Tensor
     labels: int  # what the loss is divided by
-    tokens: int  # inputs and labels, without padding
+    tokens: float  # inputs and labels, without padding; or seconds of sound
 
 
 class DevCheck(NamedTuple):
@@ -45,14 +46,17 @@ class Learner(Protocol):
 
     order: ExampleOrder
     optimizer_bits: int
-    selection_metric: str  # the dev measurement whose highest value marks the best checkpoint
+    dev_name: str | None
+    speed: str  # the name of the curve of `UpdateLoss.tokens` a second
 
     def probe_memory(self) -> None: ...
     def compute_gradients(self, step: int, loss_scale: float) -> UpdateLoss: ...
     def measure_dev(self, on_progress: Callable[[float], None]) -> DevCheck: ...
-    def measure_floor(self) -> dict[str, float] | None:
-        """The baseline's dev scores, where the untrained model would make a meaningless one."""
+    def measure_baseline(self, on_progress: Callable[[float], None]) -> dict[str, float] | None:
+        """The baseline's dev scores, or None if they are those of the model as it starts."""
 
+    def facts(self) -> dict[str, Any]: ...
+    def notes(self) -> list[str]: ...
     def save(self, folder: Path) -> None: ...
     def load(self, folder: Path, same_phase: bool) -> None: ...
 
@@ -103,7 +107,7 @@ class TrainingLoop:
         self._reporter.checkpoints([])
         self._optimizer.allocate()
         self._learner.probe_memory()
-        if (baseline := self._learner.measure_floor()) is None:
+        if (baseline := self._learner.measure_baseline(self._carry_on)) is None:
             baseline = self._check_dev()  # a new adapter changes nothing, so this is the base model
         if start_from:
             self._learner.load(start_from, same_phase=False)
@@ -138,7 +142,9 @@ class TrainingLoop:
         self._count_skipped(not math.isfinite(norm))
         if history.step % self._steps_per_row == 0 or history.step == self._steps:
             memory = self._hardware.peak_memory()
-            self._record(history.window.averages() | {"learning_rate": rate, "peak_memory_bytes": memory})
+            self._record(
+                history.window.averages(self._learner.speed) | {"learning_rate": rate, "peak_memory_bytes": memory}
+            )
             history.window = Window()
         self._report_progress("training")
 
@@ -167,8 +173,7 @@ class TrainingLoop:
             )
 
     def _dev_is_due(self) -> bool:
-        history = self.history
-        return history.step % self._phase.checkpoint_every == 0 or history.step == self._steps or bool(history.averaged)
+        return self._learner.order.is_check_due(self.history.step) or bool(self.history.averaged)
 
     def _save(self) -> None:
         started = time.monotonic()
@@ -195,24 +200,27 @@ class TrainingLoop:
         steps, scores = self._checkpoints.steps(), self._dev_scores()
         best = best_first(steps, scores)[0]
         return [
-            KeptCheckpoint(step, str(self._checkpoints.path(step)), scores.get(step), step == best) for step in steps
+            KeptCheckpoint(
+                step, str(self._checkpoints.path(step)), abs(scores[step][0]) if step in scores else None, step == best
+            )
+            for step in steps
         ]
 
-    def _dev_scores(self) -> dict[int, float]:
-        return self.history.curves.get(self._learner.selection_metric, {})
+    def _dev_scores(self) -> dict[int, Rank]:
+        return dev_ranks(self.history.curves)
 
     def _best_measured(self) -> list[int]:
         scores = self._dev_scores()
         return best_first(filter(scores.__contains__, self._checkpoints.steps()), scores)[: self._phase.average]
 
-    def _check_dev(self) -> dict[str, float]:
-        def carry_on(_: float) -> None:
-            self._report_progress("measuring on dev")
-            if self._reporter.stop_requested():
-                raise Stopped
+    def _carry_on(self, _: float) -> None:
+        self._report_progress("measuring on dev")
+        if self._reporter.stop_requested():
+            raise Stopped
 
-        carry_on(0)
-        scores, probes = self._learner.measure_dev(carry_on)
+    def _check_dev(self) -> dict[str, float]:
+        self._carry_on(0)
+        scores, probes = self._learner.measure_dev(self._carry_on)
         self._record(scores)
         if probes:
             self.history.probes[self.history.step] = probes
@@ -231,7 +239,7 @@ class TrainingLoop:
         detail: dict[str, float] = {"step": history.updates, "steps": self._steps}
         if history.step:
             detail["seconds_left"] = history.seconds / history.updates * (self._steps - history.updates)
-        for name in ("loss", "tokens_per_second", "peak_memory_bytes"):
+        for name in ("loss", self._learner.speed, "peak_memory_bytes"):
             if curve := history.curves.get(name):
                 detail[name] = next(reversed(curve.values()))
         self._reporter.progress(history.updates / self._steps, activity, **detail)

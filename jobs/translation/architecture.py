@@ -23,12 +23,20 @@ class Attention:
 
 
 @dataclass(frozen=True)
+class Adapter:
+    down: nn.Module
+    up: nn.Module
+    dropout: float
+
+
+@dataclass(frozen=True)
 class FeedForward:
     norm: nn.Module
     up: nn.Module
     activation: Activation
     down: nn.Module
     gate: nn.Module | None = None
+    adapter: Adapter | None = None
 
 
 @dataclass(frozen=True)
@@ -59,12 +67,12 @@ class Architecture:
     attention_scale: float
     output: nn.Linear  # shares its weight with `decoder.tokens` when the model ties them
     output_rows: Lookup
-    output_bias: Tensor | None  # [1, vocabulary]
-    output_scale: float
-    dropout: float
-    attention_dropout: float
-    activation_dropout: float
-    final_dropout: float
+    output_bias: Tensor | None = None  # [1, vocabulary]
+    output_scale: float = 1.0
+    dropout: float = 0.0
+    attention_dropout: float = 0.0
+    activation_dropout: float = 0.0
+    final_dropout: float = 0.0
     trained_output: tuple[Tensor, Tensor] | None = None  # ids, and the fp32 rows that take a frozen layer's gradient
 
 
@@ -96,7 +104,7 @@ def _describe_bart_like(model: Any) -> Architecture:
         attribute = "weights" if config.model_type == "m2m_100" else "weight"
         offset = getattr(table, "offset", 0)
         return Stack(
-            _rows_of(module.embed_tokens),
+            _rows_of(getattr(module, "embed_tokens", None)),  # Whisper's encoder has none
             [layer(each) for each in module.layers],
             list(module.layers.parameters()),
             heads,
@@ -111,14 +119,12 @@ def _describe_bart_like(model: Any) -> Architecture:
         stack(model.model.decoder, config.decoder_attention_heads),
         norm_first=config.model_type != "marian",
         attention_scale=(config.d_model // config.encoder_attention_heads) ** -0.5,
-        output=model.lm_head,
-        output_rows=_rows_of(model.lm_head),
+        output=model.get_output_embeddings(),
+        output_rows=_rows_of(model.get_output_embeddings()),
         output_bias=getattr(model, "final_logits_bias", None),
-        output_scale=1.0,
         dropout=config.dropout,
         attention_dropout=config.attention_dropout,
         activation_dropout=config.activation_dropout,
-        final_dropout=0.0,
     )
 
 
@@ -157,7 +163,6 @@ def _describe_t5(model: Any) -> Architecture:
         attention_scale=1.0,
         output=model.lm_head,
         output_rows=_rows_of(model.lm_head),
-        output_bias=None,
         output_scale=config.d_model**-0.5 if scaled else 1.0,
         dropout=config.dropout_rate,
         attention_dropout=config.dropout_rate,

@@ -59,7 +59,9 @@ class BaseModel:
     def family(self) -> Family:
         kind = self.config.get("model_type")
         if kind not in FAMILIES:
-            raise InputError(f"model.base: {self.name} is of type '{kind}'; use one of {', '.join(FAMILIES)}")
+            raise InputError(
+                f"model.base: {self.name} is of type '{kind}'; use one of {', '.join(FAMILIES)}, or set `task: speech`"
+            )
         return FAMILIES["marian" if self._tokenizer_class == "MarianTokenizer" else kind]
 
     @cached_property
@@ -100,7 +102,10 @@ def find_base_model(model: Model, with_weights: bool, on_bytes: Callable[[int], 
     base = BaseModel(model.base, Path(model.base))
     if not base.config or not base.weight_files:
         raise InputError(f"model.base: {model.base} is not a folder with config.json and weights. {_LOCAL_COPY_HINT}")
-    if not any(any(base.folder.glob(pattern)) for pattern in ("tokenizer.json", "*.model", "*.spm")):
+    needs_tokenizer = base.config.get("model_type") != "wav2vec2"
+    if needs_tokenizer and not any(
+        any(base.folder.glob(pattern)) for pattern in ("tokenizer.json", "*.model", "*.spm")
+    ):
         raise InputError(f"model.base: {model.base} has no tokenizer; copy the model's tokenizer files into it")
     return base
 

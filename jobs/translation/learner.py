@@ -3,29 +3,28 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 import torch
 
 from lrmt.jobs.recipes.schema import Phase, Recipe
 from lrmt.jobs.scoring.metrics import measure
 from lrmt.jobs.training.hardware import is_out_of_memory
-from lrmt.jobs.training.history import LEAD_DEV_METRIC
-from lrmt.jobs.training.loop import DevCheck, UpdateLoss
+from lrmt.jobs.training.loop import DEV_ROWS_AS_PROBES, DevCheck, UpdateLoss
+from lrmt.jobs.training.passes import split_by_tokens
 from lrmt.jobs.translation.examples import Examples, oriented
 from lrmt.jobs.translation.families import MAX_SOURCE_TOKENS
 from lrmt.jobs.translation.gradients import Gradients, label_count, summed_loss
 from lrmt.jobs.translation.loading import TrainableModel
 from lrmt.jobs.translation.memory_plan import TrainingPlan
 from lrmt.jobs.translation.output_loss import ExactLoss, SampledLoss
-from lrmt.jobs.translation.packing import pack, split_by_tokens
+from lrmt.jobs.translation.packing import pack
 from lrmt.jobs.translation.phase_data import PhaseData
 from lrmt.jobs.translation.translator import Translator
 
-_DEV_ROWS_AS_PROBES = 3
-
 
 class TranslationLearner:
-    selection_metric = LEAD_DEV_METRIC
+    speed = "tokens_per_second"
 
     def __init__(
         self,
@@ -39,7 +38,7 @@ class TranslationLearner:
     ) -> None:
         self.parameters = model.parameters
         self.layer_matrices = model.layer_matrices
-        self.order = data.order
+        self.order, self.dev_name = data.order, data.dev_name
         self.optimizer_bits = plan.optimizer_bits
         self._model = model
         self._translator = translator
@@ -53,6 +52,23 @@ class TranslationLearner:
             loss = SampledLoss(architecture, data.softmax_tokens, phase.label_smoothing)
         model.transformer.recompute = plan.recompute
         self.gradients = Gradients(model.transformer, loss, self.parameters, plan.tokens_per_pass, plan.graphs > 0, log)
+
+    def facts(self) -> dict[str, Any]:
+        return {
+            "quantization": self._recipe.model.quantization,
+            "optimizer_bits": self.optimizer_bits,
+            "trainable_parameters": sum(parameter.numel() for parameter in self.parameters),
+            "base_parameters": self._model.total_parameters,
+            "pairs": sum(examples.pairs for examples in self._data.train),
+            "softmax_rows": self._data.workload.softmax_rows,
+            "tokens_per_pass": self.gradients.tokens_per_pass,
+            "activation_checkpointing": self._model.transformer.recompute,
+            "cuda_graphs": self.gradients.uses_graphs,
+        }
+
+    def notes(self) -> list[str]:
+        too_long, limit = sum(examples.too_long for examples in self._data.train), self._recipe.model.max_tokens
+        return [f"pairs left out for being over {limit} tokens: {too_long:,}."] if too_long else []
 
     def probe_memory(self) -> None:
         self.gradients.probe(self._data.longest)
@@ -75,14 +91,14 @@ class TranslationLearner:
             sources = own + sources
             written = self._translator.translate(sources, direction, on_progress).sentences if sources else []
             outputs.append((written[len(own) :], references))
-            shown = zip(own or sources[:_DEV_ROWS_AS_PROBES], written, strict=False)
+            shown = zip(own or sources[:DEV_ROWS_AS_PROBES], written, strict=False)
             probes += [{"direction": direction.name, "source": source, "output": output} for source, output in shown]
         scores = self._scores(outputs)
         if self._dev_examples.pairs:
             scores["dev_loss"] = self._dev_loss(self.gradients.tokens_per_pass, on_progress)
         return DevCheck(scores, probes)
 
-    def measure_floor(self) -> dict[str, float] | None:
+    def measure_baseline(self, on_progress: Callable[[float], None]) -> dict[str, float] | None:
         """Random weights write noise, which anything beats. Copying the source is what a user has without a model."""
         copies = [oriented(self._data.dev, direction) for direction in self._data.directions]
         return self._scores(copies) if self._recipe.model.scratch else None
@@ -96,7 +112,9 @@ class TranslationLearner:
     def _scores(self, outputs: Sequence[tuple[list[str], list[str]]]) -> dict[str, float]:
         """From (outputs, references) in each direction."""
         tokenizer, names = self._recipe.scoring.tokenizer, ("chrf++", "bleu") if self._data.dev else ()
-        return {f"dev_{name}": fmean(measure(name, *each, tokenizer).value for each in outputs) for name in names}
+        return {
+            f"dev_{name}": fmean(measure(name, *each, tokenizer=tokenizer).value for each in outputs) for name in names
+        }
 
     @torch.no_grad()
     def _dev_loss(self, tokens_per_pass: int, on_progress: Callable[[float], None]) -> float:

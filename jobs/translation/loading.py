@@ -25,7 +25,7 @@ from lrmt.jobs.translation.trained_rows import TrainedRows
 from lrmt.jobs.translation.transformer import Transformer
 
 _CPU = torch.device("cpu")
-_ADAPTER_WEIGHTS = "adapter_model.safetensors"
+ADAPTER_WEIGHTS = "adapter_model.safetensors"
 _EXACT_ROWS = "trained_rows.state"  # the model file holds them in the frozen table's precision
 _LAYER_GAIN = 0.5
 _TOKEN_LOUDNESS = 1.0
@@ -49,7 +49,7 @@ class TrainableModel:
         self._text_files = list(base.text_folder.iterdir()) if base.text_folder else []
         if base.additions:
             added_rows.put_rows(model, base.additions.first_id, added_rows.first_values(model, base.additions))
-        self._adapted = _add_lora(model, base, settings.adapter) if settings.adapter else None
+        self._adapted = add_lora(model, base, lora, base.family.lora_targets(lora)) if (lora := settings.lora) else None
         self._rows = None
         if trained_tokens is not None:
             self._rows = TrainedRows(model.lm_head.weight.requires_grad_(False), trained_tokens, hardware.device)
@@ -96,8 +96,7 @@ class TrainableModel:
         if self._added:
             self._added.load(folder)
         if self._adapted:
-            for name, tensor in load_file(folder / _ADAPTER_WEIGHTS).items():
-                self._adapted.get_parameter(name.removesuffix("weight") + "default.weight").data.copy_(tensor)
+            load_lora(self._adapted, folder)
             return
         saved = _open(folder)
         self._model.load_state_dict(saved.state_dict())
@@ -137,7 +136,7 @@ def save_merged(base: BaseModel, checkpoint: Path, folder: Path) -> None:
 
 def _open_trained(base: BaseModel, checkpoint: Path | None) -> tuple[Any, Path | None]:
     """The model, and the adapter that is still to be merged into it."""
-    if checkpoint and not (checkpoint / _ADAPTER_WEIGHTS).exists():
+    if checkpoint and not (checkpoint / ADAPTER_WEIGHTS).exists():
         return _open(checkpoint), None
     model = _open(base.folder)
     if checkpoint and (additions := replace(base, text_folder=checkpoint).additions):
@@ -146,7 +145,7 @@ def _open_trained(base: BaseModel, checkpoint: Path | None) -> tuple[Any, Path |
 
 
 def _merge(model: Any, folder: Path, device_of: Callable[[torch.Tensor], torch.device], dtype: torch.dtype) -> None:
-    config, adapter = files.read_json(folder / "adapter_config.json"), load_file(folder / _ADAPTER_WEIGHTS)
+    config, adapter = files.read_json(folder / "adapter_config.json"), load_file(folder / ADAPTER_WEIGHTS)
     for name in (name for name in adapter if ".lora_A." in name):
         weight = model.get_parameter(name.removeprefix("base_model.model.").replace(".lora_A", ""))
         narrow, widen = (adapter[key].to(device_of(weight)) for key in (name, name.replace("lora_A", "lora_B")))
@@ -187,15 +186,20 @@ def _idle_table(model: Any) -> list[torch.nn.Parameter]:
     return [] if shared is None or shared.weight is model.get_encoder().embed_tokens.weight else [shared.weight]
 
 
-def _add_lora(model: Any, base: BaseModel, adapter: Lora) -> Any:
+def load_lora(adapted: Any, folder: Path) -> None:
+    for name, tensor in load_file(folder / ADAPTER_WEIGHTS).items():
+        adapted.get_parameter(name.removesuffix("weight") + "default.weight").data.copy_(tensor)
+
+
+def add_lora(model: Any, base: BaseModel, adapter: Lora, targets: list[str], task: str | None = "SEQ_2_SEQ_LM") -> Any:
     from peft import LoraConfig, get_peft_model  # slow to import, and scoring does without it
 
     config = LoraConfig(
-        task_type="SEQ_2_SEQ_LM",
+        task_type=task,
         r=adapter.rank,
         lora_alpha=adapter.alpha,
         lora_dropout=adapter.dropout,
-        target_modules=base.family.lora_targets(adapter),
+        target_modules=targets,
     )
     adapted = get_peft_model(model, config)
     config.base_model_name_or_path, config.revision = base.name, base.commit

@@ -86,7 +86,7 @@ class MemoryPlanner:
         self._precisions = device.precisions(recipe.training.precision, base.family.overflows_in_fp16)
         wanted = recipe.decoding.softmax == "screened" and shape.vocabulary >= _LEAST_SCREENED_VOCABULARY
         self._may_screen = wanted and device.fast_int8
-        adapter = recipe.model.adapter
+        adapter = recipe.model.lora
         self._adapted = [shape.linear_layers(name) for name in base.family.lora_targets(adapter)] if adapter else []
 
     def training(self, work: Workload, optimizer_bits: int | None = None) -> TrainingPlan:
@@ -115,7 +115,7 @@ class MemoryPlanner:
         raise self._refusal("scoring with unquantised weights", resident + _LEAST_DECODING_ROOM, ["a smaller model"])
 
     def trainable_parameters(self, work: Workload) -> int:
-        if adapter := self._model.adapter:
+        if adapter := self._model.lora:
             return sum(count * adapter.rank * (inputs + outputs) for count, inputs, outputs in self._adapted)
         rows = work.trained_rows
         return self._shape.layer_weights + (rows * self._shape.width if rows else self._shape.embedding_weights)

@@ -1,6 +1,6 @@
 """The building blocks of the forward pass. Each computes in its input's precision."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -93,6 +93,18 @@ def attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scale: float
         # torch's fused CPU attention is three times slower for a few queries, and cannot do dropout.
         return dropout(attention_weights(query, key, mask, scale), rate) @ value
     return functional.scaled_dot_product_attention(query, key, value, mask, dropout_p=rate, scale=scale)
+
+
+def attend_within(spans: Sequence[int], query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
+    """On [1, heads, length, head width], each span seeing only itself. Gives [1, length, heads, head width]."""
+    mixed = []
+    for part in zip(*(each.transpose(1, 2).split(list(spans), 1) for each in (query, key, value)), strict=True):
+        queries, keys, values = (each.transpose(1, 2) for each in part)
+        if query.device.type == "cpu" and query.dtype == torch.bfloat16:  # over twice as quick as the fused kernel
+            mixed.append((queries * scale @ keys.mT).softmax(-1) @ values)
+        else:
+            mixed.append(functional.scaled_dot_product_attention(queries, keys, values, scale=scale))
+    return torch.cat([each.transpose(1, 2) for each in mixed], 1)
 
 
 def attention_weights(query: Tensor, key: Tensor, mask: Tensor, scale: float) -> Tensor:

@@ -24,15 +24,6 @@ class Batch(NamedTuple):
         return Batch(self.source.to(device), self.target.to(device))
 
 
-def split_by_tokens(examples: Sequence[Example], budget: int) -> list[Sequence[Example]]:
-    """The fewest parts of similar size that each fit the budget, down to single examples."""
-    for count in range(math.ceil(sum(example.tokens for example in examples) / budget), len(examples)):
-        parts = [examples[start::count] for start in range(count)]
-        if all(sum(example.tokens for example in part) <= budget for part in parts):
-            return parts
-    return [[example] for example in examples]
-
-
 def pack(examples: Sequence[Example], width_multiple: int = 4, row_tokens: int = ROW_TOKENS) -> Batch:
     lengths = np.array([(len(example.source), len(example.target) - 1) for example in examples])
     row_of, widths = _choose_rows(lengths, width_multiple, row_tokens)

@@ -9,7 +9,7 @@ from lrmt.jobs.corpus.prepared import PreparedCorpus
 from lrmt.jobs.errors import InputError
 from lrmt.jobs.orthography.rules import rules_for_recipe
 from lrmt.jobs.recipes.schema import Phase, Recipe
-from lrmt.jobs.training.batching import ExampleOrder, Source
+from lrmt.jobs.training.batching import ExampleOrder, Source, dev_corpus
 from lrmt.jobs.translation.codec import Codec
 from lrmt.jobs.translation.examples import Example, Examples, Tokens
 from lrmt.jobs.translation.memory_plan import Workload
@@ -44,8 +44,7 @@ class PhaseData:
         # By token count, each corpus can go over its share by one example.
         most_tokens = phase.batch_tokens + len(sources) * self.longest[0].tokens if phase.batch_tokens else math.inf
 
-        candidates = [*phase.mix, *(name for name, corpus in recipe.corpora.items() if corpus.role == "dev")]
-        self.dev_name = next((name for name in candidates if "dev" in corpora[name].parts), None)
+        self.dev_name = dev_corpus(recipe, phase, corpora)
         self.dev = list(corpora[self.dev_name].parts["dev"].read()) if self.dev_name else []
         self.probes = {
             direction: rules_for_recipe(recipe)[direction.swapped].apply(recipe.probes.get(direction.source, []))

@@ -86,7 +86,7 @@ def prepack(model: Any, device: torch.device, dtype: torch.dtype) -> None:
     """Does nothing where it would not help. The model cannot be trained or saved afterwards."""
     has_kernels = device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16")
     if has_kernels and dtype == torch.bfloat16:
-        _replace_frozen_layers(model.requires_grad_(False), PrepackedLinear, {"lm_head"}, device, dtype)
+        _replace_frozen_layers(model.requires_grad_(False), PrepackedLinear, {"lm_head", "proj_out"}, device, dtype)
 
 
 def _replace_frozen_layers(

@@ -1,9 +1,11 @@
 """One device, precision and way of decoding for all the models of a run, so that their scores can be compared."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from lrmt.jobs.recipes.schema import Recipe
+from lrmt.jobs.orthography.rules import InputRules
+from lrmt.jobs.recipes.schema import Direction, Recipe
 from lrmt.jobs.training.device import Device
 from lrmt.jobs.training.hardware import Hardware, open_device, release_cached_memory
 from lrmt.jobs.translation.base_model import BaseModel
@@ -12,7 +14,7 @@ from lrmt.jobs.translation.decoding_size import DecodingSize
 from lrmt.jobs.translation.loading import load_for_scoring
 from lrmt.jobs.translation.memory_plan import MemoryPlanner
 from lrmt.jobs.translation.shape import Shape
-from lrmt.jobs.translation.translator import ENGINE, Translator
+from lrmt.jobs.translation.translator import ENGINE, Translations, Translator
 
 
 class ScoringSetup:
@@ -37,6 +39,17 @@ class ScoringSetup:
             "beams": decoding.beams,
             "max_tokens": decoding.max_tokens,
         }
+
+    def inputs(self, sources: Sequence[str], rules: InputRules) -> list[str]:
+        return rules.apply(sources)
+
+    def shown(self, sources: Sequence[str]) -> list[str]:
+        return list(sources)
+
+    def outputs(
+        self, checkpoint: Path | None, inputs: Sequence[str], direction: Direction, on_progress: Callable[[float], None]
+    ) -> Translations:
+        return self.translator(checkpoint).translate(inputs, direction, on_progress)
 
     def translator(self, checkpoint: Path | None) -> Translator:
         """For a checkpoint, or for the base model."""

@@ -3,17 +3,18 @@
 Hidden states are [tokens, width], where tokens = rows * row length. Only attention sees rows.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
 from lrmt.jobs.translation.architecture import Architecture, Attention, FeedForward, Layer, Stack
-from lrmt.jobs.translation.operations import additive_mask, attend, dropout, normalise, project
+from lrmt.jobs.translation.operations import additive_mask, attend, attend_within, dropout, normalise, project
 from lrmt.jobs.translation.packing import Batch
 
 KeysAndValues = tuple[Tensor, Tensor]  # each [rows, heads, length, head width]
@@ -22,8 +23,9 @@ KeysAndValues = tuple[Tensor, Tensor]  # each [rows, heads, length, head width]
 class View(NamedTuple):
     """What an attention block looks at."""
 
-    mask: Tensor  # additive, broadcast to [rows, heads, queries, keys]
+    mask: Tensor | None  # additive, broadcast to [rows, heads, queries, keys]
     keys_and_values: Callable[[Attention, Tensor], KeysAndValues]  # given the block and its own input
+    spans: Sequence[int] = ()  # in place of a mask: the lengths of what lies end to end in a single row
 
 
 class Transformer:
@@ -87,7 +89,9 @@ class Transformer:
         hidden = stack.tokens(ids.flatten()) * stack.token_scale
         if stack.positions:
             hidden = hidden + stack.positions(positions.flatten())
-        hidden = hidden.to(self.dtype)
+        return self.run_layers(stack, hidden.to(self.dtype), own, source)
+
+    def run_layers(self, stack: Stack, hidden: Tensor, own: View, source: View | None) -> Tensor:
         if stack.embedding_norm:
             hidden = normalise(stack.embedding_norm, hidden)
         hidden = self._drop(hidden, self.architecture.dropout)
@@ -116,14 +120,22 @@ class Transformer:
         key, value = view.keys_and_values(block, hidden)
         query = self.heads(stack, block.query, hidden, len(key))
         rate = self.architecture.attention_dropout if self.training else 0.0
-        mixed = attend(query, key, value, view.mask, self.architecture.attention_scale, rate)
-        return project(block.output, mixed.transpose(1, 2).reshape(len(hidden), -1), self.training)
+        scale = self.architecture.attention_scale
+        if view.mask is None:
+            mixed = attend_within(view.spans, query, key, value, scale)
+        else:
+            mixed = attend(query, key, value, view.mask, scale, rate).transpose(1, 2)
+        return project(block.output, mixed.reshape(len(hidden), -1), self.training)
 
     def _feed_forward(self, block: FeedForward, hidden: Tensor) -> Tensor:
         inner = block.activation(project(block.up, hidden, self.training))
         if block.gate:
             inner = inner * project(block.gate, hidden, self.training)
-        return project(block.down, self._drop(inner, self.architecture.activation_dropout), self.training)
+        output = project(block.down, self._drop(inner, self.architecture.activation_dropout), self.training)
+        if adapter := block.adapter:
+            narrow = self._drop(functional.gelu(project(adapter.down, output, self.training)), adapter.dropout)
+            output = output + project(adapter.up, narrow, self.training)
+        return output
 
     def _drop(self, hidden: Tensor, rate: float) -> Tensor:
         return dropout(hidden, rate) if self.training else hidden

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from lrmt.ui.cli.output import sections, visible
-from lrmt.ui.wording import Record
+from lrmt.ui.wording import Record, duration
 
 _REASONS = {
     "white_space": "white space",
@@ -21,6 +21,14 @@ _REASONS = {
     "too_long": "too long",
     "length_ratio": "one side far longer than the other",
     "mojibake": "mojibake",
+    "missing": "the recording is not there",
+    "broken": "the recording cannot be decoded",
+    "silent": "silent",
+    "no_transcript": "no transcript",
+    "impossible_label": "more characters than the recording has frames",
+    "leaked_audio": "the same sound as a held-out clip",
+    "leaked_speaker": "by a held-out speaker",
+    "recurring_transcript": "held out, with a transcript that a training clip also has",
     "lost_letters": "? inside a word",
 }
 _CHARACTERS_SHOWN = 12
@@ -29,7 +37,7 @@ _CHARACTERS_SHOWN = 12
 def data_page(report: Record) -> str:
     corpora = ["\n".join(_corpus_lines(name, corpus)) for name, corpus in report["corpora"].items()]
     added = f"Tokens added to the model: {' '.join(map(visible, tokens))}" if (tokens := report["added_tokens"]) else ""
-    languages = "Languages: {source} to {target}".format_map(report["languages"])
+    languages = "Languages: " + " to ".join(dict.fromkeys(report["languages"].values()))
     mixes = [
         f"Phase {phase} draws " + ", ".join(f"{share:.0%} from {name}" for name, share in shares.items())
         for phase, shares in report["phases"].items()
@@ -42,6 +50,8 @@ def data_page(report: Record) -> str:
 
 def _corpus_lines(name: str, corpus: Record) -> Iterator[str]:
     kept = ", ".join(f"{count:,} {part}" for part, count in corpus["kept"].items()) or "none"
+    if seconds := corpus.get("seconds"):
+        kept += f" ({', '.join(map(duration, seconds.values()))})"
     yield f"{name}: read {corpus['rows']:,} rows; kept {kept}"
     for kind in ("repaired", "dropped", "suspect"):
         for reason, count in corpus[kind].items():

@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from lrmt import api
-from lrmt.ui.cli.output import json_option, report
+from lrmt.ui.cli.output import json_option, print_json, report
 
 _LINES_AT_A_TIME = 2048
 
@@ -40,6 +40,27 @@ def translate(run: str, sentence: str | None, backward: bool | None, keyboard: b
 
 @click.command()
 @click.argument("run")
+@click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path))
+@json_option
+def transcribe(run: str, files: tuple[Path, ...], as_json: bool) -> None:
+    """Print one line of text for each recording, of any length, on the CPU.
+
+    \b
+    Example: lrmt-jobs transcribe kinyarwanda-asr interview.m4a
+    """
+    done = []
+    for each in api.transcribe(run, files):
+        done.append(each)
+        if not as_json:
+            click.echo(each["text"])
+    if as_json:
+        print_json(done)
+    if faults := [f"{each['file']} {each['error']}" for each in done if "error" in each]:
+        raise api.InputError("\n".join(faults))
+
+
+@click.command()
+@click.argument("run")
 @click.option("--output", type=click.Path(path_type=Path), help="A new folder. The default is named after the run.")
 @json_option
 def export(run: str, output: Path | None, as_json: bool) -> None:
@@ -51,4 +72,4 @@ def export(run: str, output: Path | None, as_json: bool) -> None:
     report(api.export(run, output), lambda written: written["path"], as_json)
 
 
-COMMANDS = [translate, export]
+COMMANDS = [translate, transcribe, export]

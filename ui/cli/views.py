@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from lrmt.jobs.scoring.names import BY_TASK, LABELS
 from lrmt.ui.cli.data_views import data_page
 from lrmt.ui.cli.output import sections, table, visible
 from lrmt.ui.cli.queue_views import steps_table
@@ -35,7 +36,7 @@ def outcome(run: Record, scores: Sequence[Record]) -> str:
         *(f"{step_title(step)} failed: {step['error']}" for step in run["steps"] if step["error"]),
         _listing("Notes", run["notes"]),
         scores_table(scores) if scores else "",
-        _listing("Plots", run["artifacts"]),
+        _listing("Files", run["artifacts"]),
     )
 
 
@@ -44,15 +45,14 @@ def run_page(run: Record, scores: Sequence[Record]) -> str:
         (each["phase"], each["step"], _dev_score(each), "best" if each["best"] else "", each["path"])
         for each in run["checkpoints"]
     ]
+    dev = f"dev {LABELS[BY_TASK[run['recipe']['task']][0]]}"
     return sections(
         f"{run['run']}: {run['state']}, submitted {local_time(run['created_at'])}\n{run['folder']}",
         purpose(run),
         steps_table(run["steps"]),
         *(_listing(step_title(step), fact_lines(step["facts"])) for step in run["steps"]),
         data_page(run["data_report"]) if run["data_report"] else "",
-        table(("phase", "step", "dev chrF++", "", "checkpoint"), checkpoints, ["step", "dev chrF++"])
-        if checkpoints
-        else "",
+        table(("phase", "step", dev, "", "checkpoint"), checkpoints, ["step", dev]) if checkpoints else "",
         *(_probe(source, checks) for source, checks in probe_histories(run["probes"]).items()),
         outcome(run, scores),
     )

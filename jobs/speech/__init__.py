@@ -1,0 +1,1 @@
+"""Speech recognition: audio, manifests, adapters on a frozen model, and transcription."""

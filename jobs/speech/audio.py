@@ -1,0 +1,55 @@
+"""Any recording as 16 kHz mono samples, a block at a time, and long ones cut where they are quiet."""
+
+from collections.abc import Iterable, Iterator
+from typing import IO
+
+import numpy as np
+from numpy.typing import NDArray
+
+RATE = 16_000
+SAMPLES_PER_FRAME = 320  # of wav2vec2's and Whisper's encoders alike
+SHORTEST = RATE // 5
+Samples = NDArray[np.int16]
+
+# FFmpeg also reads playlists, which would let a file name other files and URLs to open.
+_CONTAINERS = "wav,w64,aiff,flac,mp3,ogg,matroska,mov,aac"
+_SILENT_BELOW = 33  # 60 dB under full scale
+_PAUSE = RATE // 5
+
+
+class BrokenAudioError(Exception):
+    pass
+
+
+def decode(recording: IO[bytes]) -> Iterator[Samples]:
+    import av
+
+    try:
+        with av.open(recording, "r", options={"format_whitelist": _CONTAINERS}, metadata_errors="ignore") as container:
+            if not container.streams.audio:
+                raise BrokenAudioError("it holds no sound")
+            resampler = av.AudioResampler("s16", "mono", RATE, frame_size=RATE)
+            for frame in container.decode(container.streams.audio[0]):
+                frame.pts = None  # browsers' recordings have gaps in their time stamps
+                yield from (np.asarray(block.to_ndarray()[0], np.int16) for block in resampler.resample(frame))
+            yield from (np.asarray(block.to_ndarray()[0], np.int16) for block in resampler.resample(None))
+    except (av.FFmpegError, ValueError) as error:
+        raise BrokenAudioError(getattr(error, "strerror", None) or str(error)) from None
+
+
+def is_silent(samples: Samples) -> bool:
+    return not len(samples) or int(samples.max()) - int(samples.min()) < 2 * _SILENT_BELOW
+
+
+def cut_at_pauses(blocks: Iterable[Samples], longest: int) -> Iterator[Samples]:
+    """Pieces of at most `longest` samples. Each but the last ends at the quietest moment of its second half."""
+    waiting: Samples = np.empty(0, np.int16)
+    for block in blocks:
+        waiting = np.concatenate([waiting, block]) if len(waiting) else block
+        while len(waiting) > longest:
+            energy = np.square(waiting[longest // 2 : longest], dtype=np.float64).cumsum()
+            cut = longest // 2 + int((energy[_PAUSE:] - energy[:-_PAUSE]).argmin()) + _PAUSE // 2
+            yield waiting[:cut]
+            waiting = waiting[cut:]
+    if len(waiting):
+        yield waiting

@@ -1,0 +1,177 @@
+"""From a speech recipe to prepared corpora: which clips are fit, and which side each is on."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import xxhash
+
+from lrmt.jobs import files
+from lrmt.jobs.corpus.cleaning import Fate
+from lrmt.jobs.corpus.findings import Findings
+from lrmt.jobs.corpus.prepared import INDEX_FILE, PACKS_FILE, Part, PreparedCorpus
+from lrmt.jobs.corpus.splitting import hold_out, picking_order
+from lrmt.jobs.corpus.streams import Fetcher
+from lrmt.jobs.errors import InputError
+from lrmt.jobs.orthography.rules import rules_for_recipe
+from lrmt.jobs.recipes.schema import Corpus, Holdout, Recipe
+from lrmt.jobs.scoring.normalising import normalise
+from lrmt.jobs.speech.audio import RATE, SAMPLES_PER_FRAME, SHORTEST
+from lrmt.jobs.speech.clips import Clip
+from lrmt.jobs.speech.manifests import read_groups
+from lrmt.jobs.speech.packs import decode_group
+
+_SIDES = ("train", "dev", "test")
+_VERSION = 1
+
+
+@dataclass
+class _Row:
+    manifest: str
+    line: int
+    clip: Clip
+    text: str
+    words: str  # the text, normalised
+    fate: str  # its side, or why it is dropped
+    is_silent: bool
+    shares_speaker: bool = False  # held out from a corpus with too few speakers to keep them apart
+
+
+def frames_needed(labels: Sequence[object]) -> int:
+    """CTC writes one label a frame, with a blank between two that are the same."""
+    return len(labels) + sum(one == other for one, other in pairwise(labels))
+
+
+def prepare_clips(recipe: Recipe, fetcher: Fetcher, corpora: Mapping[str, Corpus] | None = None) -> Path:
+    """Gives the folder for `open_prepared`. With `corpora`, those are prepared in place of the recipe's own."""
+    order = list(corpora) if corpora else picking_order(recipe)
+    corpora, rows, warnings = corpora or recipe.corpora, {}, {name: list[str]() for name in order}
+    for name in order:
+        try:
+            rows[name] = _read(recipe, corpora[name], fetcher, warnings[name])
+            if any((holdout := corpora[name].holdout).sizes):
+                seed = recipe.seed if holdout.seed is None else holdout.seed
+                warnings[name] += _hold_out(rows[name], holdout.model_copy(update={"seed": seed}))
+        except InputError as error:
+            raise InputError(f"corpora.{name}: {error}") from None
+    _drop_leaks([row for each in rows.values() for row in each])
+    trained = {row.words for each in rows.values() for row in each if row.fate == "train"}
+    identity = [(name, warnings[name], [tuple(vars(row).values()) for row in rows[name]]) for name in corpora]
+    folder = fetcher.cache / "splits" / files.value_hash(_VERSION, identity)[:32]
+    if not folder.exists():
+        with files.atomically(folder) as draft:
+            draft.mkdir()
+            written = {name: asdict(_write(name, rows[name], warnings[name], trained, draft)) for name in corpora}
+            packs = {Path(row.clip.pack).parent.name for each in rows.values() for row in each}
+            files.write_json(draft / PACKS_FILE, sorted(packs))
+            files.write_json(draft / INDEX_FILE, written)
+    os.utime(folder)  # so that `prune` leaves it
+    return folder
+
+
+def _read(recipe: Recipe, corpus: Corpus, fetcher: Fetcher, warnings: list[str]) -> list[_Row]:
+    rules, rows = rules_for_recipe(recipe)[0], []
+    for group in read_groups(corpus, fetcher, warnings):
+        pack, decoded = decode_group(group, fetcher)
+        texts = rules.apply([entry.text for entry in group.entries], corpus.clean.keyboard)
+        for entry, text, (fault, *where) in zip(group.entries, texts, decoded, strict=True):
+            clip = Clip(entry.name, entry.speaker, where[0], str(pack), *where[1:])  # type: ignore[arg-type]
+            fate = fault if fault and fault != "silent" else group.side
+            rows.append(_Row(group.manifest, entry.line, clip, text, normalise(text), fate, fault == "silent"))
+    if not any(row.clip.length for row in rows):
+        first = f", such as {rows[0].clip.name} on line {rows[0].line}, which is {rows[0].fate}" if rows else ""
+        raise InputError(f"none of the {len(rows):,} recordings in {corpus.locations[0]} can be read{first}")
+    is_labelled, seen = any(row.words for row in rows if row.fate == "test"), set()
+    for row in rows:
+        if row.fate == "test":  # dropping its hard clips would flatter a model
+            row.fate = "test" if row.words or not is_labelled else "no_transcript"
+        elif row.fate in _SIDES:
+            is_repeat = corpus.clean.duplicates and (row.fate, row.clip.digest) in seen
+            row.fate = _unfitness(row, recipe.model.max_seconds) or ("duplicate" if is_repeat else row.fate)
+            seen.add((row.fate, row.clip.digest))
+    if not is_labelled and (count := sum(row.fate == "test" for row in rows)):
+        warnings.append(f"its {count:,} test clips have no transcripts, so they will be transcribed and not scored.")
+    return rows
+
+
+def _unfitness(row: _Row, most_seconds: float) -> str | None:
+    faults = {
+        "no_transcript": not row.words,
+        "too_short": row.clip.length < SHORTEST,
+        "silent": row.is_silent,
+        "too_long": row.clip.length > most_seconds * RATE,
+        "impossible_label": frames_needed(row.words) >= row.clip.length // SAMPLES_PER_FRAME,
+    }
+    return next((name for name, applies in faults.items() if applies), None)
+
+
+def _hold_out(rows: Sequence[_Row], holdout: Holdout) -> list[str]:
+    """Whole speakers, where there are enough of them. Gives warnings."""
+    rows = [row for row in rows if row.fate == "train"]
+    speakers = {row.clip.speaker for row in rows} - {""}
+    by_speaker = len(speakers) > sum(map(bool, holdout.sizes))
+    keys = _hashes(row.clip.digest for row in rows)[:, None].repeat(2, 1)
+    groups = _hashes(row.clip.speaker or row.clip.digest for row in rows) if by_speaker else None
+    if by_speaker:  # a share of a few speakers, drawn one by one, could be none or all
+        counts = [int(size) if size >= 1 or not size else max(1, round(size * len(rows))) for size in holdout.sizes]
+        holdout = holdout.model_copy(update={"dev": counts[0], "test": counts[1]})
+    fates = np.full(len(rows), Fate.TRAIN, np.int8)
+    hold_out(keys, groups, fates, holdout.model_copy(update={"group": "speaker" if by_speaker else None}), ())
+    for row, fate in zip(rows, fates.tolist(), strict=True):
+        row.fate, row.shares_speaker = _SIDES[fate], not by_speaker
+    if by_speaker:
+        return []
+    cause = f"too few speakers ({len(speakers)})" if speakers else "no column of speakers"
+    return [f"it has {cause}, so the clips held out from it may be in voices that were trained on."]
+
+
+def _hashes(names: Iterable[str]) -> np.ndarray:
+    return np.array([xxhash.xxh3_64_intdigest(name.encode(errors="replace")) for name in names], np.uint64)
+
+
+def _drop_leaks(rows: Sequence[_Row]) -> None:
+    """No test clip's sound or speaker stays in dev or training, and no dev clip's in training."""
+    for held_out, others in (("test", ("dev", "train")), ("dev", ("train",))):
+        digests = {row.clip.digest for row in rows if row.fate == held_out}
+        speakers = {row.clip.speaker for row in rows if row.fate == held_out and not row.shares_speaker} - {""}
+        for row in (row for row in rows if row.fate in others):
+            row.fate = "leaked_audio" if row.clip.digest in digests else row.fate
+            row.fate = "leaked_speaker" if row.clip.speaker in speakers and row.fate in others else row.fate
+
+
+def _write(name: str, rows: Sequence[_Row], warnings: list[str], trained: set[str], folder: Path) -> PreparedCorpus:
+    findings, parts, seconds = Findings(), {}, {}
+    dropped = [row for row in rows if row.fate not in _SIDES]
+    recurring = [row for row in rows if row.fate in ("dev", "test") and row.words in trained]
+    for reason, row in [*((row.fate, row) for row in dropped), *(("recurring_transcript", row) for row in recurring)]:
+        findings.add(reason, [row.line], [row.clip.name], [row.text])
+    lines = (f"{row.manifest}, line {row.line}, {row.fate}: {row.clip.name}\t{row.text}\n" for row in dropped)
+    (folder / f"{name}.dropped.txt").write_text("".join(lines), encoding="utf-8")
+    for side in _SIDES:
+        if kept := [row for row in rows if row.fate == side]:
+            path = folder / f"{name}.{side}.tsv"
+            path.write_text("".join(f"{row.clip.cell}\t{row.text}\n" for row in kept), encoding="utf-8")
+            parts[side], seconds[side] = Part(path.name, len(kept), _digest(kept)), sum(r.clip.seconds for r in kept)
+    counts = Counter(row.fate for row in dropped)
+    if counts["leaked_speaker"]:
+        warnings = [*warnings, "clips by held-out speakers were dropped. To let speakers recur, set `speaker: false`."]
+    report = {
+        "rows": len(rows),
+        "kept": {side: part.pairs for side, part in parts.items()},
+        "seconds": seconds,
+        "repaired": {},
+        "dropped": dict(counts),
+        "suspect": {"recurring_transcript": len(recurring)} if recurring else {},
+        "examples": findings.examples,
+        "warnings": list(dict.fromkeys(warnings)),
+    }
+    return PreparedCorpus(_digest(rows), parts, dict(counts), report)
+
+
+def _digest(rows: Sequence[_Row]) -> str:
+    """By sound and text, so that it is the same wherever the files lie."""
+    return files.value_hash([(row.clip.digest, row.text) for row in rows])
