@@ -67,8 +67,8 @@ _EOLE_TRAINING = {
     "param_init_method": "normal",
     "param_init": 0.02,
 }
-# Eole's settings, for longer: JoeyNMT has only sinusoidal positions, with which Eole learned more slowly.
-_JOEYNMT = {"pairs": 96, "updates": 1500, "every": 100, "rate": 0.0015, "warmup": 250, "dropout": 0.0}
+# Eole's settings, on a schedule that ends about when Eole's does: enough to tell which of the two is faster.
+_JOEYNMT = {"pairs": 96, "updates": 750, "every": 750, "rate": 0.0015, "warmup": 250, "dropout": 0.0}
 
 # JoeyNMT's command has no mixed precision on a CPU, and fails to build this schedule. Its classes offer both.
 _JOEYNMT_TRAINING = """
@@ -181,7 +181,7 @@ def joeynmt(shape: dict, data: Data, folder: Path, limit_seconds: float, goal: f
         "num_heads": shape["heads"],
         "hidden_size": shape["width"],
         "ff_size": shape["feed_forward"],
-        "layer_norm": "pre",
+        "layer_norm": shape["norm"],
         "dropout": _JOEYNMT["dropout"],
         "embeddings": {"embedding_dim": shape["width"], "scale": True},
     }

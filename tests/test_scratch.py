@@ -179,7 +179,7 @@ def test_through_the_queue_in_both_directions_and_on_as_the_base_of_a_lora_run(c
         (["model.adapter=lora"], "need a base"),
         (["model.scratch.heads=7"], "among 7 heads"),
         (["model.scratch.layers=3"], "Did you mean"),
-        (["model.scratch.vocabulary=separate", "model.scratch.tied=true"], "set tied to false"),
+        (["model.scratch={norm: pre, vocabulary: separate, tied: true}"], "set tied to false"),
         (["model.scratch.vocabulary=separate", "phases.main.directions=both"], "needs a joint vocabulary"),
         (["phases.main.batch_tokens=64"], "at least 256"),
         (["phases.main.warmup=1.5"], "whole number, or a share"),

@@ -2,7 +2,9 @@ description: The base-size Transformer from scratch on OPUS Books, English to It
 languages: {source: eng_Latn, target: ita_Latn}
 seed: 42
 model:
-  scratch: {width: 512, feed_forward: 2048, heads: 8, encoder_layers: 6, decoder_layers: 6, dropout: 0.1, pieces: 8000}
+  scratch:
+    {width: 512, feed_forward: 2048, heads: 8, encoder_layers: 6, decoder_layers: 6, dropout: 0.1,
+     norm: pre, pieces: 8000}  # six post-norm layers would need a warm-up
   max_tokens: 350
 corpora:
   books:

@@ -5,7 +5,7 @@ seed: 42
 model:
   scratch:
     {width: 384, feed_forward: 1536, heads: 8, encoder_layers: 4, decoder_layers: 4, dropout: 0.1,
-     vocabulary: separate, pieces: 16000}
+     norm: pre, vocabulary: separate, pieces: 16000}
   max_tokens: 96
 corpora:
   train:

@@ -29,12 +29,12 @@ SCRATCH_PHASE = {
     "betas": (0.9, 0.98),
     "weight_decay": 0.1,
     "label_smoothing": 0.1,
-    "average": 5,
-    "checkpoint_every": 200,
+    "average": 3,
+    "checkpoint_every": 250,
 }
-_SCRATCH_RATES = {"muon": 3e-3, "adamw": 7e-4}
-_SCRATCH_EPOCHS = 40
-_SCRATCH_BATCH_TOKENS = 6000
+_SCRATCH_RATES = {"muon": 4e-3, "adamw": 7e-4}
+_SCRATCH_EPOCHS = 15
+_SCRATCH_BATCH_TOKENS = 4000
 
 
 def _refuse_yes_and_no(value: Any) -> Any:
@@ -119,9 +119,9 @@ class Scratch(Section):
     width: Annotated[PositiveCount, Field(le=4096, multiple_of=8)] = 256
     heads: PositiveCount = 4
     feed_forward: Annotated[PositiveCount, Field(le=16384)] = 1024
-    dropout: Fraction = 0.25
+    dropout: Fraction = 0.2
     attention_dropout: Fraction = 0.0
-    norm: Literal["pre", "post"] = "pre"
+    norm: Literal["pre", "post"] = "post"
     vocabulary: Literal["joint", "separate"] = "joint"
     pieces: Annotated[PositiveCount, Field(ge=300, le=256_000)] = 5000
     tied: bool = True

@@ -12,8 +12,8 @@ from torch import Tensor, nn
 _MOMENTUM = 0.95
 _ADAM_SIZED = 0.2  # the usual root mean square of Adam's update; matching it lets both share one learning rate
 _ELEMENTS_PER_STACK = 1 << 20
-# Each (a, b, c) maps a singular value s to as + bs³ + cs⁵.
-_POLYNOMIALS = [(3.4445, -4.7750, 2.0315)] * 5
+# Each (a, b, c) maps a singular value s to as + bs³ + cs⁵. In turn, they take 0.01 to 1 into 0.7 to 1.3.
+_POLYNOMIALS = [(6.93, -18.458, 12.901), (4.016, -3.598, 0.846), (2.681, -1.929, 0.421)]
 
 
 class Muon:
@@ -42,10 +42,13 @@ class Muon:
 
 def orthogonalise(matrices: Tensor, dtype: torch.dtype) -> Tensor:
     """[count, rows, columns], with singular values brought near 1 by Newton-Schulz iteration."""
-    scaled = (matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp_min(1e-12)).to(dtype)
+    scaled: Tensor = (matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp_min(1e-12)).to(dtype)
     is_tall = scaled.shape[1] > scaled.shape[2]
-    for a, b, c in _POLYNOMIALS:
+    for index, (a, b, c) in enumerate(_POLYNOMIALS):
         gram = scaled.mT @ scaled if is_tall else scaled @ scaled.mT  # the smaller of the two
+        if index == 0:  # a tighter bound on the largest singular value, which saves an iteration
+            bound = 1.02 * gram.float().norm(dim=(1, 2), keepdim=True).clamp_min(1e-4).to(dtype)
+            gram, scaled = gram.div_(bound), scaled.div_(bound.sqrt())
         factor = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
         factor.diagonal(dim1=1, dim2=2).add_(a)
         scaled = scaled @ factor if is_tall else factor @ scaled

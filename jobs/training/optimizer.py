@@ -11,6 +11,7 @@ from lrmt.jobs.recipes.schema import Phase
 from lrmt.jobs.training.hardware import Hardware
 from lrmt.jobs.training.muon import Muon
 
+_TABLES_BESIDE_MUON = {"weight_decay": 0.0, "rate_scale": 2.5}  # at the same rate, embeddings lag behind the layers
 _FIRST_LOSS_SCALE = 2.0**12
 _STEPS_BETWEEN_SCALE_RISES = 100
 
@@ -48,8 +49,9 @@ class Optimizer:
         self._muon = Muon(matrices, phase.weight_decay, hardware.dtype)
         taken = set(matrices)
         usual = [each for each in parameters if each not in taken and not hasattr(each, "rate_scale")]
+        for_tables = _TABLES_BESIDE_MUON if matrices else {"weight_decay": phase.weight_decay}
         groups = [
-            {"params": [each for each in usual if each.ndim > 1], "weight_decay": phase.weight_decay},
+            {"params": [each for each in usual if each.ndim > 1], **for_tables},
             {"params": [each for each in usual if each.ndim == 1], "weight_decay": 0.0},
             *(
                 {"params": [each], "weight_decay": 0.0, "rate_scale": each.rate_scale}

@@ -19,7 +19,7 @@ from lrmt.jobs.translation import added_rows
 from lrmt.jobs.translation.architecture import describe
 from lrmt.jobs.translation.base_model import BaseModel
 from lrmt.jobs.translation.examples import Tokens
-from lrmt.jobs.translation.families import MAX_SOURCE_TOKENS
+from lrmt.jobs.translation.first_weights import create_model
 from lrmt.jobs.translation.placement import place, prepack, quantise, separate_aliases
 from lrmt.jobs.translation.trained_rows import TrainedRows
 from lrmt.jobs.translation.transformer import Transformer
@@ -27,8 +27,6 @@ from lrmt.jobs.translation.transformer import Transformer
 _CPU = torch.device("cpu")
 _ADAPTER_WEIGHTS = "adapter_model.safetensors"
 _EXACT_ROWS = "trained_rows.state"  # the model file holds them in the frozen table's precision
-_LAYER_GAIN = 0.5
-_TOKEN_LOUDNESS = 1.0
 
 transformers.logging.disable_progress_bar()
 # On import it reports failing to load a kernel that we never use, which reads like a failed step.
@@ -41,7 +39,7 @@ class TrainableModel:
     def __init__(
         self, base: BaseModel, settings: Model, hardware: Hardware, trained_tokens: Tokens | None = None
     ) -> None:
-        self._model = model = _create(base.folder) if settings.scratch else _open(base.folder)
+        self._model = model = create_model(base.folder) if settings.scratch else _open(base.folder)
         idle = _idle_table(model)
         self.total_parameters: int = model.num_parameters() - sum(each.requires_grad_(False).numel() for each in idle)
         for name in model._keys_to_ignore_on_save or ():
@@ -165,19 +163,6 @@ def _open(folder: Path) -> Any:
     """On the CPU and in the file's own precision, which maps the file and copies nothing."""
     model = transformers.AutoModelForSeq2SeqLM.from_pretrained(folder, dtype="auto")
     separate_aliases(chain(model.parameters(), model.buffers()))
-    return model
-
-
-def _create(folder: Path) -> Any:
-    """Random weights, drawn from torch's seed."""
-    model = transformers.AutoModelForSeq2SeqLM.from_config(transformers.AutoConfig.from_pretrained(folder))
-    for name, parameter in model.named_parameters():
-        if name.endswith(added_rows.TABLE_NAMES):
-            # Scaled by the root of the width on the way in, tokens are then as loud as their positions.
-            torch.nn.init.normal_(parameter, std=_TOKEN_LOUDNESS * model.config.d_model**-0.5)
-        elif parameter.ndim == 2 and "embed_positions" not in name:
-            torch.nn.init.xavier_uniform_(parameter, gain=_LAYER_GAIN)
-    model.generation_config.max_length = MAX_SOURCE_TOKENS  # transformers' default would cut outputs at 20 tokens
     return model
 
 

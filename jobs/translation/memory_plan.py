@@ -19,7 +19,6 @@ SEARCH_SLICE_LOGITS = {"cpu": 1 << 22, "cuda": 1 << 25, "mps": 1 << 24}
 
 # Beyond these sizes a pass, or a batch to decode, takes more memory and no less time.
 _MOST_TOKENS_PER_PASS = {"cpu": 1280, "cuda": 1536, "mps": 1536}
-_MOST_SCRATCH_TOKENS_PER_PASS = 7000
 _MOST_DECODING_ROOM = {"cpu": GIB, "cuda": 3 * GIB, "mps": 2 * GIB}
 _LEAST_DECODING_ROOM = 384 * MIB
 _LEAST_SCREENED_VOCABULARY = 16_000  # below it, screening saves less than it costs
@@ -121,7 +120,8 @@ class MemoryPlanner:
         return self._shape.layer_weights + (rows * self._shape.width if rows else self._shape.embedding_weights)
 
     def _training_plans(self, work: Workload, bits: Sequence[int]) -> Iterator[TrainingPlan]:
-        most = _MOST_SCRATCH_TOKENS_PER_PASS if self._model.scratch else _MOST_TOKENS_PER_PASS[self._kind]
+        narrowness = max(1, 1024 // self._shape.width) if self._model.scratch else 1  # those sizes suit a width of 1024
+        most = _MOST_TOKENS_PER_PASS[self._kind] * narrowness
         sizes = [max(work.longest_example, min(work.longest_update, most))]
         while sizes[-1] > work.longest_example:
             sizes.append(max(work.longest_example, sizes[-1] * 7 // 8))

@@ -89,8 +89,8 @@ def normalise(norm: Any, hidden: Tensor) -> Tensor:
 
 def attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scale: float, rate: float) -> Tensor:
     """Attention on [rows, heads, length, head width], with an additive mask."""
-    if query.device.type == "cpu" and (rate or query.shape[2] <= _FEW_QUERIES):
-        # torch's fused CPU attention is three times slower for a few queries, and cannot do dropout.
+    if query.device.type == "cpu" and (rate or query.requires_grad or query.shape[2] <= _FEW_QUERIES):
+        # torch's fused CPU attention cannot do dropout, and is several times slower backward or for a few queries.
         return dropout(attention_weights(query, key, mask, scale), rate) @ value
     return functional.scaled_dot_product_attention(query, key, value, mask, dropout_p=rate, scale=scale)
 

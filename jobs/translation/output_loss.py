@@ -13,6 +13,7 @@ from lrmt.jobs.translation.examples import Tokens
 from lrmt.jobs.translation.memory_plan import LEAST_LOSS_CHUNK_TOKENS, LOSS_CHUNK_LOGITS
 
 _SAMPLED_ROWS = 1024
+_LEAST_PROBABILITY = 1e-37
 
 
 class _Smoothing(NamedTuple):
@@ -115,13 +116,16 @@ class _LinearCrossEntropy(torch.autograd.Function):
         size = math.ceil(len(hidden) / chunks)
 
         def take(span: slice) -> None:
-            label = labels[span, None]
-            log_probabilities = functional.linear(hidden[span], weight, bias).log_softmax(-1, dtype=torch.float32)
-            right = log_probabilities.gather(1, label)
-            losses[span] = -right[:, 0]
+            # fp16 would lose small probabilities. bf16 has fp32's range, and is several times quicker on a CPU.
+            kept = torch.float32 if hidden.dtype == torch.float16 else hidden.dtype
+            excess = functional.linear(hidden[span], weight, bias).to(kept).softmax(-1)
+            # Flat indexes, since a scatter in bf16 copies the whole matrix.
+            right = torch.arange(len(excess), device=hidden.device) * len(weight) + labels[span]
+            losses[span] = -excess.view(-1)[right].float().clamp_min(_LEAST_PROBABILITY).log()
             if not for_hidden and not for_weight:
                 return
-            excess = log_probabilities.exp_().scatter_(1, label, right.expm1() + smoothing.share)
+            excess.view(-1).index_fill_(0, right, 0.0)
+            excess.view(-1).index_copy_(0, right, smoothing.share - excess.sum(1))  # 1 - p would be rounded away
             logit_gradient = (excess.sub_(smoothing.per_row) if smoothing.share else excess).to(hidden.dtype)
             if hidden_gradient is not None:
                 hidden_gradient[span] = logit_gradient @ weight * counted[span, None]

@@ -44,7 +44,7 @@ def describe_new_model(
     if not parts:
         raise InputError("there are no training rows to learn a tokenizer from")
     pairs = [pair for part in parts for pair in islice(part.read(), 0, None, -(-part.pairs // _MOST_PAIRS_SAMPLED))]
-    sources, targets = ((pair[side] for pair in pairs) for side in (directions[0].swapped, not directions[0].swapped))
+    sources, targets = ([pair[side] for pair in pairs] for side in (directions[0].swapped, not directions[0].swapped))
     tags = [f">>{direction.target}<<" for direction in directions] if len(directions) > 1 else []
     is_separate, models = shape.vocabulary == "separate", []
     for text in [sources, targets] if is_separate else [chain(sources, targets)]:
@@ -60,7 +60,7 @@ def _learn_pieces(sentences: Iterable[str], pieces: int, tags: Sequence[str]) ->
     model = io.BytesIO()
     try:
         sentencepiece.SentencePieceTrainer.train(
-            sentence_iterator=sentences,
+            sentence_iterator=iter(sentences),
             model_writer=model,
             model_type="bpe",
             vocab_size=pieces,
