@@ -11,7 +11,7 @@ from lrmt.scheduler.settings import Settings
 
 if TYPE_CHECKING:
     from lrmt.jobs.corpus.streams import Fetcher
-    from lrmt.jobs.recipes.schema import Corpus
+    from lrmt.jobs.recipes.corpora import Corpus
 
 _SECONDS_BETWEEN_MESSAGES = 3
 
@@ -79,8 +79,8 @@ def check_file_data(
 def _corpus(
     locations: Sequence[str], columns: Sequence[str] | None, encoding: str, options: dict[str, Any]
 ) -> "Corpus":
+    from lrmt.jobs.recipes.corpora import Corpus
     from lrmt.jobs.recipes.loading import anchor, validated
-    from lrmt.jobs.recipes.schema import Corpus
 
     if not locations or (columns is not None and len(columns) != 2):
         raise InputError("give one table, with two columns such as twi,english, or two aligned files")

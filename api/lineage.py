@@ -3,7 +3,8 @@
 from lrmt.api.context import find_run, transaction
 from lrmt.db.models import State
 from lrmt.jobs.errors import InputError
-from lrmt.jobs.recipes.schema import RUN_PREFIX, Parent, Recipe
+from lrmt.jobs.recipes.models import Parent
+from lrmt.jobs.recipes.schema import RUN_PREFIX, Recipe
 
 
 def with_parent(recipe: Recipe) -> Recipe:

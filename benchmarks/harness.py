@@ -20,8 +20,9 @@ from tokenizers import Tokenizer
 
 from lrmt.jobs.corpus.reading import Pair, PairReader
 from lrmt.jobs.corpus.streams import Fetcher
+from lrmt.jobs.recipes.corpora import Corpus
 from lrmt.jobs.recipes.loading import find_recipe, load_recipe
-from lrmt.jobs.recipes.schema import Corpus, Recipe
+from lrmt.jobs.recipes.schema import Recipe
 from lrmt.jobs.reporting import Reporter
 from lrmt.jobs.steps.contract import StepResult, StepSpec, run_step
 

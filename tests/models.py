@@ -2,7 +2,8 @@
 
 import torch
 
-from lrmt.jobs.recipes.schema import Direction, Model
+from lrmt.jobs.recipes.models import Model
+from lrmt.jobs.recipes.schema import Direction
 from lrmt.jobs.training.hardware import Hardware
 from lrmt.jobs.translation.base_model import find_base_model
 from lrmt.jobs.translation.codec import Codec

@@ -10,7 +10,8 @@ import transformers
 from benchmarks import miniature
 from lrmt.jobs.errors import InputError, LrmtError
 from lrmt.jobs.recipes.loading import find_recipe, load_recipe
-from lrmt.jobs.recipes.schema import Model, Phase
+from lrmt.jobs.recipes.models import Model
+from lrmt.jobs.recipes.phases import Phase
 from lrmt.jobs.training.device import GIB, MIB, Device
 from lrmt.jobs.training.hardware import Hardware, fast_half
 from lrmt.jobs.training.optimizer import Optimizer

@@ -10,7 +10,7 @@ import torch
 import transformers
 
 from lrmt import api
-from lrmt.jobs.recipes.schema import Model
+from lrmt.jobs.recipes.models import Model
 from lrmt.jobs.training.checkpoints import STATE_FILE, Checkpoints
 from lrmt.jobs.translation.added_tokens import add_tokens
 from lrmt.jobs.translation.base_model import write_merged

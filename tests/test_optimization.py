@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional
 
-from lrmt.jobs.recipes.schema import Phase
+from lrmt.jobs.recipes.phases import Phase
 from lrmt.jobs.training.batching import ExampleOrder, Source
 from lrmt.jobs.training.muon import Muon, orthogonalise
 from lrmt.jobs.training.optimizer import learning_rate

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from lrmt.jobs.orthography.languages import built_in
 from lrmt.jobs.orthography.rules import rules_for
-from lrmt.jobs.recipes.schema import Orthography
+from lrmt.jobs.recipes.corpora import Orthography
 
 TWI = rules_for("twi_Latn")
 LOOK_ALIKES = built_in()["twi"]["orthography"]["look_alikes"]

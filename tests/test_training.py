@@ -8,7 +8,7 @@ import torch
 from safetensors.torch import load_file
 
 from lrmt.jobs.errors import LrmtError, Stopped
-from lrmt.jobs.recipes.schema import Phase
+from lrmt.jobs.recipes.phases import Phase
 from lrmt.jobs.reporting import Reporter
 from lrmt.jobs.steps.contract import run_step
 from lrmt.jobs.training import loop

@@ -12,7 +12,7 @@ from lrmt.jobs.corpus.findings import Findings
 from lrmt.jobs.corpus.reading import Batch
 from lrmt.jobs.errors import InputError
 from lrmt.jobs.orthography.rules import InputRules
-from lrmt.jobs.recipes.schema import Cleaning, Corpus
+from lrmt.jobs.recipes.corpora import Cleaning, Corpus
 
 _RATIO_PADDING = 10  # characters added to each side: "No." and "Absolutely not." are no mismatch
 

@@ -10,7 +10,7 @@ from lrmt.jobs.corpus.records import rows_from_records
 from lrmt.jobs.corpus.streams import Fetcher, File
 from lrmt.jobs.corpus.tables import read_table
 from lrmt.jobs.errors import InputError, suggest
-from lrmt.jobs.recipes.schema import Corpus
+from lrmt.jobs.recipes.corpora import Corpus
 
 
 def is_on_hub(corpus: Corpus) -> bool:

@@ -18,7 +18,7 @@ from lrmt.jobs.corpus.tmx import read_tmx
 from lrmt.jobs.corpus.unpacking import listing
 from lrmt.jobs.corpus.workbooks import read_workbook
 from lrmt.jobs.errors import InputError
-from lrmt.jobs.recipes.schema import Corpus
+from lrmt.jobs.recipes.corpora import Corpus
 
 Pair = tuple[str, str]
 

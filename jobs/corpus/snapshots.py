@@ -23,7 +23,7 @@ from lrmt.jobs.corpus.locations import Location, is_local
 from lrmt.jobs.corpus.reading import PairReader
 from lrmt.jobs.corpus.streams import Fetcher
 from lrmt.jobs.orthography.rules import InputRules
-from lrmt.jobs.recipes.schema import Corpus
+from lrmt.jobs.recipes.corpora import Corpus
 
 # Raise when reading, cleaning or splitting changes, so that older cache entries are not reused.
 RULES_VERSION = 2

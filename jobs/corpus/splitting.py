@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from lrmt.jobs.corpus.cleaning import Fate, Fates
 from lrmt.jobs.errors import InputError
-from lrmt.jobs.recipes.schema import Holdout, Recipe
+from lrmt.jobs.recipes.corpora import Holdout
+from lrmt.jobs.recipes.schema import Recipe
 
 Hashes = NDArray[np.uint64]
 Cutoffs = tuple[int, int]  # dev, test

@@ -18,7 +18,8 @@ from lrmt.jobs.corpus.splitting import Hashes, Split, hold_out, picking_order, t
 from lrmt.jobs.corpus.streams import Fetcher
 from lrmt.jobs.errors import InputError
 from lrmt.jobs.orthography.rules import InputRules, rules_for_recipe
-from lrmt.jobs.recipes.schema import Holdout, Recipe
+from lrmt.jobs.recipes.corpora import Holdout
+from lrmt.jobs.recipes.schema import Recipe
 
 _PARTS = (Fate.TRAIN, Fate.DEV, Fate.TEST)
 _USED_MARK = "used"

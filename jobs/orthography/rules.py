@@ -14,7 +14,8 @@ from lrmt.jobs.corpus.characters import code_points
 from lrmt.jobs.errors import InputError, suggest
 from lrmt.jobs.orthography.keyboard import Keyboard
 from lrmt.jobs.orthography.languages import built_in, data_for
-from lrmt.jobs.recipes.schema import Orthography, Recipe
+from lrmt.jobs.recipes.corpora import Orthography
+from lrmt.jobs.recipes.schema import Recipe
 
 RULES_FILE = "orthography.json"
 _FIRST_GREEK = 0x370

@@ -11,7 +11,9 @@ from pydantic import ValidationError
 
 from lrmt.jobs.corpus.locations import is_local
 from lrmt.jobs.errors import InputError, suggest
-from lrmt.jobs.recipes.schema import RIVAL_KEYS, Recipe, Section
+from lrmt.jobs.recipes.fields import Section
+from lrmt.jobs.recipes.phases import RIVAL_KEYS
+from lrmt.jobs.recipes.schema import Recipe
 
 Checked = TypeVar("Checked", bound=Section)
 

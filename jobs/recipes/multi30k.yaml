@@ -20,5 +20,5 @@ corpora:
       - https://raw.githubusercontent.com/multi30k/dataset/master/data/task1/raw/test_2016_flickr.de.gz
     role: test
 phases:
-  - {name: main, corpus: train}
+  - {name: main, corpus: train, checkpoint_every: 250}
 decoding: {beams: 5}

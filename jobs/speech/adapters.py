@@ -5,7 +5,7 @@ from dataclasses import replace
 import torch
 from torch import nn
 
-from lrmt.jobs.recipes.schema import Bottleneck
+from lrmt.jobs.recipes.models import Bottleneck
 from lrmt.jobs.translation.architecture import Adapter, Architecture, Stack
 
 _FIRST_SPREAD = 1e-3  # so that the adapted model starts as good as the base

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Self
 
 from lrmt.jobs.errors import InputError, suggest
-from lrmt.jobs.recipes.schema import Lora, Model, Recipe
+from lrmt.jobs.recipes.models import Lora, Model
+from lrmt.jobs.recipes.schema import Recipe
 from lrmt.jobs.translation.base_model import BaseModel
 from lrmt.jobs.translation.families import Family
 

@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from lrmt.jobs.corpus.prepared import PreparedCorpus
-from lrmt.jobs.recipes.schema import Phase, Recipe
+from lrmt.jobs.recipes.phases import Phase
+from lrmt.jobs.recipes.schema import Recipe
 from lrmt.jobs.scoring.metrics import measure
 from lrmt.jobs.scoring.names import BY_TASK
 from lrmt.jobs.speech.clips import Clip

@@ -14,7 +14,7 @@ from lrmt.jobs.corpus.locations import Location, is_local
 from lrmt.jobs.corpus.reading import read_rows
 from lrmt.jobs.corpus.streams import Fetcher
 from lrmt.jobs.errors import InputError
-from lrmt.jobs.recipes.schema import Corpus
+from lrmt.jobs.recipes.corpora import Corpus
 
 _AUDIO_HEADINGS = ("audio", "audio_filepath", "audio_path", "path", "file", "file_name", "filename", "wav_filename")
 _TEXT_HEADINGS = ("sentence", "text", "transcript", "transcription")

@@ -15,7 +15,8 @@ from torch import Tensor, nn
 
 from lrmt.jobs import files
 from lrmt.jobs.errors import InputError
-from lrmt.jobs.recipes.schema import Bottleneck, Lora, Recipe
+from lrmt.jobs.recipes.models import Bottleneck, Lora
+from lrmt.jobs.recipes.schema import Recipe
 from lrmt.jobs.speech.adapters import Bottlenecks
 from lrmt.jobs.speech.audio import Samples
 from lrmt.jobs.speech.families import FAMILIES

@@ -6,7 +6,8 @@ import numpy as np
 
 from lrmt.jobs.corpus.prepared import PreparedCorpus
 from lrmt.jobs.errors import InputError
-from lrmt.jobs.recipes.schema import Phase, Recipe
+from lrmt.jobs.recipes.phases import Phase
+from lrmt.jobs.recipes.schema import Recipe
 from lrmt.jobs.speech.clips import Clip, read_clips
 from lrmt.jobs.training.batching import ExampleOrder, Source, dev_corpus
 

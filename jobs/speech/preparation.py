@@ -18,7 +18,8 @@ from lrmt.jobs.corpus.splitting import hold_out, picking_order
 from lrmt.jobs.corpus.streams import Fetcher
 from lrmt.jobs.errors import InputError
 from lrmt.jobs.orthography.rules import rules_for_recipe
-from lrmt.jobs.recipes.schema import Corpus, Holdout, Recipe
+from lrmt.jobs.recipes.corpora import Corpus, Holdout
+from lrmt.jobs.recipes.schema import Recipe
 from lrmt.jobs.scoring.normalising import normalise
 from lrmt.jobs.speech.audio import RATE, SAMPLES_PER_FRAME, SHORTEST
 from lrmt.jobs.speech.clips import Clip

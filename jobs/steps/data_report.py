@@ -14,8 +14,9 @@ from lrmt.jobs.corpus.streams import Fetcher
 from lrmt.jobs.errors import InputError
 from lrmt.jobs.orthography.languages import guess_language
 from lrmt.jobs.orthography.rules import rules_for_recipe
+from lrmt.jobs.recipes.corpora import Corpus
 from lrmt.jobs.recipes.loading import anchor_base, validated
-from lrmt.jobs.recipes.schema import Corpus, Recipe
+from lrmt.jobs.recipes.schema import Recipe
 from lrmt.jobs.scoring.normalising import normalise
 from lrmt.jobs.speech.alphabet import Alphabet
 from lrmt.jobs.speech.families import is_whisper

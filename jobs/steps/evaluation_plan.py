@@ -12,7 +12,8 @@ from lrmt.jobs.corpus.store import whole_part
 from lrmt.jobs.corpus.streams import Fetcher
 from lrmt.jobs.errors import LrmtError
 from lrmt.jobs.orthography.rules import rules_for_recipe
-from lrmt.jobs.recipes.schema import BASELINE, Corpus, Recipe
+from lrmt.jobs.recipes.corpora import Corpus
+from lrmt.jobs.recipes.schema import BASELINE, Recipe
 from lrmt.jobs.speech.clips import count_heard_clips
 from lrmt.jobs.speech.preparation import prepare_clips
 from lrmt.jobs.steps.contract import Chosen, StepSpec

@@ -10,7 +10,8 @@ import numpy as np
 from lrmt.jobs.corpus.prepared import PreparedCorpus, open_prepared
 from lrmt.jobs.corpus.store import prepare_corpora, require_training_rows
 from lrmt.jobs.corpus.streams import Fetcher
-from lrmt.jobs.recipes.schema import BASELINE, Direction, Phase, Recipe
+from lrmt.jobs.recipes.phases import Phase
+from lrmt.jobs.recipes.schema import BASELINE, Direction, Recipe
 from lrmt.jobs.speech.clips import Clip, read_clips
 from lrmt.jobs.speech.families import WHISPER_SECONDS, SpeechShape, is_whisper
 from lrmt.jobs.speech.memory_plan import FRAMES_PER_SECOND, TRAINED_SHARE, feature_cache_bytes, plan_speech

@@ -12,7 +12,9 @@ from lrmt.jobs.corpus.store import prepare_corpora, require_training_rows
 from lrmt.jobs.corpus.streams import Fetcher, File
 from lrmt.jobs.errors import InputError
 from lrmt.jobs.orthography.rules import rules_for_recipe
-from lrmt.jobs.recipes.schema import Corpus, Model, Recipe, Scoring
+from lrmt.jobs.recipes.corpora import Corpus
+from lrmt.jobs.recipes.models import Model
+from lrmt.jobs.recipes.schema import Recipe, Scoring
 from lrmt.jobs.redaction import redact
 from lrmt.jobs.speech.families import settle_speech_model
 from lrmt.jobs.speech.manifests import read_groups

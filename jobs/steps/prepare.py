@@ -10,7 +10,7 @@ from lrmt.jobs.corpus.prepared import PreparedCorpus, open_prepared
 from lrmt.jobs.corpus.store import prepare_corpora, remember_split, require_training_rows
 from lrmt.jobs.corpus.streams import Fetcher
 from lrmt.jobs.orthography.rules import rules_for_recipe, save_rules
-from lrmt.jobs.recipes.schema import Holdout
+from lrmt.jobs.recipes.corpora import Holdout
 from lrmt.jobs.reporting import Reporter, carry_on
 from lrmt.jobs.steps.contract import StepResult, StepSpec
 from lrmt.jobs.steps.data_report import report_with_model

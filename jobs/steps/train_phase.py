@@ -9,7 +9,8 @@ import torch
 
 from lrmt.jobs import files
 from lrmt.jobs.corpus.prepared import PreparedCorpus
-from lrmt.jobs.recipes.schema import BASELINE, Phase
+from lrmt.jobs.recipes.phases import Phase
+from lrmt.jobs.recipes.schema import BASELINE
 from lrmt.jobs.reporting import Reporter, carry_on
 from lrmt.jobs.speech.families import SpeechShape
 from lrmt.jobs.speech.learner import SpeechLearner

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lrmt.jobs.corpus.prepared import PreparedCorpus
-from lrmt.jobs.recipes.schema import Phase, Recipe
+from lrmt.jobs.recipes.phases import Phase
+from lrmt.jobs.recipes.schema import Recipe
 
 _PATTERN_LENGTH = 1000
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from lrmt.jobs.errors import LrmtError, Stopped
-from lrmt.jobs.recipes.schema import Phase
+from lrmt.jobs.recipes.phases import Phase
 from lrmt.jobs.reporting import KeptCheckpoint, Reporter
 from lrmt.jobs.training.batching import ExampleOrder
 from lrmt.jobs.training.checkpoints import STATE_FILE, Checkpoints, best_first

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from lrmt.jobs import files
 from lrmt.jobs.errors import InputError
 from lrmt.jobs.orthography.rules import RULES_FILE
-from lrmt.jobs.recipes.schema import Model, Parent
+from lrmt.jobs.recipes.models import Model, Parent
 from lrmt.jobs.training.checkpoints import is_intact
 from lrmt.jobs.translation.families import FAMILIES, Family
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from lrmt.jobs.errors import InputError, suggest
-from lrmt.jobs.recipes.schema import Lora
+from lrmt.jobs.recipes.models import Lora
 
 MAX_SOURCE_TOKENS = 512  # Marian's position table ends here, and no supported model was trained on more
 

@@ -7,7 +7,8 @@ from typing import Any
 
 import torch
 
-from lrmt.jobs.recipes.schema import Phase, Recipe
+from lrmt.jobs.recipes.phases import Phase
+from lrmt.jobs.recipes.schema import Recipe
 from lrmt.jobs.scoring.metrics import measure
 from lrmt.jobs.training.hardware import is_out_of_memory
 from lrmt.jobs.training.loop import DEV_ROWS_AS_PROBES, DevCheck, UpdateLoss

@@ -8,7 +8,8 @@ import numpy as np
 from lrmt.jobs.corpus.prepared import PreparedCorpus
 from lrmt.jobs.errors import InputError
 from lrmt.jobs.orthography.rules import rules_for_recipe
-from lrmt.jobs.recipes.schema import Phase, Recipe
+from lrmt.jobs.recipes.phases import Phase
+from lrmt.jobs.recipes.schema import Recipe
 from lrmt.jobs.training.batching import ExampleOrder, Source, dev_corpus
 from lrmt.jobs.translation.codec import Codec
 from lrmt.jobs.translation.examples import Example, Examples, Tokens

@@ -13,7 +13,8 @@ import transformers
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from lrmt.jobs.recipes.schema import Lora, Model, Phase
+from lrmt.jobs.recipes.models import Lora, Model
+from lrmt.jobs.recipes.phases import Phase
 from lrmt.jobs.training.device import gibibytes
 from lrmt.jobs.training.hardware import Hardware, open_device
 from lrmt.jobs.training.optimizer import Optimizer

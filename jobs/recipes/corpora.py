@@ -1,0 +1,75 @@
+"""A recipe's `corpora` and `orthography` sections."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import (
+    Field,
+    model_validator,
+)
+
+from lrmt.jobs.recipes.fields import (
+    Character,
+    Count,
+    CountOrShare,
+    Numeric,
+    PositiveCount,
+    Rank,
+    Section,
+    Words,
+)
+
+
+class Holdout(Section):
+    dev: CountOrShare = 0
+    test: CountOrShare = 0
+    seed: Count | None = None
+    group: str | None = None
+    cutoffs: tuple[Rank, Rank] | None = None
+
+    @property
+    def sizes(self) -> tuple[float, float]:
+        return self.dev, self.test
+
+
+class Cleaning(Section):
+    keyboard: bool = False
+    duplicates: bool = True
+    untranslated: bool = True
+    wrong_script: bool = True
+    min_characters: PositiveCount = 1
+    max_characters: PositiveCount = 2000
+    max_ratio: Annotated[float, Field(gt=1), Numeric] | None = 3.0
+
+
+class Corpus(Section):
+    locations: Words = Field(alias="from", max_length=4)
+    columns: Annotated[list[str], Field(min_length=2, max_length=2)] | None = None
+    header: bool | None = None
+    quoted: bool | None = None
+    sheet: str | None = None
+    encoding: str = "utf-8"
+    config: str | None = None
+    split: str = "train"
+    revision: str | None = None
+    folder: str | None = None
+    speaker: str | Literal[False] | None = None
+    limit: PositiveCount | None = None
+    score: str | None = None
+    top: PositiveCount | None = None
+    role: Literal["train", "dev", "test"] = "train"
+    holdout: Holdout = Holdout()
+    clean: Cleaning = Cleaning()
+
+    @model_validator(mode="after")
+    def _settings_fit_together(self) -> Self:
+        if self.role != "train" and (any(self.holdout.sizes) or self.top):
+            raise ValueError(f"a corpus with role {self.role} is held out whole; remove its holdout or top")
+        if bool(self.top) != bool(self.score):
+            raise ValueError("`top` and `score` go together: how many pairs to keep, and the column that ranks them")
+        return self
+
+
+class Orthography(Section):
+    look_alikes: dict[Character, Annotated[str, Field(pattern=r"^\S+$")]] = {}
+    keyboard: dict[Character, Annotated[str, Field(pattern=r"^\S+$")]] = {}
+    keyboard_exceptions: list[str] = []

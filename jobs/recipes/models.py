@@ -1,0 +1,138 @@
+"""A recipe's `model` section."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    Discriminator,
+    Field,
+    Tag,
+    field_validator,
+    model_validator,
+)
+
+from lrmt.jobs.recipes.fields import (
+    Fraction,
+    Name,
+    PositiveCount,
+    PositiveNumber,
+    Section,
+    Words,
+)
+
+
+def is_scratch(model: Any) -> bool:
+    scratch = model.get("scratch") if isinstance(model, dict) else getattr(model, "scratch", None)
+    return scratch is not None and scratch is not False
+
+
+class Lora(Section):
+    kind: Literal["lora"] = "lora"
+    rank: PositiveCount = 16
+    alpha: PositiveCount = 32
+    dropout: Fraction = 0.05
+    targets: Words | None = None
+
+
+class Bottleneck(Section):
+    kind: Literal["bottleneck"] = "bottleneck"
+    reduction: PositiveCount = 16
+    dropout: Fraction = 0.1
+
+
+def _adapter_kind(given: Any) -> str:
+    kind = given.get("kind") if isinstance(given, dict) else getattr(given, "kind", None)
+    return "[bottleneck]" if kind == "bottleneck" else "[keys]"
+
+
+Adapter = Annotated[
+    Annotated[Lora, Tag("[keys]")] | Annotated[Bottleneck, Tag("[bottleneck]")], Discriminator(_adapter_kind)
+]
+
+
+class Scratch(Section):
+    """The shape of a model that starts from random weights."""
+
+    encoder_layers: Annotated[PositiveCount, Field(le=48)] = 3
+    decoder_layers: Annotated[PositiveCount, Field(le=48)] = 2
+    width: Annotated[PositiveCount, Field(le=4096, multiple_of=8)] = 256
+    heads: PositiveCount = 4
+    feed_forward: Annotated[PositiveCount, Field(le=16384)] = 1024
+    dropout: Fraction = 0.2
+    attention_dropout: Fraction = 0.0
+    norm: Literal["pre", "post"] = "post"
+    vocabulary: Literal["joint", "separate"] = "joint"
+    pieces: Annotated[PositiveCount, Field(ge=300, le=256_000)] = 5000
+    tied: bool = True
+
+    @model_validator(mode="before")
+    @classmethod
+    def _separate_tables_by_default(cls, given: Any) -> Any:
+        return {"tied": False} | given if isinstance(given, dict) and given.get("vocabulary") == "separate" else given
+
+    @model_validator(mode="after")
+    def _loads_in_transformers(self) -> Self:
+        if self.width % self.heads:
+            raise ValueError(f"a width of {self.width} cannot be shared evenly among {self.heads} heads")
+        if (self.norm, self.vocabulary, self.tied) == ("pre", "separate", True):
+            raise ValueError("transformers has no pre-norm class that ties separate vocabularies; set tied to false")
+        return self
+
+
+class Parent(Section):
+    """What `base: run:ID` stood for when the run was submitted."""
+
+    run: str
+    model: "Model"
+    checkpoint: str
+    training_files: list[str]
+
+
+class Model(Section):
+    base: Annotated[str, Field(min_length=1)] | None = None
+    scratch: Scratch | None = None
+    revision: str | None = None
+    quantization: Literal["none", "nf4"] = "none"
+    adapter: Adapter | None = Lora()
+    max_tokens: int = Field(default=128, ge=8, le=512)
+    add_characters: bool = True
+    new_languages: dict[Name, Name] = {}  # a code that the model lacks, and the related one that it starts from
+    parent: Parent | None = None
+    # For speech. `submit` settles the last two from the base model.
+    max_seconds: Annotated[PositiveNumber, Field(ge=1, le=120)] = 30
+    proxy_language: str | None = None
+    baseline: Literal["base", "head"] | None = None
+
+    @property
+    def lora(self) -> Lora | None:
+        return self.adapter if isinstance(self.adapter, Lora) else None
+
+    @property
+    def ancestors(self) -> list[Parent]:
+        return [self.parent, *self.parent.model.ancestors] if self.parent else []
+
+    @model_validator(mode="before")
+    @classmethod
+    def _no_adapter_from_scratch(cls, given: Any) -> Any:
+        return {"adapter": None} | given if is_scratch(given) else given
+
+    @field_validator("scratch", mode="before")
+    @classmethod
+    def _read_yes_and_no(cls, given: Any) -> Any:
+        return ({} if given else None) if isinstance(given, bool) else given
+
+    @field_validator("adapter", mode="before")
+    @classmethod
+    def _read_bare_kind(cls, given: Any) -> Any:
+        if given == "none":
+            return None
+        return {"kind": given} if isinstance(given, str) else given
+
+    @model_validator(mode="after")
+    def _settings_fit_together(self) -> Self:
+        if (self.base is None) == (self.scratch is None):
+            raise ValueError("give either `base`, a pretrained model, or `scratch: true` to start from random weights")
+        if self.scratch and (self.adapter or self.quantization != "none" or self.new_languages or self.revision):
+            raise ValueError("adapter, quantization, new_languages and revision need a base; remove them, or `scratch`")
+        if self.adapter is None and self.quantization != "none":
+            raise ValueError("4-bit weights cannot be trained; keep the adapter or set quantization to none")
+        return self
