@@ -2,21 +2,9 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import (
-    Field,
-    model_validator,
-)
+from pydantic import Field, model_validator
 
-from lrmt.jobs.recipes.fields import (
-    Character,
-    Count,
-    CountOrShare,
-    Numeric,
-    PositiveCount,
-    Rank,
-    Section,
-    Words,
-)
+from lrmt.jobs.recipes.fields import Character, Count, CountOrShare, Numeric, PositiveCount, Rank, Section, Words
 
 
 class Holdout(Section):

@@ -2,22 +2,9 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    Discriminator,
-    Field,
-    Tag,
-    field_validator,
-    model_validator,
-)
+from pydantic import Discriminator, Field, Tag, field_validator, model_validator
 
-from lrmt.jobs.recipes.fields import (
-    Fraction,
-    Name,
-    PositiveCount,
-    PositiveNumber,
-    Section,
-    Words,
-)
+from lrmt.jobs.recipes.fields import Fraction, Name, PositiveCount, PositiveNumber, Section, Words
 
 
 def is_scratch(model: Any) -> bool:

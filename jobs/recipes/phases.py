@@ -2,12 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    Field,
-    Tag,
-    ValidatorFunctionWrapHandler,
-    model_validator,
-)
+from pydantic import Field, Tag, ValidatorFunctionWrapHandler, model_validator
 
 from lrmt.jobs.recipes.fields import (
     NAME_OR_KEYS,
