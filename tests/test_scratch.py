@@ -20,6 +20,7 @@ from lrmt.jobs.reporting import Reporter
 from lrmt.jobs.steps.contract import StepSpec, run_step
 from lrmt.jobs.trained_model import TrainedModel
 from lrmt.jobs.translation.codec import Codec
+from lrmt.jobs.translation.languages import check_languages
 from lrmt.jobs.translation.loading import TrainableModel
 from lrmt.jobs.translation.shape import Shape
 from tests import models, toy
@@ -42,7 +43,7 @@ def lines(path):
 
 @pytest.mark.parametrize("shape", SHAPES, ids=lambda shape: "-".join(map(str, shape.values())))
 def test_each_shape_learns_and_exports_to_plain_transformers(prepared, toy_corpus, tmp_path, shape):
-    recipe = toy.scratch_recipe(toy_corpus, shape, steps=160, checkpoint_every=80, learning_rate=6e-3)
+    recipe = toy.scratch_recipe(toy_corpus, shape, steps=240, checkpoint_every=120, learning_rate=6e-3)
     spec = prepared(recipe | {"training": {"precision": "fp32"}, "decoding": {"beams": 1}})
     facts = run_step("train_phase", spec, Reporter()).facts
     scores = {(each.model, each.metric): each for each in run_step("evaluate", spec, Reporter()).scores}
@@ -86,6 +87,14 @@ def test_the_tokenizer_learns_from_training_rows_alone(prepared, toy_corpus, tmp
     pieces = json.loads((prepared(recipe).text_folder / "vocab.json").read_text())
     assert "▁ɔkraman" in pieces
     assert not set("".join(pieces)) & set("ŋʃʒ")
+
+
+def test_separate_vocabularies_serve_one_direction_only(prepared, toy_corpus):
+    base = prepared(toy.scratch_recipe(toy_corpus, {"vocabulary": "separate"})).base()
+    assert "▁ɔkraman" in base.read_json("vocab.json").keys() - base.read_json("target_vocab.json").keys()
+    check_languages(base, [models.FORWARD])
+    with pytest.raises(InputError, match="cannot learn eng_Latn-twi_Latn"):
+        check_languages(base, [models.FORWARD, models.BACKWARD])
 
 
 def test_too_few_pieces_for_the_alphabet_is_explained(prepared, tmp_path):
@@ -162,11 +171,15 @@ def test_through_the_queue_in_both_directions_and_on_as_the_base_of_a_lora_run(c
     assert len({each["source"] for each in shown["probes"]} & dev) == 3
     assert api.translator(first["run"], backward=True)(["dog tree sun"]) == ["ɔkraman dua owia"]
 
+    cli.run("export", first["run"], "--output", "both")
+    tokenizer = AutoTokenizer.from_pretrained(tmp_path / "both")
+    assert tokenizer.tokenize(">>twi_Latn<< dog tree") == [">>twi_Latn<<", "▁dog", "▁tree"]
+
     adapted = toy.recipe(f"run:{first['run']}", toy_corpus, steps=120, learning_rate=5e-3)
     second = cli.json("submit", cli.save(adapted), "--wait")
     baseline, trained = (each["value"] for each in second["results"] if each["metric"] == "chrf++")
     assert 20 < baseline < trained - 20
-    assert "builds on" in cli.run("delete", first["run"], "--yes", status=2).stderr
+    assert "builds on" in cli.run("delete", first["run"], status=2).stderr
     cli.run("prune")
     assert api.translator(second["run"])(["ɛna agya fie"]) == ["father child water"]
 

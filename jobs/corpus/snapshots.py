@@ -53,7 +53,7 @@ class Snapshot:
 
 def take_snapshot(name: str, corpus: Corpus, rules: Sequence[InputRules], fetcher: Fetcher) -> Snapshot:
     """Unless there is one of the same content and settings."""
-    settings = corpus.model_dump(exclude={"holdout"}) | {"group": corpus.holdout.group}
+    settings = corpus.model_dump(exclude={"holdout", "folder", "speaker"}) | {"group": corpus.holdout.group}
     options, cache = (RULES_VERSION, settings, [each.as_json() for each in rules]), fetcher.cache / "corpora"
     content = _content_identity(corpus, fetcher)
     if not content or not (folder := cache / files.value_hash(options, content)[:32]).exists():

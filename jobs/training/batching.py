@@ -14,6 +14,7 @@ from lrmt.jobs.recipes.phases import Phase
 from lrmt.jobs.recipes.schema import Recipe
 
 _PATTERN_LENGTH = 1000
+_LEAST_CHECKS = 5  # in a phase of so many steps, which may be far short of an epoch
 
 
 class Source(NamedTuple):
@@ -45,7 +46,8 @@ class ExampleOrder:
         epoch = sweeps[0] * sources[0].directions / self.shares[0]
         self.steps = phase.steps or math.ceil((phase.epochs or 0) * epoch / self._batch_size)
         every = phase.checkpoint_every
-        self._steps_between_checks = max(1.0, epoch / self._batch_size) if every == "epoch" else every
+        by_epoch = min(epoch / self._batch_size, (phase.steps or math.inf) / _LEAST_CHECKS)
+        self._steps_between_checks = max(1.0, by_epoch) if every == "epoch" else every
         self.checks = math.ceil(self.steps / self._steps_between_checks)
         self.examples_per_update = [
             self._batch_size * share * each.rows / sweep

@@ -140,7 +140,7 @@ class TrainingLoop:
         history.tokens += loss.tokens
         history.seconds += seconds
         self._count_skipped(not math.isfinite(norm))
-        if history.step % self._steps_per_row == 0 or history.step == self._steps:
+        if history.step % self._steps_per_row == 0 or self._dev_is_due():
             memory = self._hardware.peak_memory()
             self._record(
                 history.window.averages(self._learner.speed) | {"learning_rate": rate, "peak_memory_bytes": memory}
@@ -192,8 +192,8 @@ class TrainingLoop:
         if self._dev_is_due():
             self._check_dev()
         kept = self._kept()
-        to_average = self._best_measured() if not self.history.averaged else []
-        self._checkpoints.keep_only(to_average + [each.step for each in kept if each.best or each in kept[-2:]])
+        leaders = self._best_measured()[: 2 if self.history.averaged else None]  # an average may be damaged later
+        self._checkpoints.keep_only(leaders + [each.step for each in kept if each.best or each in kept[-2:]])
         self._reporter.checkpoints(self._kept())
 
     def _kept(self) -> list[KeptCheckpoint]:

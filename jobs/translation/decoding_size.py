@@ -49,7 +49,8 @@ class DecodingSize:
         working = self.beams * (2 * shape.feed_forward + 6 * shape.width)
         tokens = (candidates[0] + self.beams * (min(length, self.max_tokens) + SPARE_STEPS) for length in candidates)
         sizes = accumulate(_SLACK * element_bytes(self.precision) * (per_token * each + working) for each in tokens)
-        return [self._logit_bytes() + size for size in sizes]
+        return [self._logit_bytes(count) + size for count, size in enumerate(sizes, 1)]
 
-    def _logit_bytes(self) -> int:
-        return SEARCH_SLICE_LOGITS[self.device_kind] * (4 + element_bytes(self.precision))
+    def _logit_bytes(self, sentences: int) -> int:
+        logits = min(SEARCH_SLICE_LOGITS[self.device_kind], sentences * self.beams * self.shape.vocabulary)
+        return logits * (4 + element_bytes(self.precision))

@@ -19,6 +19,12 @@ def check_languages(base: BaseModel, directions: Sequence[Direction], new: Mappi
     if base.family.languages == "prefix":
         task_prefix(directions[0])
         return
+    settings = base.read_json("tokenizer_config.json")
+    for direction in directions if settings.get("separate_vocabs") else ():
+        if direction.source == settings.get("target_lang") or direction.target == settings.get("source_lang"):
+            raise InputError(
+                f"languages: this model has a vocabulary for each side, so it cannot learn {direction.name}"
+            )
     known = _tagged_languages(base)
     if base.family.languages == "tags":
         needed = [directions[0].source, directions[0].target]

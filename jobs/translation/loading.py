@@ -40,7 +40,7 @@ class TrainableModel:
         self, base: BaseModel, settings: Model, hardware: Hardware, trained_tokens: Tokens | None = None
     ) -> None:
         self._model = model = create_model(base.folder) if settings.scratch else _open(base.folder)
-        idle = _idle_table(model)
+        idle = _idle_table(model) if settings.scratch else []
         self.total_parameters: int = model.num_parameters() - sum(each.requires_grad_(False).numel() for each in idle)
         for name in model._keys_to_ignore_on_save or ():
             model.get_parameter(name).requires_grad_(False)  # Marian's sinusoids would be trained, then not saved

@@ -16,7 +16,7 @@ from lrmt.jobs import files
 from lrmt.jobs.corpus.prepared import PreparedCorpus
 from lrmt.jobs.errors import InputError
 from lrmt.jobs.recipes.models import Scratch
-from lrmt.jobs.recipes.schema import Recipe
+from lrmt.jobs.recipes.schema import Direction, Recipe
 from lrmt.jobs.translation.base_model import SCRATCH_NAME, BaseModel, find_base_model
 from lrmt.jobs.translation.families import MAX_SOURCE_TOKENS
 
@@ -51,7 +51,7 @@ def describe_new_model(
     for text in [sources, targets] if is_separate else [chain(sources, targets)]:
         on_progress("learning the tokenizer")
         models.append(_learn_pieces(text, shape.pieces, tags))
-    rows = _write_tokenizer(models[0], models[-1], is_separate, folder)
+    rows = _write_tokenizer(models[0], models[-1], directions[0] if is_separate else None, folder)
     files.write_json(folder / "config.json", _configuration(shape, rows))
     return BaseModel(SCRATCH_NAME, folder)
 
@@ -69,7 +69,6 @@ def _learn_pieces(sentences: Iterable[str], pieces: int, tags: Sequence[str]) ->
             byte_fallback=True,
             character_coverage=0.9999,
             normalization_rule_name="identity",
-            remove_extra_whitespaces=False,
             max_sentence_length=1 << 16,
             control_symbols=list(tags),
             unk_id=_UNKNOWN,
@@ -85,8 +84,9 @@ def _learn_pieces(sentences: Iterable[str], pieces: int, tags: Sequence[str]) ->
     return model.getvalue()
 
 
-def _write_tokenizer(source: bytes, target: bytes, is_separate: bool, folder: Path) -> int:
+def _write_tokenizer(source: bytes, target: bytes, only_way: Direction | None, folder: Path) -> int:
     """As Marian's, the one tokenizer in transformers that can have a vocabulary for each side. Gives their size."""
+    is_separate = only_way is not None
     sides = {"source.spm": source, "target.spm": target}
     processors = [sentencepiece.SentencePieceProcessor(model_proto=model) for model in sides.values()]
     rows = max(map(len, processors))
@@ -96,6 +96,7 @@ def _write_tokenizer(source: bytes, target: bytes, is_separate: bool, folder: Pa
         pieces = [processor.id_to_piece(each) if each < len(processor) else f"<spare{each}>" for each in range(rows)]
         files.write_json(folder / name, {piece: index for index, piece in enumerate(pieces)})
     settings = {"tokenizer_class": "MarianTokenizer", "separate_vocabs": is_separate}
+    settings |= {"source_lang": only_way.source, "target_lang": only_way.target} if only_way else {}
     files.write_json(folder / "tokenizer_config.json", settings | {"clean_up_tokenization_spaces": False})
     return rows
 
