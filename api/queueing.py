@@ -35,6 +35,8 @@ logger = logging.getLogger(__name__)
 def dry_run(recipe: str | Path, overrides: Sequence[str] = ()) -> dict[str, Any]:
     """Check a recipe as `submit` would, and forecast its memory, disk and time. Queues nothing."""
     resolved = _checked(recipe, overrides)[1].as_json()
+    if resolved["task"] == "speech":
+        logger.info("Fetching and decoding every recording, to measure them. The run will reuse that work.")
     settings = Settings.from_environment()
     with try_lock(settings.lock_folder, find_device()) as lock:
         if lock is not None:

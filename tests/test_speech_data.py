@@ -69,6 +69,13 @@ def test_every_format_decodes_to_the_same_sound(suffix, rate, channels):
     assert samples[8000:24_000].std() == pytest.approx(0.4 / 2**0.5, rel=0.1)
 
 
+def test_joined_and_slightly_damaged_recordings_are_read_to_their_end():
+    parts = [encoded(speak("ma" * 15, rate), "mp3", rate, channels) for rate, channels in ((44_100, 2), (32_000, 1))]
+    joined = bytearray(b"".join(parts))
+    joined[9000:9300] = bytes(300)
+    assert sum(map(len, audio.decode(io.BytesIO(joined)))) / 16_000 == pytest.approx(6, abs=0.3)
+
+
 def test_a_playlist_is_not_followed(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("private.wav").write_bytes(encoded(speak("mama")))
@@ -109,7 +116,7 @@ def test_every_kind_of_manifest_gives_the_same_clips(prepare, tmp_path):
         prepare(tmp_path / "d.csv")
 
 
-@pytest.mark.parametrize("kind", ["parquet", "shards"])
+@pytest.mark.parametrize("kind", ["parquet", "shards", "files"])
 def test_speech_on_the_hub(cli, tmp_path, kind):
     rows, repository = record(tmp_path / "sounds", 6), tmp_path / "repository"
     repository.mkdir()
@@ -117,6 +124,8 @@ def test_speech_on_the_hub(cli, tmp_path, kind):
     if kind == "shards":
         write_shards(repository / "train_tarred", [rows[:3], rows[3:]], tmp_path / "sounds")
         corpus["folder"] = "train_tarred"
+    elif kind == "files":
+        write_manifest(repository / "metadata.csv", record(repository, 6), ("file_name", "transcription", "speaker"))
     else:
         cells = {"audio": [{"bytes": (tmp_path / "sounds" / row[0]).read_bytes(), "path": row[0]} for row in rows]}
         features = {"audio": {"_type": "Audio"}, "text": {"dtype": "string", "_type": "Value"}}
@@ -173,6 +182,24 @@ def test_held_out_speakers_are_not_trained_on_and_recurring_transcripts_stay(pre
     speakers = [{clip.speaker for clip, _ in read_clips(part)} for part in corpus.parts.values()]
     assert (list(map(len, speakers)), len(set.union(*speakers)), corpus.dropped) == ([4, 1, 1], 6, {})
     assert corpus.report["suspect"]["recurring_transcript"] > 0
+
+
+def test_small_speakers_are_held_out_before_large_ones(prepare, tmp_path):
+    rows = [
+        (name, text, "abbbbbbbbccccccccd"[index % 18]) for index, (name, text, _) in enumerate(record(tmp_path, 36))
+    ]
+    corpus = prepare(write_manifest(tmp_path / "clips.tsv", rows), holdout={"dev": 0.05, "test": 0.05})
+    assert corpus.report["kept"] == {"train": 32, "dev": 2, "test": 2}
+
+
+def test_a_list_of_recordings_can_be_transcribed_but_not_trained_on(prepare, toy_clips, tmp_path):
+    bare = write_manifest(tmp_path / "bare.csv", [row[:1] for row in record(tmp_path, 3, seed=4)], ["path"])
+    folder = Path(prepare(toy_clips, {"bare": {"from": str(bare), "role": "test"}}).parts["train"].path).parent
+    assert open_prepared(folder)["bare"].report["kept"] == {"test": 3}
+    with pytest.raises(InputError, match="no column of transcripts"):
+        prepare(bare)
+    with pytest.raises(InputError, match="line 3: it has an offset"):
+        prepare(write_manifest(bare, [("4-0.wav", "a", 0.0), ("4-0.wav", "m", 1.5)], ["path", "text", "offset"]))
 
 
 def test_leaks_between_corpora_are_judged_by_sound_and_speaker(prepare, tmp_path):

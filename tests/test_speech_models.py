@@ -161,12 +161,12 @@ def test_neither_stopping_nor_the_size_of_the_cache_changes_the_weights(prepared
 
 
 def test_cer_and_then_loss_break_ties_in_wer():
-    found = {"dev_wer": [100, 100, 100, 101], "dev_cer": [90, 80, 80, 10], "dev_loss": [1, 2, 3, 0]}
+    found = {"dev_wer": [100, 103, 100, 99], "dev_cer": [90, 80, 80, 95], "dev_loss": [1, 2, 3, 9]}
     assert best_first(range(5), dev_ranks({name: dict(enumerate(each)) for name, each in found.items()})) == [
+        3,
         1,
         2,
         0,
-        3,
         4,
     ]
 

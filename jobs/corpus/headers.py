@@ -16,8 +16,8 @@ def find_header(rows: list[list[str]], wanted: Wanted) -> int | None:
     """The row that names most of the wanted columns; else the first with two cells, unless that is a title."""
     widths = list(map(_width, rows))
     wide = [index for index, width in enumerate(widths) if width >= 2]
-    if not wide:
-        return None
+    if not wide:  # recordings without transcripts need only one column
+        return next((index for index, width in enumerate(widths) if width and wanted.holds_audio), None)
     named = {index: len(wanted.names & set(map(column_key, rows[index]))) for index in wide}
     if any(named.values()):
         return max(wide, key=named.__getitem__)

@@ -43,7 +43,8 @@ def read_hub(corpus: Corpus, wanted: Wanted, fetcher: Fetcher) -> Iterator[Row]:
             # The library would import torch, only to share a counter with data loaders that we do not use.
             with mock.patch.object(datasets.config, "TORCH_AVAILABLE", False):
                 records = builder.as_streaming_dataset(corpus.split)
-            records = records.decode(False) if wanted.holds_audio else records  # it would want torchcodec
+            if wanted.holds_audio:
+                records.info.features = None  # to encode or decode sound, the library would want torchcodec
             yield from rows_from_records(enumerate(records, 1), wanted, f"{dataset}, record")
 
 
@@ -51,9 +52,10 @@ def hub_files(corpus: Corpus, folder: str) -> list[str]:
     """As hf:// paths."""
     from huggingface_hub import HfApi
 
+    commit = pin_revision(corpus).revision  # what is decoded is cached under these paths
     with _reaching(corpus) as dataset:
-        listed = HfApi().list_repo_tree(dataset, folder.strip("/"), revision=corpus.revision, repo_type="dataset")
-        return [f"hf://datasets/{dataset}@{corpus.revision or 'main'}/{each.path}" for each in listed]
+        listed = HfApi().list_repo_tree(dataset, folder.strip("/"), revision=commit, repo_type="dataset")
+        return [f"hf://datasets/{dataset}@{commit}/{each.path}" for each in listed]
 
 
 @contextmanager

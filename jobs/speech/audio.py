@@ -1,7 +1,8 @@
 """Any recording as 16 kHz mono samples, a block at a time, and long ones cut where they are quiet."""
 
 from collections.abc import Iterable, Iterator
-from typing import IO
+from itertools import chain, groupby
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,7 @@ Samples = NDArray[np.int16]
 # FFmpeg also reads playlists, which would let a file name other files and URLs to open.
 _CONTAINERS = "wav,w64,aiff,flac,mp3,ogg,matroska,mov,aac"
 _SILENT_BELOW = 33  # 60 dB under full scale
+_MOST_DAMAGED_SHARE = 0.05
 _PAUSE = RATE // 5
 
 
@@ -28,13 +30,31 @@ def decode(recording: IO[bytes]) -> Iterator[Samples]:
         with av.open(recording, "r", options={"format_whitelist": _CONTAINERS}, metadata_errors="ignore") as container:
             if not container.streams.audio:
                 raise BrokenAudioError("it holds no sound")
-            resampler = av.AudioResampler("s16", "mono", RATE, frame_size=RATE)
-            for frame in container.decode(container.streams.audio[0]):
-                frame.pts = None  # browsers' recordings have gaps in their time stamps
-                yield from (np.asarray(block.to_ndarray()[0], np.int16) for block in resampler.resample(frame))
-            yield from (np.asarray(block.to_ndarray()[0], np.int16) for block in resampler.resample(None))
+            # Joined recordings can change their rate or channels part of the way through.
+            for _, frames in groupby(_frames(container), lambda each: (each.format.name, each.layout.name, each.rate)):
+                resampler = av.AudioResampler("s16", "mono", RATE, frame_size=RATE)
+                for frame in chain(frames, [None]):
+                    yield from (np.asarray(block.to_ndarray()[0], np.int16) for block in resampler.resample(frame))
     except (av.FFmpegError, ValueError) as error:
         raise BrokenAudioError(getattr(error, "strerror", None) or str(error)) from None
+
+
+def _frames(container: Any) -> Iterator[Any]:
+    """A damaged packet is a click, and is passed over as players do. Many of them make a recording broken."""
+    import av
+
+    packets = damaged = 0
+    for packet in container.demux(container.streams.audio[0]):
+        packets += 1
+        try:
+            frames = packet.decode()
+        except av.InvalidDataError:
+            damaged, frames = damaged + 1, []
+        for frame in frames:
+            frame.pts = None  # browsers' recordings have gaps in their time stamps
+            yield frame
+    if damaged > _MOST_DAMAGED_SHARE * packets:
+        raise BrokenAudioError(f"{damaged:,} of its {packets:,} packets are damaged")
 
 
 def is_silent(samples: Samples) -> bool:

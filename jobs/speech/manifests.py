@@ -1,5 +1,6 @@
 """What a speech corpus lists, wherever it lives: a manifest, a Common Voice folder, a hub dataset, or shards."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -46,7 +47,8 @@ class _WantedClips(Wanted):
     """Columns are found by their usual headings. Transcripts and speakers may be missing."""
 
     speaker: str | Literal[False] | None = None
-    found: list[bool] = field(default_factory=list)  # whether there are transcripts, and speakers
+    needs_text: bool = True
+    found: list[bool] = field(default_factory=list)  # whether there are transcripts, speakers and offsets
     holds_audio = True
 
     @property
@@ -62,22 +64,24 @@ class _WantedClips(Wanted):
         )
         if self.pair or self.header is False:
             audio, text = super().positions(header, location)[:2]
-        if audio is None:
+        if audio is None or (text is None and self.needs_text):
+            lacking = "recordings such as 'path'" if audio is None else "transcripts such as 'sentence'"
             raise MissingColumnError(
-                f"{location} has no column of recordings such as 'path'. Set `columns` to the recording's and the "
+                f"{location} has no column of {lacking}. Set `columns` to the recording's and the "
                 f"transcript's, from: {', '.join(name.strip()[:40] for name in header)}"
             )
         if self.speaker is not None:
             speaker = position_of(header, self.speaker, location) if self.speaker else None
-        self.found[:] = [text is not None, speaker is not None]
-        return [audio if each is None else each for each in (audio, text, speaker)]
+        offset = keys.index("offset") if "offset" in keys else None
+        self.found[:] = [each is not None for each in (text, speaker, offset)]
+        return [audio if each is None else each for each in (audio, text, speaker, offset)]
 
 
 def read_groups(corpus: Corpus, fetcher: Fetcher, remarks: list[str]) -> Iterator[Group]:
     """`limit` counts each side's rows."""
     left = dict.fromkeys(_SPLIT_FILES, corpus.limit or 1 << 62)
     for side, manifest, shard in _manifests(corpus):
-        entries = islice(_entries(corpus, manifest, shard, fetcher, remarks), left[side])
+        entries = islice(_entries(corpus, side, manifest, shard, fetcher, remarks), left[side])
         while group := list(islice(entries, None if shard else _ROWS_PER_GROUP)):
             left[side] -= len(group)
             yield Group(group, side, manifest, shard)
@@ -119,14 +123,24 @@ def _shards(corpus: Corpus, paths: Sequence[str]) -> list[tuple[str, str, str | 
     ]
 
 
-def _entries(corpus: Corpus, manifest: str, shard: str | None, fetcher: Fetcher, remarks: list[str]) -> Iterator[Entry]:
+def _entries(
+    corpus: Corpus, side: str, manifest: str, shard: str | None, fetcher: Fetcher, remarks: list[str]
+) -> Iterator[Entry]:
     speaker = corpus.holdout.group or corpus.speaker
-    wanted = _WantedClips(corpus.columns, (), corpus.header, corpus.sheet, corpus.quoted, remarks, speaker)
-    for line, audio, text, who in read_rows(corpus.model_copy(update={"locations": [manifest]}), wanted, fetcher):
+    wanted = _WantedClips(
+        corpus.columns, (), corpus.header, corpus.sheet, corpus.quoted, remarks, speaker, side != "test"
+    )
+    for line, audio, text, who, offset in read_rows(
+        corpus.model_copy(update={"locations": [manifest]}), wanted, fetcher
+    ):
         name, audio = _recording(audio, line)
         if isinstance(audio, str):
             audio = PurePosixPath(audio).name if shard else _locate(audio, manifest)
-        has_text, has_speaker = wanted.found
+        has_text, has_speaker, has_offset = wanted.found
+        if has_offset and str(offset).strip("0., "):
+            raise InputError(
+                f"{manifest}, line {line}: it has an offset into its recording; cut each into its own file"
+            )
         yield Entry(line, " ".join(name.split()), audio, str(text) * has_text, str(who).strip() * has_speaker)
 
 
@@ -147,4 +161,5 @@ def _locate(path: str, manifest: str) -> str:
     if not is_local(path):
         return path
     folder = Path(Location.parse(manifest).container).parent
-    return str(next((each for each in (folder / "clips" / path,) if each.is_file()), folder / path))
+    in_clips = os.path.isfile(folder / "clips" / path)  # noqa: PTH113 - pathlib's raises on a name that is too long
+    return str(folder / "clips" / path if in_clips else folder / path)

@@ -37,6 +37,7 @@ class Decoded(NamedTuple):
 
 def decode_group(group: Group, fetcher: Fetcher) -> tuple[Path, list[Decoded]]:
     """The file of samples, and what became of each entry."""
+    fetcher.on_progress(f"reading {group.manifest}, line {group.entries[0].line:,}")
     sources = [_identity(entry.audio) if not group.shard else entry.audio for entry in group.entries]
     folder = fetcher.cache / "audio" / files.value_hash(_VERSION, _identity(group.shard or ""), sources)[:32]
     if not folder.exists():

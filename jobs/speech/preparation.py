@@ -55,6 +55,7 @@ def prepare_clips(recipe: Recipe, fetcher: Fetcher, corpora: Mapping[str, Corpus
         try:
             rows[name] = _read(recipe, corpora[name], fetcher, warnings[name])
             if any((holdout := corpora[name].holdout).sizes):
+                _drop_leaks([row for each in rows.values() for row in each])  # so that none of them is drawn
                 seed = recipe.seed if holdout.seed is None else holdout.seed
                 warnings[name] += _hold_out(rows[name], holdout.model_copy(update={"seed": seed}))
         except InputError as error:
@@ -113,7 +114,7 @@ def _unfitness(row: _Row, most_seconds: float) -> str | None:
 def _hold_out(rows: Sequence[_Row], holdout: Holdout) -> list[str]:
     """Whole speakers, where there are enough of them. Gives warnings."""
     rows = [row for row in rows if row.fate == "train"]
-    speakers = {row.clip.speaker for row in rows} - {""}
+    speakers = Counter(row.clip.speaker for row in rows if row.clip.speaker)
     by_speaker = len(speakers) > sum(map(bool, holdout.sizes))
     keys = _hashes(row.clip.digest for row in rows)[:, None].repeat(2, 1)
     groups = _hashes(row.clip.speaker or row.clip.digest for row in rows) if by_speaker else None
@@ -121,13 +122,24 @@ def _hold_out(rows: Sequence[_Row], holdout: Holdout) -> list[str]:
         counts = [int(size) if size >= 1 or not size else max(1, round(size * len(rows))) for size in holdout.sizes]
         holdout = holdout.model_copy(update={"dev": counts[0], "test": counts[1]})
     fates = np.full(len(rows), Fate.TRAIN, np.int8)
+    if by_speaker:
+        largest = _largest_to_draw(sorted(speakers.values()), counts)
+        fates[[speakers[row.clip.speaker] > largest for row in rows]] = Fate.LEAKED  # any other fate bars a row
     hold_out(keys, groups, fates, holdout.model_copy(update={"group": "speaker" if by_speaker else None}), ())
     for row, fate in zip(rows, fates.tolist(), strict=True):
-        row.fate, row.shares_speaker = _SIDES[fate], not by_speaker
+        row.fate, row.shares_speaker = _SIDES[fate] if fate in (Fate.DEV, Fate.TEST) else "train", not by_speaker
     if by_speaker:
-        return []
+        drawn = Counter(row.fate for row in rows)
+        large = [(side, count) for side, count in zip(_SIDES[1:], counts, strict=True) if drawn[side] > 2 * count]
+        return [f"{side} has {drawn[side]:,} clips, not {count:,}, since speakers stay whole." for side, count in large]
     cause = f"too few speakers ({len(speakers)})" if speakers else "no column of speakers"
     return [f"it has {cause}, so the clips held out from it may be in voices that were trained on."]
+
+
+def _largest_to_draw(sizes: Sequence[int], wanted: Sequence[int]) -> int:
+    """A speaker with far more clips than are wanted stays in training, if the smaller ones are enough."""
+    needed = max(sum(map(bool, wanted)) - 1, int(np.searchsorted(np.cumsum(sizes), sum(wanted))))
+    return max(2 * max(wanted), sizes[min(needed, len(sizes) - 1)])
 
 
 def _hashes(names: Iterable[str]) -> np.ndarray:
@@ -138,7 +150,8 @@ def _drop_leaks(rows: Sequence[_Row]) -> None:
     """No test clip's sound or speaker stays in dev or training, and no dev clip's in training."""
     for held_out, others in (("test", ("dev", "train")), ("dev", ("train",))):
         digests = {row.clip.digest for row in rows if row.fate == held_out}
-        speakers = {row.clip.speaker for row in rows if row.fate == held_out and not row.shares_speaker} - {""}
+        scored = (row for row in rows if row.fate == held_out and row.words)
+        speakers = {row.clip.speaker for row in scored if not row.shares_speaker} - {""}
         for row in (row for row in rows if row.fate in others):
             row.fate = "leaked_audio" if row.clip.digest in digests else row.fate
             row.fate = "leaked_speaker" if row.clip.speaker in speakers and row.fate in others else row.fate

@@ -20,6 +20,7 @@ from lrmt.jobs.recipes.schema import Recipe
 from lrmt.jobs.scoring.normalising import normalise
 from lrmt.jobs.speech.alphabet import Alphabet
 from lrmt.jobs.speech.families import is_whisper
+from lrmt.jobs.training.batching import dev_corpus
 from lrmt.jobs.translation.base_model import BaseModel
 from lrmt.jobs.translation.languages import check_languages
 from lrmt.jobs.translation.scratch import outline_model
@@ -31,6 +32,8 @@ _UNKNOWN = ("unknown-source", "unknown-target")
 def report_on(recipe: Recipe, prepared: Path, on_progress: Callable[[], None] = lambda: None) -> dict[str, Any]:
     corpora = open_prepared(prepared)
     warnings = [f"{name}: {each}" for name, corpus in corpora.items() for each in corpus.report["warnings"]]
+    for phase in (each for each in recipe.phases if each.patience and not dev_corpus(recipe, each, corpora)):
+        warnings.append(f"{phase.name}: there are no dev rows, so it cannot stop early. Add `holdout: {{dev: 100}}`.")
     if inherited := [path for ancestor in recipe.model.ancestors for path in ancestor.training_files]:
         parts = {f"{name}, {kind}": part for name, each in corpora.items() for kind, part in each.parts.items()}
         held_out = {name: part for name, part in parts.items() if not name.endswith(", train")}

@@ -169,15 +169,11 @@ class _SpeechForecaster:
         data, plan = SpeechData(self._recipe, phase, self._corpora), self._plan
         order, once = data.order, [self._frames(clips) for clips in data.train]
         frames = order.steps * np.dot(order.examples_per_update, np.divide(once, list(map(len, data.train))))
-        forward = (
-            sum(once)
-            if phase.name == BASELINE
-            else (2 + plan.recompute) * frames + order.checks * self._frames(data.dev)
-        )
-        cache = min(
-            sum(once) * self._shape.width * element_bytes(plan.precision),
-            feature_cache_bytes(self._recipe, plan, self._device),
-        )
+        whole = sum(once) * self._shape.width * element_bytes(plan.precision)
+        cache = min(whole, feature_cache_bytes(self._recipe, plan, self._device))
+        uncached = frames * (1 - cache / whole) + sum(once) * cache / whole
+        trained = (2 + plan.recompute) * frames + order.checks * self._frames(data.dev)
+        forward = uncached + (0 if phase.name == BASELINE else trained)
         return {
             "kind": "train_phase",
             "phase": phase.name,
@@ -189,7 +185,7 @@ class _SpeechForecaster:
             "peak_memory_bytes": self._memory + round(cache) * (self._device.kind == "cpu"),
             "cuda_graph_bytes": 0,
             "disk_bytes": round(12 * TRAINED_SHARE * self._shape.weights) * _KEPT_CHECKPOINTS,
-            "seconds": self._seconds(forward + sum(once)),
+            "seconds": self._seconds(forward),
         }
 
     def evaluation(self) -> dict[str, Any]:

@@ -61,7 +61,8 @@ def _notes(name: str, corpus: PreparedCorpus, holdout: Holdout) -> list[str]:
     if dropped := [f"{count:,} {reason.replace('_', ' ')}" for reason, count in corpus.dropped.items() if count]:
         notes.append(f"rows left out: {', '.join(dropped)}. `lrmt-jobs show` has examples.")
     for kind, wanted in (("dev", holdout.dev), ("test", holdout.test)):
-        if wanted >= 1 and abs((held := corpus.parts[kind].pairs) - wanted) > _NOTABLE_SHARE * wanted:
+        held = corpus.parts[kind].pairs if kind in corpus.parts else 0
+        if wanted >= 1 and abs(held - wanted) > _NOTABLE_SHARE * wanted:
             notes.append(f"{kind} has {held} rows, not {wanted}: linked rows stay together, and keep their side.")
     return [f"{name}: {note}" for note in notes]
 

@@ -11,12 +11,20 @@ Rank = tuple[float, ...]
 
 
 def dev_ranks(curves: Mapping[str, Mapping[Any, float]]) -> dict[int, Rank]:
-    """By step; higher is better. WER stays at 100 early on, so CER and then loss break its ties."""
-    names, sign = (("dev_wer", "dev_cer", "dev_loss"), -1) if "dev_wer" in curves else (("dev_chrf++",), 1)
+    """By step; higher is better.
+
+    Early on, writing nothing has a WER of 100 and trying has more. Those tie, and CER and then loss decide.
+    """
+    if "dev_wer" not in curves:
+        return {int(step): (value,) for step, value in lead_curve(curves).items()}
     return {
-        int(step): tuple(sign * curves.get(name, {}).get(step, math.inf) for name in names)
-        for step in curves.get(names[0], {})
+        int(step): (-min(value, 100), -curves["dev_cer"][step], -curves.get("dev_loss", {}).get(step, math.inf))
+        for step, value in lead_curve(curves).items()
     }
+
+
+def lead_curve(curves: Mapping[str, Mapping[Any, float]]) -> Mapping[Any, float]:
+    return curves.get("dev_wer") or curves.get("dev_chrf++", {})
 
 
 @dataclass

@@ -16,7 +16,7 @@ from lrmt.jobs.reporting import KeptCheckpoint, Reporter
 from lrmt.jobs.training.batching import ExampleOrder
 from lrmt.jobs.training.checkpoints import STATE_FILE, Checkpoints, best_first
 from lrmt.jobs.training.hardware import Hardware
-from lrmt.jobs.training.history import BASELINE_PREFIX, History, Rank, Window, dev_ranks
+from lrmt.jobs.training.history import BASELINE_PREFIX, History, Rank, Window, dev_ranks, lead_curve
 from lrmt.jobs.training.optimizer import Optimizer, learning_rate
 
 # Checkpoints come as often as these allow, while taking at most this share of the time.
@@ -201,7 +201,7 @@ class TrainingLoop:
         best = best_first(steps, scores)[0]
         return [
             KeptCheckpoint(
-                step, str(self._checkpoints.path(step)), abs(scores[step][0]) if step in scores else None, step == best
+                step, str(self._checkpoints.path(step)), lead_curve(self.history.curves).get(step), step == best
             )
             for step in steps
         ]
