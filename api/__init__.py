@@ -1,14 +1,18 @@
 """The public Python API: one function for each thing a user does. Results are plain, JSON-ready values."""
 
 from lrmt.api.cleanup import delete, prune
+from lrmt.api.comparing import compare
 from lrmt.api.control import cancel, pause, resume, retry, set_priority
 from lrmt.api.diagnosis import doctor
 from lrmt.api.evaluations import add_schedule, evaluate, remove_schedule, schedules
+from lrmt.api.exporting import export
 from lrmt.api.inputs import check_file_data, check_recipe_data, read_pairs, recipe_text, recipes
-from lrmt.api.models import export, transcribe, translator
+from lrmt.api.models import transcribe, translator
 from lrmt.api.overview import is_serving, status
 from lrmt.api.queueing import dry_run, run_scheduler, run_worker, submit, wait, watch
 from lrmt.api.records import logs, results, runs, show
+from lrmt.api.reports import report
+from lrmt.api.scoring import score
 from lrmt.jobs.errors import InputError, LrmtError
 
 __all__ = [
@@ -18,6 +22,7 @@ __all__ = [
     "cancel",
     "check_file_data",
     "check_recipe_data",
+    "compare",
     "delete",
     "doctor",
     "dry_run",
@@ -31,6 +36,7 @@ __all__ = [
     "recipe_text",
     "recipes",
     "remove_schedule",
+    "report",
     "results",
     "resume",
     "retry",
@@ -38,6 +44,7 @@ __all__ = [
     "run_worker",
     "runs",
     "schedules",
+    "score",
     "set_priority",
     "show",
     "status",

@@ -28,12 +28,13 @@ def evaluate(
     columns: Sequence[str] | None = None,
     encoding: str = "utf-8",
     checkpoint: str = "newest",
+    tokenizer: str | None = None,
 ) -> dict[str, Any]:
     """Queue an evaluation, ahead of all training. It is a run of its own, whose id is returned.
 
     Each of `tests` is FILE or SOURCE_FILE,TARGET_FILE, after an optional NAME=. With none, the run's own are used.
     """
-    request = _request(tests, columns, encoding, checkpoint, run, None)
+    request = _request(tests, columns, encoding, checkpoint, run, None, tokenizer)
     with submitting() as session:
         subject = _subject(session, run, request)
         if not latest_trained(session, Run.id == subject.id, checkpoint):
@@ -99,11 +100,16 @@ def _request(
     checkpoint: str,
     run: str | None,
     recipe: str | None,
+    tokenizer: str | None = None,
 ) -> dict[str, Any]:
     from lrmt.jobs.recipes.requests import load_request
     from lrmt.jobs.steps.preflight import check_test_set
 
-    request = load_request(tests, columns, encoding, checkpoint)
+    request = load_request(tests, columns, encoding, checkpoint, tokenizer)
+    if tokenizer:
+        from lrmt.jobs.scoring.metrics import check_tokenizer
+
+        check_tokenizer(tokenizer)
     for name, corpus in request.tests.items():
         with transaction() as session:
             task = (find_run(session, run).recipe if run else _latest_recipe(session, recipe or ""))["task"]

@@ -50,6 +50,16 @@ def read_pairs(
         logger.warning("Skipped %d rows with an empty side, such as line %s.", empty, lines)
 
 
+def read_lines(path: str | Path, encoding: str = "utf-8") -> Iterator[str]:
+    """Of a local text file, as a corpus's are read."""
+    from lrmt.jobs.corpus.locations import Location
+    from lrmt.jobs.corpus.streams import File
+
+    if not Path(path).exists() or Path(path).is_dir():
+        raise InputError(f"{path} is not a file")
+    return File(Location(str(Path(path).absolute())), encoding, _fetcher()).lines()
+
+
 def check_recipe_data(recipe: str | Path, overrides: Sequence[str] = ()) -> dict[str, Any]:
     """The report that `prepare` would store: what is repaired, dropped and held out, and what the model cannot read."""
     from lrmt.api.lineage import with_parent

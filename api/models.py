@@ -1,9 +1,9 @@
 """Using a trained model. These import torch, when called."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from lrmt.api.context import find_run, transaction
 from lrmt.db.models import State
@@ -11,14 +11,16 @@ from lrmt.jobs.errors import InputError
 from lrmt.scheduler.settings import Settings
 
 if TYPE_CHECKING:
+    from lrmt.jobs.recipes.schema import Direction
     from lrmt.jobs.trained_model import TrainedModel
+    from lrmt.jobs.translation.documents import LineTranslator
 
 logger = logging.getLogger(__name__)
 
 
-def translator(run: str, backward: bool | None = None, keyboard: bool = False) -> Callable[[Sequence[str]], list[str]]:
-    """A function from sentences to their translations. It runs on the CPU, so it never disturbs training."""
-    return _trained(run).translator(backward, keyboard)
+def translator(run: str, backward: bool | None = None, keyboard: bool = False) -> "LineTranslator":
+    """Call the result with lines, for one translation each. It runs on the CPU, so it never disturbs training."""
+    return trained_model(run).translator(backward, keyboard, Settings.from_environment().cache)
 
 
 def transcribe(run: str, recordings: Sequence[str | Path]) -> Iterator[dict[str, str]]:
@@ -27,23 +29,21 @@ def transcribe(run: str, recordings: Sequence[str | Path]) -> Iterator[dict[str,
     for path in paths:
         if not path.is_file():
             raise InputError(f"{path} is not a file")
-    return _trained(run).transcribe(paths)
+    return trained_model(run).transcribe(paths)
 
 
-def export(run: str, folder: str | Path | None = None) -> dict[str, Any]:
-    """Write the last phase's best checkpoint, merged into its base, to a new folder."""
-    model = _trained(run)
-    path = Path(folder or model.run).absolute()
-    if path.exists():
-        raise InputError(f"{path} already exists; name a new folder with --output")
-    try:
-        model.export(path)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
-    return {"run": model.run, "path": str(path)}
+def trained_directions(run: str) -> list["Direction"]:
+    """Those that `translator` can offer now."""
+    from lrmt.jobs.recipes.schema import Recipe
+
+    with transaction() as session:
+        found = find_run(session, run)
+        is_trained = any(step.phase and step.state == State.SUCCEEDED for step in found.steps)
+    recipe = Recipe.model_validate(found.recipe)
+    return recipe.directions(*recipe.phases) if is_trained and recipe.task == "translation" else []
 
 
-def _trained(run: str) -> "TrainedModel":
+def trained_model(run: str) -> "TrainedModel":
     from lrmt.jobs.recipes.schema import BASELINE, Recipe
     from lrmt.jobs.steps.contract import StepSpec
     from lrmt.jobs.trained_model import TrainedModel

@@ -2,11 +2,14 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from datetime import date
 from typing import Any
 
 from lrmt.api.context import find_run, patiently, timestamp, transaction
 from lrmt.db import queries
 from lrmt.db.models import UNFINISHED, Evaluation, Schedule, Step
+from lrmt.jobs.errors import InputError, suggest
+from lrmt.jobs.scoring.names import LABELS
 from lrmt.scheduler.run_log import log_path
 
 
@@ -46,11 +49,23 @@ def show(run: str) -> dict[str, Any]:
         }
 
 
-def results(runs: Sequence[str] = ()) -> list[dict[str, Any]]:
+def results(
+    runs: Sequence[str] = (),
+    *,
+    recipes: Sequence[str] = (),
+    test_sets: Sequence[str] = (),
+    metrics: Sequence[str] = (),
+    since: date | None = None,
+    until: date | None = None,
+) -> list[dict[str, Any]]:
     """One entry for each model, test set, direction and metric of these runs and their evaluations, or of all runs.
 
-    A schedule's name stands for the evaluations that it queued.
+    A schedule's name stands for the evaluations that it queued. Dates are local, and include both ends.
     """
+    if isinstance(runs, str):
+        raise InputError("give a list of runs")
+    for metric in set(metrics) - set(LABELS):
+        raise InputError(f"there is no metric '{metric}'. {suggest(metric, LABELS)}")
     with transaction() as session:
         run_ids, evaluations = [], [] if runs else list(queries.evaluations(session))
         for name in runs:
@@ -65,8 +80,14 @@ def results(runs: Sequence[str] = ()) -> list[dict[str, Any]]:
             | {"evaluated_at": timestamp(each.run.finished_at)}
             for each in evaluations
         }
-        scores = queries.scores(session, [*run_ids, *origins] if runs else None)
-    return [score | origins[score["run"]] if score["run"] in origins else score for score in scores]
+        about = {
+            run: {"recipe": recipe, "date": timestamp(moment)} | origins.get(run, {})
+            for run, recipe, moment in queries.run_dates(session, [*run_ids, *origins] if runs else None)
+            if recipe in (recipes or [recipe])
+            and (since or date.min) <= moment.astimezone().date() <= (until or date.max)
+        }
+        scores = queries.scores(session, [*run_ids, *origins] if runs else None, test_sets, metrics)
+    return [score | about[score["run"]] for score in scores if score["run"] in about]
 
 
 def logs(run: str, follow: bool = False) -> Iterator[str]:

@@ -28,6 +28,7 @@ ON_REAL_TEXT = {
     "multi30k": "benchmarks.scratch:multi30k",
     "race": "benchmarks.scratch:race",
     "scratch-recipes": "benchmarks.scratch:other_recipes",
+    "using": "benchmarks.using:time_commands",
     "waiting": "benchmarks.responsiveness:measure_waits",
     "speech": "benchmarks.speech:kinyarwanda",
     "speech-others": "benchmarks.speech:other_corpora",

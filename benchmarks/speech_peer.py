@@ -81,7 +81,9 @@ def fine_tune(document: dict[str, Any], paths: dict[str, str], work: Path) -> di
         disable_tqdm=True,
         report_to="none",
     )
-    trainer = transformers.Trainer(_model(recipe, folder, alphabet), arguments, collate, data["train"], data["dev"])
+    trainer = transformers.Trainer(
+        _model(recipe, folder, alphabet), arguments, collate, data["train"], data["dev"], extractor
+    )
     trainer.remove_callback(transformers.PrinterCallback)
     started = time.perf_counter()
     trainer.train()

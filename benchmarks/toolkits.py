@@ -58,8 +58,8 @@ _EOLE_TRAINING = {
     "weight_decay": 0.1,
     "learning_rate": 0.0015,
     "decay_method": "cosine",
-    "warmup_steps": 250,
-    "train_steps": 850,
+    "warmup_steps": 200,
+    "train_steps": 650,
     "max_grad_norm": 1.0,
     "dropout": [0.0],
     "attention_dropout": [0.0],
@@ -68,7 +68,7 @@ _EOLE_TRAINING = {
     "param_init": 0.02,
 }
 # Eole's settings, on a schedule that ends about when Eole's does: enough to tell which of the two is faster.
-_JOEYNMT = {"pairs": 96, "updates": 750, "every": 750, "rate": 0.0015, "warmup": 250, "dropout": 0.0}
+_JOEYNMT = {"pairs": 96, "updates": 560, "every": 560, "rate": 0.0015, "warmup": 180, "dropout": 0.0}
 
 # JoeyNMT's command has no mixed precision on a CPU, and fails to build this schedule. Its classes offer both.
 _JOEYNMT_TRAINING = """

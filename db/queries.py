@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from datetime import datetime
 from functools import cache
 from typing import Any
 
@@ -46,11 +47,22 @@ def earlier_scores(session: Session, evaluation: Evaluation) -> list[Score]:
     return list(session.scalars(select(Score).where(Score.id.in_(latest))))
 
 
-def scores(session: Session, run_ids: Sequence[str] | None) -> list[dict[str, Any]]:
+def run_dates(session: Session, run_ids: Sequence[str] | None) -> list[tuple[str, str, datetime]]:
+    """(run, recipe, when it ended or else began)"""
+    query = select(Run.id, Run.name, Run.finished_at, Run.created_at)
+    rows = session.execute(query if run_ids is None else query.where(Run.id.in_(run_ids)))
+    return [(run, name, finished or created) for run, name, finished, created in rows]
+
+
+def scores(
+    session: Session, run_ids: Sequence[str] | None, test_sets: Sequence[str], metrics: Sequence[str]
+) -> list[dict[str, Any]]:
     """Of these runs, or of all."""
     columns = [column for column in Score.__table__.columns if column.name not in ("id", "step_id", "details")]
     query = select(Step.run_id.label("run"), *columns, cast(Score.details, Text).label("details"))
     query = query.join_from(Score, Step).order_by(Score.id)
+    for column, wanted in ((Score.test_set, test_sets), (Score.metric, metrics)):
+        query = query.where(column.in_(wanted)) if wanted else query
     rows = session.connection().execute(query if run_ids is None else query.where(Step.run_id.in_(run_ids)))
     names, parse = tuple(rows.keys()), cache(json.loads)  # a model's scores all carry the same details
     return [dict(zip(names, row, strict=True), details=parse(row[-1])) for row in rows.all()]

@@ -3,6 +3,10 @@ FROM python:3.12-slim
 # A value of uv's --torch-backend. CUDA 12.6 runs on Turing cards and on drivers from version 525.
 ARG TORCH_BACKEND=cu126
 
+# For PDF reports, and Devanagari in plots.
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends libpangoft2-1.0-0 libharfbuzz-subset0 fonts-dejavu-core fonts-lohit-deva \
+    && rm -r /var/lib/apt/lists
 RUN pip install --no-cache-dir uv
 # Libraries first, so that a change to our code does not fetch torch again.
 COPY pyproject.toml constraints.txt /opt/lrmt/source/

@@ -1,19 +1,20 @@
-"""A run's model, as it is used after training: with the rules and the tokenizer that its checkpoint carries."""
+"""A run's model, as it is used after training: with the rules and the tokenizer that its checkpoint carries.
 
-import shutil
-from collections.abc import Callable, Iterator, Sequence
+Imports are local, so that translating with a kept model never waits for transformers.
+"""
+
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from lrmt.jobs import files
 from lrmt.jobs.errors import InputError
 from lrmt.jobs.orthography.rules import load_rules
-from lrmt.jobs.recipes.schema import Memory, Recipe, Training
-from lrmt.jobs.speech.recogniser import SpeechScoringSetup
-from lrmt.jobs.training.checkpoints import CHECKSUMS_FILE, STATE_FILE
-from lrmt.jobs.training.hardware import open_cpu
-from lrmt.jobs.translation.base_model import BaseModel, write_merged
-from lrmt.jobs.translation.scoring_setup import ScoringSetup
+from lrmt.jobs.recipes.schema import Direction, Memory, Recipe, Training
+from lrmt.jobs.translation.base_model import BaseModel
+
+if TYPE_CHECKING:
+    from lrmt.jobs.translation.documents import LineTranslator
 
 
 @dataclass(frozen=True)
@@ -23,31 +24,27 @@ class TrainedModel:
     base: BaseModel
     checkpoint: Path
 
-    def translator(self, backward: bool | None, keyboard: bool) -> Callable[[Sequence[str]], list[str]]:
+    @property
+    def directions(self) -> list[Direction]:
+        return self.recipe.directions(*self.recipe.phases)
+
+    def translator(self, backward: bool | None, keyboard: bool, cache: Path) -> "LineTranslator":
+        from lrmt.jobs.training.hardware import open_cpu
+        from lrmt.jobs.translation.documents import LineTranslator
+        from lrmt.jobs.translation.scoring_setup import ScoringSetup
+
         self._require("translation", "transcribe")
-        trained = self.recipe.directions(*self.recipe.phases)
-        if not (fitting := [each for each in trained if backward is None or each.swapped == backward]):
-            raise InputError(f"{self.run} was trained for {trained[0].name} only")
-        rules = load_rules(self.checkpoint, fitting[0].source)
-        model = ScoringSetup(self._for_cpu, self.base, open_cpu()).translator(self.checkpoint)
-
-        def translate(sentences: Sequence[str]) -> list[str]:
-            sources = rules.apply(sentences, keyboard)
-            outputs = iter(model.translate(list(filter(None, sources)), fitting[0]).sentences if any(sources) else ())
-            return [next(outputs) if source else "" for source in sources]
-
-        return translate
+        if not (fitting := [each for each in self.directions if backward is None or each.swapped == backward]):
+            raise InputError(f"{self.run} was trained for {self.directions[0].name} only")
+        model = ScoringSetup(self._for_cpu, self.base, open_cpu()).kept(self.checkpoint, self.directions, cache)
+        return LineTranslator(model, load_rules(self.checkpoint, fitting[0].source), fitting[0], keyboard)
 
     def transcribe(self, paths: Sequence[Path]) -> Iterator[dict[str, str]]:
+        from lrmt.jobs.speech.recogniser import SpeechScoringSetup
+        from lrmt.jobs.training.hardware import open_cpu
+
         self._require("speech", "translate")
         return SpeechScoringSetup(self._for_cpu, self.base, open_cpu()).recogniser(self.checkpoint).read_files(paths)
-
-    def export(self, folder: Path) -> None:
-        with files.atomically(folder) as draft:
-            if self.recipe.task == "speech":
-                shutil.copytree(self.checkpoint, draft, ignore=shutil.ignore_patterns(STATE_FILE, CHECKSUMS_FILE))
-            else:
-                write_merged(self.base, self.checkpoint, draft)
 
     @property
     def _for_cpu(self) -> Recipe:

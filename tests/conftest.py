@@ -152,3 +152,36 @@ def speech_model(tmp_path_factory):
 def toy_clips(tmp_path_factory):
     folder = tmp_path_factory.mktemp("toy-clips")
     return toy_speech.write_manifest(folder / "clips.tsv", toy_speech.record(folder, 60))
+
+
+@pytest.fixture(scope="session")
+def studied(tmp_path_factory, toy_model):
+    """A home with three finished runs. `long` and `short` share a test set, in which sentences look like markup."""
+    folder = tmp_path_factory.mktemp("studied")
+    places = {"LRMT_HOME": str(folder / "home"), "LRMT_LOCK_DIR": str(folder / "locks")}
+    cli = Cli(folder, places | {"LRMT_DATABASE_URL": "", "LRMT_BROKER_URL": ""})
+    words = [(source.replace("nsuo", "ŋuo"), target) for source, target in toy.pairs(600, seed=1000)]
+    odd = [("<script>alert(1)</script> $x^$ नेपाली", "<b>bold</b> \x1b[31m [red] नेपाली ɛɔ")]
+    corpus = toy.write_csv(folder / "words.csv", words)
+    test = toy.write_csv(folder / "test.csv", [*words[:40], *odd])
+    recipe = toy.recipe(toy_model, corpus, steps=200, directions="both", learning_rate=5e-3, checkpoint_every=100)
+    recipe["corpora"] = {
+        "words": {"from": str(corpus), "holdout": {"dev": 20}},
+        "a_b": {"from": str(test), "role": "test"},
+    }
+    recipe |= {"description": "<i>Twi</i> & English", "training": {"precision": "fp32"}}
+    changes = {
+        "long": [],
+        "short": ["phases.main.steps=2"],
+        "=other<b>": [
+            "phases.main.steps=2",
+            "phases.main.directions=forward",
+            "corpora.a_b.limit=9",
+            "scoring.tokenizer=char",
+        ],
+    }
+    for name, overrides in changes.items():
+        path = cli.save(recipe).rename(folder / f"{name}.yaml")
+        run = cli.json("submit", path, *(f"--set={each}" for each in overrides))["run"]
+    cli.run("wait", run)
+    return cli

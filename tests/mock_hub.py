@@ -1,5 +1,6 @@
 """The few hub endpoints that reading a model or a dataset uses, served from folders on loopback."""
 
+import base64
 import hashlib
 import json
 import re
@@ -18,6 +19,33 @@ def serving(handler):
         threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.02}, daemon=True).start()
         yield f"http://127.0.0.1:{server.server_port}"
         server.shutdown()
+
+
+def upload_handler(repositories):
+    """`repositories` maps ids to {"private", "files"}, and gains what is created and committed."""
+
+    class Handler(hub_handler({})):
+        def do_GET(self):
+            name = re.match(r"/api/models/([^/]+/[^/?]+)", self.path)[1]
+            self.answer(json.dumps({"id": name, "private": repositories[name]["private"]}).encode())
+
+        def do_POST(self):
+            body, answer = self.rfile.read(int(self.headers["Content-Length"])), {}
+            if self.path == "/api/repos/create":
+                name = "{organization}/{name}".format_map(asked := json.loads(body))
+                is_private = asked.get("private") or asked.get("visibility") == "private"
+                repositories.setdefault(name, {"private": is_private, "files": {}})
+                answer = {"url": f"http://{self.headers['Host']}/{name}"}
+            elif "/preupload/" in self.path:
+                asked = json.loads(body)["files"]
+                answer = {"files": [each | {"uploadMode": "regular", "shouldIgnore": False} for each in asked]}
+            elif found := re.match(r"/api/models/(.+)/commit/", self.path):
+                added = [line["value"] for line in map(json.loads, body.splitlines()) if line["key"] == "file"]
+                repositories[found[1]]["files"] |= {each["path"]: base64.b64decode(each["content"]) for each in added}
+                answer = {"commitUrl": f"http://{self.headers['Host']}/{found[1]}/commit/{COMMIT}", "commitOid": COMMIT}
+            self.answer(json.dumps(answer).encode())
+
+    return Handler
 
 
 def hub_handler(repositories):

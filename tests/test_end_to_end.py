@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pyarrow
@@ -137,7 +138,8 @@ def test_the_run_records_what_really_ran(finished):
 def test_the_plots_are_pictures_in_a_font_with_twi_letters(finished):
     from lrmt.jobs.plots import style
 
-    assert [Path(path).name for path in finished.shown["artifacts"]] == ["loss.png", "dev-scores.png", "attention.png"]
+    kinds = Counter(Path(path).name.partition(".")[0] for path in finished.shown["artifacts"])
+    assert kinds == {"loss": 1, "dev-scores": 1, "attention": 1, "phases": 1, "sentences": 4, "lengths": 4}
     assert all(image.imread(path).std() > 0.05 for path in finished.shown["artifacts"])
     font = ft2font.FT2Font(font_manager.findfont(style.matplotlib.rcParams["font.family"][0]))
     assert all(font.get_char_index(ord(letter)) for letter in "ɛɔƐƆ")

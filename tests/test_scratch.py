@@ -14,6 +14,7 @@ from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 from lrmt import api
 from lrmt.jobs.corpus.prepared import read_prepared
 from lrmt.jobs.errors import InputError, Stopped
+from lrmt.jobs.exporting.formats import export_model
 from lrmt.jobs.recipes.loading import find_recipe, load_recipe
 from lrmt.jobs.recipes.schema import Recipe
 from lrmt.jobs.reporting import Reporter
@@ -24,6 +25,7 @@ from lrmt.jobs.translation.languages import check_languages
 from lrmt.jobs.translation.loading import TrainableModel
 from lrmt.jobs.translation.shape import Shape
 from tests import models, toy
+from tests.cards import from_card
 from tests.steps import Recorder, curves, script_dev_scores
 
 pytestmark = pytest.mark.filterwarnings("ignore:Recommended")
@@ -50,15 +52,22 @@ def test_each_shape_learns_and_exports_to_plain_transformers(prepared, toy_corpu
     assert scores["main", "chrf++"].value > 80
     sizes = Shape.of(spec.base().config)
     assert facts["base_parameters"] >= facts["trainable_parameters"]
-    assert facts["trainable_parameters"] == pytest.approx(sizes.layer_weights + sizes.embedding_weights, rel=0.02)
+    assert facts["trainable_parameters"] == pytest.approx(
+        sizes.layer_weights + sizes.embedding_weights, rel=0.03
+    )  # biases
 
-    TrainedModel("run", spec.recipe, spec.base(), spec.best_checkpoint("main").path).export(tmp_path / "out")
+    trained = TrainedModel("run", spec.recipe, spec.base(), spec.best_checkpoint("main").path)
+    export_model(trained, "merged", [], tmp_path / "out")
     tokenizer = AutoTokenizer.from_pretrained(tmp_path / "out")
     model, loading = AutoModelForSeq2SeqLM.from_pretrained(tmp_path / "out", output_loading_info=True)
     assert not loading["missing_keys"]
     hypotheses = Path(scores["main", "bleu"].hypotheses)
     written = model.generate(**tokenizer(lines(hypotheses.with_name("test.source")), padding=True, return_tensors="pt"))
     assert tokenizer.batch_decode(written, skip_special_tokens=True) == lines(hypotheses)
+    sources = lines(hypotheses.with_name("test.source"))
+    assert trained.translator(None, False, tmp_path)(sources) == lines(hypotheses)
+    export_model(trained, "ctranslate2", [], tmp_path / "converted")
+    assert list(map(from_card(tmp_path / "converted")["translate"], sources)) == lines(hypotheses)
 
 
 @pytest.fixture(scope="module")
@@ -160,7 +169,7 @@ def test_through_the_queue_in_both_directions_and_on_as_the_base_of_a_lora_run(c
     assert min(scores["main", source]["value"] for source in ("twi", "eng")) > 85
     copied = Path(scores["baseline", "twi"]["hypotheses"])
     assert lines(copied) == lines(copied.with_name("test.source"))
-    assert len(first["artifacts"]) == 3
+    assert len(first["artifacts"]) == 8
 
     shown = cli.json("show", first["run"])
     own = [(each["step"], each["output"]) for each in shown["probes"] if each["source"] == "ɛna agya fie"]

@@ -16,7 +16,7 @@ from tests.toy_speech import encoded, record, speak, write_manifest
 
 def test_an_xls_r_miniature_learns_through_the_queue_and_is_then_used(cli, speech_model, toy_clips, tmp_path, home):
     unlabelled = [(name, who) for name, _, who in record(tmp_path, 3, seed=5)]
-    recipe = toy_speech.recipe(speech_model("xls-r"), toy_clips, epochs=15)
+    recipe = toy_speech.recipe(speech_model("xls-r"), toy_clips, epochs=25)
     recipe["corpora"]["blind"] = {
         "from": str(write_manifest(tmp_path / "blind.csv", unlabelled, ("file", "speaker"))),
         "role": "test",
@@ -29,7 +29,11 @@ def test_an_xls_r_miniature_learns_through_the_queue_and_is_then_used(cli, speec
     assert all(each["low"] <= each["value"] <= each["high"] and each["test_set"] == "clips" for each in scores.values())
     assert "norm:lrmt-1" in scores["main", "wer"]["signature"]
     made = [Path(path) for path in done["artifacts"]]
-    assert [path.name for path in made] == ["baseline.txt", "main.txt", "loss.png", "dev-scores.png", "confusions.png"]
+    assert [
+        path.name.partition(".")[0] for path in made
+    ] == "baseline main loss dev-scores phases sentences lengths confusions".split()  # noqa: SIM905
+    assert "CER" in Path(cli.json("report", run)["html"]).read_text()
+    assert cli.json("compare", f"{run}:baseline", run)["tests"][0]["metrics"][0]["metric"] == "wer"
     assert measure("cer", made[1].read_text().splitlines(), toy_speech.sentences(3, 5)).value < 15
     assert "dev WER" in cli.run("show", run).stdout
 
@@ -51,7 +55,7 @@ def test_an_xls_r_miniature_learns_through_the_queue_and_is_then_used(cli, speec
     assert len(cli.json("evaluate", run, "--wait")["results"]) == 4
 
     cli.run("export", run, "--output", "out")
-    assert json.loads((tmp_path / "out/speech.json").read_text())["base"] == str(speech_model("xls-r"))
+    assert json.loads((tmp_path / "out/speech.json").read_text())["base"] == speech_model("xls-r").name
     spoken = cli.run("transcribe", run, "5-0.wav").stdout.strip()
     assert (
         without_this_package(speech_model("xls-r"), tmp_path / "out", speak(toy_speech.sentences(1, 5)[0], seed=(5, 0)))

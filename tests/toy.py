@@ -53,6 +53,7 @@ def pretrain(folder):
         optimizer.zero_grad()
     (folder / "model.safetensors").unlink()
     torch.save(model.state_dict(), folder / "pytorch_model.bin")
+    (folder / "README.md").write_text("---\nlicense: cc-by-nc-4.0\n---\n")
     config = json.loads((folder / "config.json").read_text())
     (folder / "config.json").write_text(
         json.dumps(config | {"max_length": 200, "dropout": 0.05, "attention_dropout": 0.05})

@@ -8,7 +8,7 @@ _MOST_TOKENS = 48  # beyond this the labels are too small to read
 
 
 def draw_attention(
-    model: str, source: Sequence[str], output: Sequence[str], weights: Sequence[Sequence[float]]
+    model: str | None, source: Sequence[str], output: Sequence[str], weights: Sequence[Sequence[float]]
 ) -> Figure:
     source, output = source[:_MOST_TOKENS], output[:_MOST_TOKENS]
     figure = Figure(figsize=(max(6, 3 + 0.32 * len(source)), max(4, 2 + 0.28 * len(output))))
@@ -16,7 +16,7 @@ def draw_attention(
     image = axes.imshow([row[: len(source)] for row in weights[: len(output)]], cmap="Blues", vmin=0, aspect="auto")
     axes.set_xticks(range(len(source)), _labels(source), rotation=60, ha="right", rotation_mode="anchor", fontsize=12)
     axes.set_yticks(range(len(output)), _labels(output), fontsize=12)
-    axes.set(title=f"Cross-attention after phase {model}", xlabel="source", ylabel="translation")
+    axes.set(title="Cross-attention" + f" after phase {model}" * bool(model), xlabel="source", ylabel="translation")
     figure.colorbar(image, label="share of attention, mean of layers and heads")
     return figure
 

@@ -1,14 +1,19 @@
 """The look that all plots share."""
 
+import io
+import warnings
 from pathlib import Path
 
 import matplotlib
 from matplotlib import font_manager
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 
 from lrmt.jobs import files
 
 TRAINED, DEV, BASELINE = "#1f6fb2", "#d9731a", "#666666"
+BEFORE_AND_AFTER = ("#9aa4ae", TRAINED)
+SERIES = (TRAINED, DEV, "#2b9348", "#a23b9c", "#c0262d", "#0e9aa7", "#8a6d1d", BASELINE)
 # DejaVu Sans ships with matplotlib and has ɛ, ɔ, Ɛ and Ɔ. The others add Devanagari where they are installed.
 _FONTS = ("DejaVu Sans", "Noto Sans Devanagari", "Lohit Devanagari", "Kohinoor Devanagari")
 
@@ -26,4 +31,17 @@ matplotlib.rcParams.update(
 
 def save_png(figure: Figure, path: Path) -> None:
     with files.atomically(path) as draft:
-        figure.savefig(draft, dpi=130)
+        draft.write_bytes(png_bytes(figure))
+
+
+def png_bytes(figure: Figure) -> bytes:
+    with io.BytesIO() as picture, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # `letters_without_a_font` says it once
+        figure.savefig(picture, format="png", dpi=130)
+        return picture.getvalue()
+
+
+def letters_without_a_font(figure: Figure) -> set[str]:
+    fonts = [font_manager.get_font(font_manager.findfont(name)) for name in matplotlib.rcParams["font.family"]]
+    letters = {letter for text in figure.findobj(Text) for letter in text.get_text() if letter.isalpha()}
+    return {letter for letter in letters if not any(font.get_char_index(ord(letter)) for font in fonts)}

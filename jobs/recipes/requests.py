@@ -12,7 +12,7 @@ from lrmt.jobs.recipes.schema import EvaluationRequest
 
 
 def load_request(
-    tests: Sequence[str], columns: Sequence[str] | None, encoding: str, checkpoint: str
+    tests: Sequence[str], columns: Sequence[str] | None, encoding: str, checkpoint: str, tokenizer: str | None = None
 ) -> EvaluationRequest:
     if not tests and (columns or encoding != "utf-8"):
         raise InputError("--columns and --encoding describe the files of --test; give one")
@@ -22,7 +22,7 @@ def load_request(
         if name in corpora:
             raise InputError(f"two test sets are named '{name}'; name them as in --test NAME=FILE")
         corpora[name] = {"from": locations, "columns": columns, "encoding": encoding, "role": "test"}
-    return validated(EvaluationRequest, {"tests": corpora, "checkpoint": checkpoint})
+    return validated(EvaluationRequest, {"tests": corpora, "checkpoint": checkpoint, "tokenizer": tokenizer})
 
 
 def _parse(test: str) -> tuple[str, list[str]]:

@@ -9,6 +9,7 @@ from lrmt.jobs.recipes.corpora import Corpus, Orthography
 from lrmt.jobs.recipes.fields import NAME_OR_KEYS, Count, Fraction, Name, PositiveCount, Section, Words
 from lrmt.jobs.recipes.models import Bottleneck, Model, is_scratch
 from lrmt.jobs.recipes.phases import HEAD_RATE, Phase, with_scratch_defaults, with_speech_defaults
+from lrmt.jobs.scoring.names import Tokenizer
 
 BASELINE = "baseline"
 RUN_PREFIX = "run:"
@@ -55,13 +56,14 @@ class Decoding(Section):
 
 
 class Scoring(Section):
-    tokenizer: Literal["13a", "intl", "char", "zh", "none", "flores200"] = "13a"  # sacreBLEU's, for BLEU
+    tokenizer: Tokenizer = "13a"
 
 
 class EvaluationRequest(Section):
     """What to score, for `evaluate RUN` or a schedule."""
 
     checkpoint: Literal["newest", "best"] = "newest"
+    tokenizer: Tokenizer | None = None  # by default the run's
     tests: dict[Name, Corpus] = {}  # read afresh each time; with none, the run's own test sets
     languages: Languages | None = None  # of those files, where a recipe's name might later stand for others
 

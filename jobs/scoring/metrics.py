@@ -52,10 +52,13 @@ class Measurement(NamedTuple):
 
     def interval(self) -> tuple[float, float]:
         """95%, by resampling sentences. It shows the luck of the test set, and not that of training."""
-        generator, count = np.random.default_rng(0), len(self.statistics)
-        draws = (np.bincount(generator.integers(count, size=count), minlength=count) for _ in range(_RESAMPLES))
-        low, high = np.percentile([self.scorer.value(draw @ self.statistics) for draw in draws], [2.5, 97.5])
+        low, high = np.percentile(self.resampled(_RESAMPLES), [2.5, 97.5])
         return float(low), float(high)
+
+    def resampled(self, times: int) -> np.ndarray:
+        generator, count = np.random.default_rng(0), len(self.statistics)
+        draws = (np.bincount(generator.integers(count, size=count), minlength=count) for _ in range(times))
+        return np.array([self.scorer.value(draw @ self.statistics) for draw in draws])
 
     def by_sentence(self) -> np.ndarray:
         return np.array([self.scorer.sentence_value(counts) for counts in self.statistics])

@@ -15,6 +15,7 @@ from lrmt.jobs.training.history import dev_ranks
 from lrmt.jobs.translation.base_model import SCRATCH_NAME, BaseModel, find_base_model
 
 INPUTS_FILE = "inputs.json"
+SCORES_FILE = "scores.json"  # for `plot`
 
 
 class Score(NamedTuple):
@@ -93,6 +94,9 @@ class StepSpec:
 
     def hypotheses(self, test_set: str, direction: str, model: str) -> Path:
         return self.folder / "hypotheses" / test_set / direction / f"{model}.txt"
+
+    def saved_scores(self) -> list[dict[str, Any]]:
+        return list(files.read_json(path)) if (path := self.folder / SCORES_FILE).exists() else []
 
     @property
     def attention_file(self) -> Path:

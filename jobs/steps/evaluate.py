@@ -13,9 +13,10 @@ from lrmt.jobs.reporting import Reporter, carry_on
 from lrmt.jobs.scoring.metrics import Measurement, measure
 from lrmt.jobs.scoring.names import BY_TASK, LOWER_IS_BETTER
 from lrmt.jobs.scoring.normalising import normalise
+from lrmt.jobs.scoring.output_checks import count_faults
 from lrmt.jobs.scoring.significance import SIGNIFICANT_BELOW, paired_p_value
 from lrmt.jobs.speech.recogniser import SpeechScoringSetup
-from lrmt.jobs.steps.contract import Chosen, Score, StepResult, StepSpec
+from lrmt.jobs.steps.contract import SCORES_FILE, Chosen, Score, StepResult, StepSpec
 from lrmt.jobs.steps.evaluation_plan import choose_checkpoints, choose_tests, count_seen
 from lrmt.jobs.training.checkpoints import step_of
 from lrmt.jobs.translation.attention_map import attention_map
@@ -43,7 +44,10 @@ def evaluate(spec: StepSpec, reporter: Reporter) -> StepResult:
 class _Evaluation:
     def __init__(self, spec: StepSpec, reporter: Reporter) -> None:
         self._spec, self._reporter = spec, reporter
-        self._progress, self._tokenizer = 0.0, spec.recipe.scoring.tokenizer
+        self._progress, self._tokenizer = (
+            0.0,
+            (spec.rescoring and spec.rescoring.request.tokenizer) or spec.recipe.scoring.tokenizer,
+        )
         base, self._revision, self._corpora = spec.inputs(reporter)
         self._tests, self._test_notes = choose_tests(spec, self._corpora, Fetcher(spec.cache, self._carry_on))
         self._text_folder, self._is_speech = base.text_folder, spec.recipe.task == "speech"
@@ -72,6 +76,7 @@ class _Evaluation:
         if not self._spec.rescoring and isinstance(self._setup, ScoringSetup):
             self._save_attention_map(self._setup, models[recipe.phases[-1].name].path)
         scores.sort(key=lambda score: score.model != BASELINE)
+        files.write_json(self._spec.folder / SCORES_FILE, [score._asdict() for score in scores])
         return StepResult(
             self._setup.method | {"peak_memory_bytes": self._setup.hardware.peak_memory()}, notes, scores, unscored
         )
@@ -137,7 +142,9 @@ class _Evaluation:
             | {
                 "checkpoint": checkpoint and str(checkpoint),
                 "step": checkpoint and step_of(checkpoint),
+                "tokenizer": self._tokenizer,
                 "capped_outputs": output.capped,
+                **count_faults(sources, output.sentences, references),
                 "seen_rows": self._seen[name],
             }
         )

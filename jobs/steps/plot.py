@@ -1,45 +1,62 @@
 """Draw a run's pictures from what the earlier steps saved."""
 
+from collections.abc import Iterator
+from typing import Any
+
+from matplotlib.figure import Figure
+
 from lrmt.jobs import files
 from lrmt.jobs.plots.attention import draw_attention
 from lrmt.jobs.plots.confusions import draw_confusions
-from lrmt.jobs.plots.curves import PhaseCurves, draw_dev_scores, draw_loss
-from lrmt.jobs.plots.style import save_png
-from lrmt.jobs.reporting import Reporter
+from lrmt.jobs.plots.curves import PhaseCurves, draw_curves
+from lrmt.jobs.plots.progress import draw_phases
+from lrmt.jobs.plots.sentences import draw_distributions, draw_lengths
+from lrmt.jobs.plots.style import letters_without_a_font, save_png
+from lrmt.jobs.recipes.schema import BASELINE
+from lrmt.jobs.reporting import Reporter, carry_on
+from lrmt.jobs.scoring.outputs import Outputs
 from lrmt.jobs.steps.contract import StepResult, StepSpec
 
 
 def plot(spec: StepSpec, reporter: Reporter) -> StepResult:
-    phases = []
-    for phase in spec.recipe.phases:
-        summary = files.read_json(spec.phase_summary(phase.name))
-        curves = {
-            name: {int(step): value for step, value in curve.items()} for name, curve in summary["curves"].items()
-        }
-        phases.append(PhaseCurves(phase.name, summary["dev_set"], summary["best_step"], curves))
-    figures = {"loss": draw_loss(phases)}
-    if measured := [phase for phase in phases if phase.dev_set]:
-        model = spec.recipe.model
-        kind = " (the source, copied)" if model.scratch else " (NF4, as in training)" * (model.quantization != "none")
-        figures["dev-scores"] = draw_dev_scores(measured, f"baseline{kind}")
-    if spec.recipe.task == "translation":
-        figures["attention"] = draw_attention(**files.read_json(spec.attention_file))
-    elif transcripts := _scored_transcripts(spec):
-        figures["confusions"] = draw_confusions(transcripts)
-
-    artifacts = []
-    for name, figure in figures.items():
+    artifacts, lacking = [], set()
+    for name, figure in _figures(spec):
+        carry_on(reporter, 0.0, f"drawing {name}")
         path = spec.folder / "plots" / f"{name}.png"
         save_png(figure, path)
         reporter.log(f"Drew {path}")
         artifacts.append(str(path))
-    return StepResult(artifacts=artifacts)
+        lacking |= letters_without_a_font(figure)
+    note = f"plots show boxes for {' '.join(sorted(lacking)[:10])}; install a Noto Sans font for that script."
+    return StepResult(notes=[note] * bool(lacking), artifacts=artifacts)
 
 
-def _scored_transcripts(spec: StepSpec) -> list[tuple[str, str]]:
-    """The last phase's (output, reference) on all test sets."""
-    paths = sorted(spec.folder.glob(f"hypotheses/*/*/{spec.recipe.phases[-1].name}.txt"))
-    lines = (
-        zip(files.read_lines(path), files.read_lines(path.with_name("test.reference")), strict=True) for path in paths
-    )
-    return [pair for pairs in lines for pair in pairs if pair[1]]
+def _figures(spec: StepSpec) -> Iterator[tuple[str, Figure]]:
+    recipe, phases = spec.recipe, []
+    for phase in recipe.phases:
+        summary = files.read_json(spec.phase_summary(phase.name))
+        curves = {name: {int(step): value for step, value in each.items()} for name, each in summary["curves"].items()}
+        phases.append(PhaseCurves(phase.name, summary["dev_set"], summary["best_step"], curves))
+    yield from draw_curves(phases, recipe.model.model_dump()).items()
+    if recipe.task == "translation":
+        yield "attention", draw_attention(**files.read_json(spec.attention_file))
+    if scores := spec.saved_scores():
+        yield "phases", draw_phases(scores)
+        yield from _of_test_sets(spec, scores)
+
+
+def _of_test_sets(spec: StepSpec, scores: list[dict[str, Any]]) -> Iterator[tuple[str, Figure]]:
+    """The last phase beside the baseline."""
+    last, is_speech, transcripts = spec.recipe.phases[-1].name, spec.recipe.task == "speech", list[tuple[str, str]]()
+    by_model = {(score["test_set"], score["direction"], score["model"]): score for score in scores}
+    for name, direction in dict.fromkeys(key[:2] for key in by_model):
+        models = {model: Outputs.of(by_model[name, direction, model]) for model in (BASELINE, last)}
+        title, suffix = f"Test set {name}, {direction}", f"{name}.{direction}"
+        spread, by_length = (
+            (("wer", "cer"), ("cer", "wer")) if is_speech else (("bleu", "chrf", "ter"), ("chrf++", "bleu"))
+        )
+        yield f"sentences.{suffix}", draw_distributions(title, models, spread)
+        yield f"lengths.{suffix}", draw_lengths(title, models, by_length, by_source=not is_speech)
+        transcripts += zip(models[last].written, models[last].references, strict=True)
+    if is_speech:
+        yield "confusions", draw_confusions(transcripts)

@@ -21,7 +21,7 @@ from lrmt.jobs.training.batching import dev_corpus
 from lrmt.jobs.training.calibration import remember_device
 from lrmt.jobs.training.checkpoints import Checkpoints
 from lrmt.jobs.training.device import Device
-from lrmt.jobs.training.hardware import Hardware, open_device
+from lrmt.jobs.training.hardware import Hardware, favour_speed_on_cpu, open_device
 from lrmt.jobs.training.history import History
 from lrmt.jobs.training.loop import Learner, TrainingLoop
 from lrmt.jobs.translation.base_model import BaseModel
@@ -42,6 +42,8 @@ def train_phase(spec: StepSpec, reporter: Reporter) -> StepResult:
     phase = next(each for each in recipe.phases_to_train if each.name == spec.phase)
     folder = spec.phase_folder(phase.name)
     base, _, corpora = spec.inputs(reporter)
+    if recipe.model.scratch or recipe.task == "speech":
+        favour_speed_on_cpu(is_small=recipe.model.scratch is not None)
     device = open_device(recipe.memory.limit)
     set_up = _for_speech if recipe.task == "speech" else _for_translation
     learner, hardware = set_up(spec, phase, base, corpora, device, reporter)

@@ -1,5 +1,6 @@
 """Finding the device, capping its memory, and measuring what a step has taken."""
 
+import ctypes
 import gc
 import os
 import platform
@@ -19,6 +20,7 @@ _CUDA_CONTEXT = 192 * MIB
 _CUDA_PER_THREAD = 1536
 _CUDA_KERNELS = 192 * MIB
 _CPU_LIBRARIES = 620 * MIB
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 
 
 @dataclass(frozen=True)
@@ -70,13 +72,25 @@ def open_device(limit: int | None) -> Device:
 
 def open_cpu() -> Device:
     # oneDNN keeps a kernel for each matrix shape that it has seen. At its default of 1,024 they take a gigabyte.
-    for variable in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
-        os.environ.setdefault(variable, "48")
+    _keep_kernels(48)
     name = f"{platform.machine()}, {torch.get_num_threads()} threads"
     available = psutil.virtual_memory().available + psutil.Process().memory_info().rss - _MARGIN
     features = torch.cpu.get_capabilities()
     half = "bf16" if features.get("avx512_bf16") else None
     return Device("cpu", name, half, available, _CPU_LIBRARIES, fast_int8=bool(features.get("avx512_vnni")))
+
+
+def favour_speed_on_cpu(is_small: bool) -> None:
+    """Before the device is opened. A small model's kernels and freed memory cost little to keep, and much to remake."""
+    _keep_kernels(512 if is_small else 48)
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_MMAP_THRESHOLD, 32 * MIB)  # the most that it allows
+        ctypes.CDLL(None).mallopt(_TRIM_THRESHOLD, 1024 * MIB)
+
+
+def _keep_kernels(count: int) -> None:
+    for variable in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(variable, str(count))
 
 
 def fast_half(capability: tuple[int, int]) -> str:

@@ -13,6 +13,22 @@ Activation = Callable[[Tensor], Tensor]
 Lookup = Callable[[Tensor], Tensor]  # [n] indexes -> [n, width]
 
 
+class Rows:
+    """A lookup in a module's table, which may be moved or resized later."""
+
+    def __init__(self, module: Any, attribute: str = "weight", offset: int = 0) -> None:
+        self._module, self._attribute, self.offset = module, attribute, offset
+
+    @property
+    def table(self) -> Tensor:
+        table: Tensor = getattr(self._module, self._attribute)
+        return table
+
+    def __call__(self, ids: Tensor) -> Tensor:
+        shifted = ids + self.offset if self.offset else ids
+        return nn.functional.embedding(shifted, self.table, getattr(self._module, "padding_idx", None))
+
+
 @dataclass(frozen=True)
 class Attention:
     norm: nn.Module
@@ -81,10 +97,6 @@ def describe(model: Any) -> Architecture:
     return _describe_t5(model) if model.config.model_type == "t5" else _describe_bart_like(model)
 
 
-def _rows_of(table: Any) -> Lookup:
-    return lambda ids: nn.functional.embedding(ids, table.weight, getattr(table, "padding_idx", None))
-
-
 def _describe_bart_like(model: Any) -> Architecture:
     config = model.config
 
@@ -104,12 +116,12 @@ def _describe_bart_like(model: Any) -> Architecture:
         attribute = "weights" if config.model_type == "m2m_100" else "weight"
         offset = getattr(table, "offset", 0)
         return Stack(
-            _rows_of(getattr(module, "embed_tokens", None)),  # Whisper's encoder has none
+            Rows(getattr(module, "embed_tokens", None)),  # Whisper's encoder has none
             [layer(each) for each in module.layers],
             list(module.layers.parameters()),
             heads,
             token_scale=config.d_model**0.5 if config.scale_embedding else 1.0,
-            positions=lambda positions: nn.functional.embedding(positions + offset, getattr(table, attribute)),
+            positions=Rows(table, attribute, offset),
             embedding_norm=getattr(module, "layernorm_embedding", None),
             final_norm=getattr(module, "layer_norm", None),
         )
@@ -120,7 +132,7 @@ def _describe_bart_like(model: Any) -> Architecture:
         norm_first=config.model_type != "marian",
         attention_scale=(config.d_model // config.encoder_attention_heads) ** -0.5,
         output=model.get_output_embeddings(),
-        output_rows=_rows_of(model.get_output_embeddings()),
+        output_rows=Rows(model.get_output_embeddings()),
         output_bias=getattr(model, "final_logits_bias", None),
         dropout=config.dropout,
         attention_dropout=config.attention_dropout,
@@ -147,7 +159,7 @@ def _describe_t5(model: Any) -> Architecture:
     def stack(module: Any) -> Stack:
         relative = module.block[0].layer[0].SelfAttention
         return Stack(
-            _rows_of(module.embed_tokens),
+            Rows(module.embed_tokens),
             [layer(*block.layer) for block in module.block],
             list(module.block.parameters()),
             config.num_heads,
@@ -162,7 +174,7 @@ def _describe_t5(model: Any) -> Architecture:
         norm_first=True,
         attention_scale=1.0,
         output=model.lm_head,
-        output_rows=_rows_of(model.lm_head),
+        output_rows=Rows(model.lm_head),
         output_scale=config.d_model**-0.5 if scaled else 1.0,
         dropout=config.dropout_rate,
         attention_dropout=config.dropout_rate,

@@ -139,6 +139,10 @@ def write_merged(base: BaseModel, checkpoint: Path, folder: Path) -> None:
     if not is_intact(checkpoint):
         raise InputError(f"{checkpoint} is damaged or gone")
     save_merged(base, checkpoint, folder)
+    copy_text_files(base, checkpoint, folder)
+
+
+def copy_text_files(base: BaseModel, checkpoint: Path, folder: Path) -> None:
     for source in (replace(base, text_folder=checkpoint).tokenizer_folder, checkpoint):
         for path in (path for pattern in _TEXT_FILES for path in source.glob(pattern)):
             shutil.copyfile(path, folder / path.name)

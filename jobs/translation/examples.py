@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from lrmt.jobs.corpus.reading import Pair
 from lrmt.jobs.recipes.schema import Direction
-from lrmt.jobs.translation.codec import Codec
+from lrmt.jobs.translation.codec import TextCodec
 
 Tokens = NDArray[np.int32]
 _PAIRS_PER_CHUNK = 4096
@@ -47,7 +47,7 @@ class Examples:
     def __init__(
         self,
         pairs: Iterable[Pair],
-        codec: Codec,
+        codec: TextCodec,
         directions: Sequence[Direction],
         max_tokens: int,
         on_chunk: Callable[[], None] = lambda: None,
@@ -91,7 +91,7 @@ def oriented(pairs: Sequence[Pair], direction: Direction) -> tuple[list[str], li
     return (second, first) if direction.swapped else (first, second)
 
 
-def _encode(pairs: Sequence[Pair], codec: Codec, direction: Direction) -> list[tuple[list[int], list[int]]]:
+def _encode(pairs: Sequence[Pair], codec: TextCodec, direction: Direction) -> list[tuple[list[int], list[int]]]:
     frame = codec.frame(direction)
     sources, targets = oriented(pairs, direction)
     return [

@@ -104,12 +104,14 @@ class TrainableModel:
             )
 
 
-def load_for_scoring(base: BaseModel, checkpoint: Path | None, hardware: Hardware, staged: bool = False) -> Transformer:
+def load_for_scoring(
+    base: BaseModel, checkpoint: Path | None, hardware: Hardware, staged: bool = False, prepacks: bool = True
+) -> Transformer:
     """The base model, or what a checkpoint exports as. Never quantised.
 
     When `staged`, the layers stay in main memory until the transformer asks for their stack.
     """
-    model, adapter = _open_trained(base, checkpoint)
+    model, adapter = open_trained(base, checkpoint)
     stacks = (describe(model).encoder, describe(model).decoder) if staged else ()
     parked = {parameter for stack in stacks for parameter in stack.layer_parameters}
 
@@ -118,21 +120,26 @@ def load_for_scoring(base: BaseModel, checkpoint: Path | None, hardware: Hardwar
 
     if adapter:
         _merge(model, adapter, device_of, hardware.dtype)
-    prepack(model, hardware.device, hardware.dtype)
+    if prepacks:
+        prepack(model, hardware.device, hardware.dtype)
     for tensor in chain(model.parameters(), model.buffers()):
         place(tensor, device_of(tensor), hardware.dtype)
     return Transformer(describe(model), hardware.dtype, staged)
 
 
 def save_merged(base: BaseModel, checkpoint: Path, folder: Path) -> None:
+    _save_whole(open_merged(base, checkpoint), folder)
+
+
+def open_merged(base: BaseModel, checkpoint: Path) -> Any:
     """A checkpoint as a plain transformers model."""
-    model, adapter = _open_trained(base, checkpoint)
+    model, adapter = open_trained(base, checkpoint)
     if adapter:
         _merge(model, adapter, lambda _: _CPU, torch.float32)
-    _save_whole(model, folder)
+    return model
 
 
-def _open_trained(base: BaseModel, checkpoint: Path | None) -> tuple[Any, Path | None]:
+def open_trained(base: BaseModel, checkpoint: Path | None) -> tuple[Any, Path | None]:
     """The model, and the adapter that is still to be merged into it."""
     if checkpoint and not (checkpoint / ADAPTER_WEIGHTS).exists():
         return _open(checkpoint), None

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from lrmt.jobs.translation.placement import Nf4Linear, PrepackedLinear
@@ -82,7 +82,7 @@ _cast_linear: Callable[..., Tensor] = _CastLinear.apply
 
 def normalise(norm: Any, hidden: Tensor) -> Tensor:
     weight = norm.weight.to(hidden.dtype)
-    if isinstance(norm, nn.LayerNorm):
+    if hasattr(norm, "eps"):
         return functional.layer_norm(hidden, weight.shape, weight, norm.bias.to(hidden.dtype), norm.eps)
     return functional.rms_norm(hidden, weight.shape, weight, norm.variance_epsilon)
 

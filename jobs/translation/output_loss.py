@@ -30,6 +30,8 @@ class ExactLoss:
     def __init__(self, architecture: Architecture, smoothing: float = 0.0) -> None:
         self._architecture = architecture
         self.rows = len(architecture.output.weight)
+        bias = architecture.output_bias
+        self._bias = bias[0] if bias is not None and bias.any() else None  # a new Marian's is frozen at zero
         self._smoothing = _Smoothing(smoothing, smoothing / self.rows)
 
     def resample(self) -> None:
@@ -37,8 +39,7 @@ class ExactLoss:
 
     def __call__(self, hidden: Tensor, labels: Tensor, counted: Tensor) -> Tensor:
         """The loss summed over the slots that `counted` marks. hidden is [slots, width], the others [slots]."""
-        weight, bias = self._architecture.output.weight, self._architecture.output_bias
-        return self._summed(hidden, weight, None if bias is None else bias[0], labels, counted)
+        return self._summed(hidden, self._architecture.output.weight, self._bias, labels, counted)
 
     def _columns(self, ids: Tensor) -> Tensor:
         return ids

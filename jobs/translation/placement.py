@@ -82,10 +82,13 @@ def quantise(model: Any, device: torch.device, dtype: torch.dtype) -> None:
     _replace_frozen_layers(model, Nf4Linear, {"lm_head", *(model._keep_in_fp32_modules or ())}, device, dtype)
 
 
+def can_prepack(device: torch.device, dtype: torch.dtype) -> bool:
+    return device.type == "cpu" and dtype == torch.bfloat16 and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
 def prepack(model: Any, device: torch.device, dtype: torch.dtype) -> None:
     """Does nothing where it would not help. The model cannot be trained or saved afterwards."""
-    has_kernels = device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16")
-    if has_kernels and dtype == torch.bfloat16:
+    if can_prepack(device, dtype):
         _replace_frozen_layers(model.requires_grad_(False), PrepackedLinear, {"lm_head", "proj_out"}, device, dtype)
 
 

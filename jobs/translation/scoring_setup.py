@@ -4,14 +4,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from lrmt.jobs import files
 from lrmt.jobs.orthography.rules import InputRules
 from lrmt.jobs.recipes.schema import Direction, Recipe
 from lrmt.jobs.training.device import Device
 from lrmt.jobs.training.hardware import Hardware, open_device, release_cached_memory
+from lrmt.jobs.translation import kept_model
 from lrmt.jobs.translation.base_model import BaseModel
 from lrmt.jobs.translation.codec import Codec
 from lrmt.jobs.translation.decoding_size import DecodingSize
-from lrmt.jobs.translation.loading import load_for_scoring
 from lrmt.jobs.translation.memory_plan import MemoryPlanner
 from lrmt.jobs.translation.shape import Shape
 from lrmt.jobs.translation.translator import ENGINE, Translations, Translator
@@ -53,6 +54,8 @@ class ScoringSetup:
 
     def translator(self, checkpoint: Path | None) -> Translator:
         """For a checkpoint, or for the base model."""
+        from lrmt.jobs.translation.loading import load_for_scoring  # imports transformers
+
         if checkpoint not in self._loaded:
             if self._loaded:
                 self._loaded.clear()
@@ -60,6 +63,18 @@ class ScoringSetup:
             transformer = load_for_scoring(self._base, checkpoint, self.hardware, self._plan.staged)
             self._loaded[checkpoint] = Translator(transformer, self._codec(checkpoint), self._size, self._plan.screened)
         return self._loaded[checkpoint]
+
+    def kept(self, checkpoint: Path, directions: Sequence[Direction], cache: Path) -> Translator:
+        """As `translator`, on a CPU, from a merged copy that is made the first time."""
+        written = [(path.name, path.stat().st_mtime_ns) for path in sorted(checkpoint.iterdir())]
+        identity = files.value_hash(kept_model.VERSION, str(checkpoint), written, self._plan.precision)
+        if not (folder := cache / "models" / identity[:32]).exists():
+            from lrmt.jobs.translation.loading import load_for_scoring
+
+            whole = load_for_scoring(self._base, checkpoint, self.hardware, prepacks=False)
+            kept_model.keep_model(whole, self._codec(checkpoint).state(directions), folder)
+            del whole
+        return Translator(*kept_model.open_kept_model(folder, self.hardware), self._size, self._plan.screened)
 
     def _codec(self, checkpoint: Path | None) -> Codec:
         """The base model is scored untouched: with its own tokenizer, and a related code for a language it lacks."""

@@ -12,7 +12,7 @@ from lrmt.jobs.errors import LrmtError
 from lrmt.jobs.recipes.schema import Direction
 from lrmt.jobs.training.hardware import is_out_of_memory, release_cached_memory
 from lrmt.jobs.translation.beam_search import Hypothesis, beam_search
-from lrmt.jobs.translation.codec import Codec
+from lrmt.jobs.translation.codec import TextCodec
 from lrmt.jobs.translation.decoder_state import DecoderState
 from lrmt.jobs.translation.decoding_size import DecodingSize, output_cap
 from lrmt.jobs.translation.families import MAX_SOURCE_TOKENS
@@ -34,12 +34,12 @@ class Translations(NamedTuple):
 
 
 class Translator:
-    def __init__(self, transformer: Transformer, codec: Codec, size: DecodingSize, screened: bool = False) -> None:
+    def __init__(self, transformer: Transformer, codec: TextCodec, size: DecodingSize, screened: bool = False) -> None:
         self.transformer = transformer
         self.codec = codec
         self._size = size
         ranking = ScreenedNextTokens if screened else NextTokens
-        self._next_tokens = ranking(transformer.architecture, codec.tokenizer.pad_token_id)
+        self._next_tokens = ranking(transformer.architecture, codec.pad)
         self._share = 1.0  # of the planned batch size; lowered when memory runs out
 
     def translate(

@@ -18,8 +18,10 @@ from lrmt.ui.cli import (
     model_commands,
     queue_commands,
     record_commands,
+    result_commands,
     service_commands,
 )
+from lrmt.ui.cli.completion import add_completion
 
 
 class _Commands(click.Group):
@@ -34,7 +36,7 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="lrmt-jobs")
 def main() -> None:
-    """Train and score translators for low-resource languages on one small GPU.
+    """Train and score translators and speech recognisers for low-resource languages on one small GPU.
 
     \b
     Example: lrmt-jobs submit demo --wait
@@ -53,9 +55,11 @@ for module in (
     control_commands,
     evaluation_commands,
     record_commands,
+    result_commands,
     model_commands,
     input_commands,
     service_commands,
 ):
     for command in module.COMMANDS:
         main.add_command(command)
+add_completion(main)

@@ -6,8 +6,8 @@ from typing import Any
 import click
 
 from lrmt import api
+from lrmt.api.views.wording import byte_size
 from lrmt.ui.cli.output import json_option, report
-from lrmt.ui.wording import byte_size
 
 
 def _state(outcome: dict[str, Any]) -> str:

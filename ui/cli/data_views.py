@@ -2,35 +2,10 @@
 
 from collections.abc import Iterator
 
+from lrmt.api.views.data_words import REASONS
+from lrmt.api.views.wording import Record, duration
 from lrmt.ui.cli.output import sections, visible
-from lrmt.ui.wording import Record, duration
 
-_REASONS = {
-    "white_space": "white space",
-    "invisible_characters": "invisible characters",
-    "look_alikes": "look-alike letters",
-    "keyboard": "digits and brackets typed for letters",
-    "unicode_form": "Unicode form",
-    "empty": "an empty side",
-    "leaked": "share a sentence with a held-out row",
-    "duplicate": "duplicates",
-    "untranslated": "the same on both sides",
-    "wrong_script": "mostly in another script",
-    "low_score": "below the top by score",
-    "too_short": "too short",
-    "too_long": "too long",
-    "length_ratio": "one side far longer than the other",
-    "mojibake": "mojibake",
-    "missing": "the recording is not there",
-    "broken": "the recording cannot be decoded",
-    "silent": "silent",
-    "no_transcript": "no transcript",
-    "impossible_label": "more characters than the recording has frames",
-    "leaked_audio": "the same sound as a held-out clip",
-    "leaked_speaker": "by a held-out speaker",
-    "recurring_transcript": "held out, with a transcript that a training clip also has",
-    "lost_letters": "? inside a word",
-}
 _CHARACTERS_SHOWN = 12
 
 
@@ -55,7 +30,7 @@ def _corpus_lines(name: str, corpus: Record) -> Iterator[str]:
     yield f"{name}: read {corpus['rows']:,} rows; kept {kept}"
     for kind in ("repaired", "dropped", "suspect"):
         for reason, count in corpus[kind].items():
-            yield f"  {kind} {count:,}: {_REASONS[reason]}"
+            yield f"  {kind} {count:,}: {REASONS[reason]}"
             for row in corpus["examples"][reason]:
                 yield f"      line {row['line']}: {visible(row['source'])}  |  {visible(row['target'])}"
     if unknown := corpus.get("unknown_characters"):

@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from lrmt import api
+from lrmt.jobs.scoring.names import TOKENIZERS
 from lrmt.ui.cli import queue_views
 from lrmt.ui.cli.options import stacked, text_options
 from lrmt.ui.cli.output import json_option, report
@@ -27,6 +28,7 @@ _request_options = stacked(
 @click.command()
 @click.argument("run")
 @click.option("--wait", "then_wait", is_flag=True, help="Show progress until it ends, then its scores.")
+@click.option("--tokenizer", type=click.Choice(TOKENIZERS), help="For BLEU, in place of the recipe's.")
 @_request_options
 def evaluate(run: str, then_wait: bool, as_json: bool, **request: Any) -> None:
     """Score a run's newest checkpoint, ahead of any training.
@@ -39,7 +41,11 @@ def evaluate(run: str, then_wait: bool, as_json: bool, **request: Any) -> None:
 
 @click.group()
 def schedule() -> None:
-    """Evaluate a run every night."""
+    """Evaluate a run every night.
+
+    \b
+    Example: lrmt-jobs schedule add nightly --recipe twi-direct
+    """
 
 
 @schedule.command()

@@ -34,7 +34,11 @@ def recipes(name: str | None, as_json: bool) -> None:
 
 @click.group()
 def data() -> None:
-    """Look at a corpus."""
+    """Look at a corpus.
+
+    \b
+    Example: lrmt-jobs data check pairs.xlsx
+    """
 
 
 _reading_options = stacked(

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from typing import TextIO
 
 from lrmt import api
+from lrmt.api.views.wording import activity, step_title
 from lrmt.ui.cli.output import tell
 from lrmt.ui.cli.queue_views import steps_table
-from lrmt.ui.wording import activity, step_title
 
 _SECONDS_BETWEEN_LINES = 15
 

@@ -2,40 +2,93 @@
 
 import io
 import sys
+from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import click
 
 from lrmt import api
-from lrmt.ui.cli.output import json_option, print_json, report
+from lrmt.api.exporting import FORMATS
+from lrmt.api.inputs import read_lines
+from lrmt.scheduler.settings import Settings
+from lrmt.ui.cli.output import json_option, print_json, report, tell, visible
 
 _LINES_AT_A_TIME = 2048
+_LINES_OF_HISTORY = 1000
 
 
 @click.command()
 @click.argument("run")
-@click.argument("sentence", required=False)
+@click.argument("text", required=False)
+@click.option("--file", type=click.Path(path_type=Path), help="Translate each line of this file.")
+@click.option("--encoding", default="utf-8", help="For a --file that is not UTF-8 and has no byte-order mark.")
 @click.option("--backward", is_flag=True, default=None, help="From the target language, if both ways were trained.")
 @click.option(
     "--keyboard/--no-keyboard",
     default=None,
-    help="Read 3 as ɛ and ) as ɔ in Twi words. On for what you type, and off for what is piped in.",
+    help="Read 3 as ɛ and ) as ɔ in Twi words. On for what you type, and off for files and pipes.",
 )
-def translate(run: str, sentence: str | None, backward: bool | None, keyboard: bool | None) -> None:
-    """Translate a sentence, or each line of standard input, on the CPU.
+@click.option("--attention", metavar="PNG", type=click.Path(path_type=Path), help="Draw the attention map of TEXT.")
+def translate(
+    run: str,
+    text: str | None,
+    file: Path | None,
+    encoding: str,
+    backward: bool | None,
+    keyboard: bool | None,
+    attention: Path | None,
+) -> None:
+    """Translate TEXT, a file or standard input, line for line, on the CPU. With none of them, open a prompt.
 
     \b
     Example: lrmt-jobs translate twi-direct "Me ho y3."
     """
-    is_typed = sentence is not None or sys.stdin.isatty()
-    translate_lines = api.translator(run, backward, keyboard=is_typed if keyboard is None else keyboard)
-    lines = iter([sentence] if sentence is not None else io.TextIOWrapper(sys.stdin.buffer, "utf-8-sig"))
+    if text is not None and file:
+        raise api.InputError("give TEXT or --file, not both")
+    if attention and not text:
+        raise api.InputError("--attention needs a sentence as TEXT")
+    at_prompt = text is None and not file and sys.stdin.isatty()
+    lines: Iterator[str]
+    if text is not None:
+        lines = iter(text.removesuffix("\n").split("\n"))
+    else:
+        lines = read_lines(file, encoding) if file else _prompt() if at_prompt else _piped()
+    model = api.translator(run, backward, keyboard=(at_prompt or text is not None) if keyboard is None else keyboard)
+    shown = visible if sys.stdout.isatty() else str
     try:
-        while batch := list(islice(lines, 1 if is_typed else _LINES_AT_A_TIME)):
-            click.echo("\n".join(translate_lines(batch)))
+        if text and attention:
+            model.draw_attention(text, attention)
+        while batch := list(islice(lines, 1 if at_prompt else _LINES_AT_A_TIME)):
+            click.echo("\n".join(map(shown, model(batch))))
     except UnicodeError:
-        raise api.InputError("the text is not valid UTF-8") from None
+        raise api.InputError("the text is not valid UTF-8; for another encoding, use --file with --encoding") from None
+
+
+def _piped() -> Iterator[str]:
+    return io.TextIOWrapper(sys.stdin.buffer, "utf-8-sig", newline="\n")
+
+
+def _prompt() -> Iterator[str]:
+    import readline
+
+    (history := Settings.from_environment().home / "translate.history").touch(0o600)
+    readline.set_history_length(_LINES_OF_HISTORY)
+    with suppress(OSError):  # libedit refuses an empty one
+        readline.read_history_file(history)
+    tell("Type a sentence. Ctrl-D leaves.")
+    try:
+        while True:
+            try:
+                yield input("> ")
+            except KeyboardInterrupt:
+                tell("")
+    except EOFError:
+        tell("")
+    finally:
+        readline.write_history_file(history)
 
 
 @click.command()
@@ -61,15 +114,20 @@ def transcribe(run: str, files: tuple[Path, ...], as_json: bool) -> None:
 
 @click.command()
 @click.argument("run")
-@click.option("--output", type=click.Path(path_type=Path), help="A new folder. The default is named after the run.")
+@click.option("--format", type=click.Choice(FORMATS), help="The default is merged, or adapter for speech.")
+@click.option(
+    "--output", "folder", type=click.Path(path_type=Path), help="A new folder; by default named after the run."
+)
+@click.option("--push-to-hub", metavar="NAME/MODEL", help="Also upload it, as a private repository.")
+@click.option("--public", is_flag=True, help="Let anyone download what is uploaded.")
 @json_option
-def export(run: str, output: Path | None, as_json: bool) -> None:
-    """Write a run's best model as a plain transformers model, with its tokenizer and orthography rules.
+def export(as_json: bool, **given: Any) -> None:
+    """Write a run's best model, with its tokenizer and a model card, or its curves for TensorBoard.
 
     \b
-    Example: lrmt-jobs export twi-direct --output my-model
+    Example: lrmt-jobs export twi-direct --format ctranslate2 --output my-model
     """
-    report(api.export(run, output), lambda written: written["path"], as_json)
+    report(api.export(**given), lambda written: "\n".join(filter(None, map(written.get, ("path", "url")))), as_json)
 
 
 COMMANDS = [translate, transcribe, export]

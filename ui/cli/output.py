@@ -29,7 +29,7 @@ def tell(message: str) -> None:
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]], numeric: Collection[str] = ()) -> str:
     """Aligned columns. Nothing is wrapped or cut, so ids and paths can be copied whole."""
-    lines = [list(headings), *([str(cell) for cell in row] for row in rows)]
+    lines = [list(headings), *([visible(str(cell)) for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     pattern = "  ".join(
         f"{{:{'>' if name in numeric else '<'}{width}}}" for name, width in zip(headings, widths, strict=True)
@@ -44,6 +44,8 @@ def bar(fraction: float) -> str:
 
 def visible(text: str) -> str:
     """Control characters in a user's file, or in a model's output, must not reach the terminal."""
+    if text.isprintable():
+        return text
     hidden = ("Cc", "Zl", "Zp")
     return "".join(ascii(each)[1:-1] if unicodedata.category(each) in hidden else each for each in text)
 

@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from lrmt.ui.cli.output import bar, sections, table
-from lrmt.ui.wording import (
+from lrmt.api.views.wording import (
     Record,
     activity,
     duration,
@@ -13,6 +12,7 @@ from lrmt.ui.wording import (
     schedule_target,
     step_title,
 )
+from lrmt.ui.cli.output import bar, sections, table
 
 
 def steps_table(steps: Sequence[Record]) -> str:

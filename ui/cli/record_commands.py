@@ -74,16 +74,4 @@ def show(run: str, as_json: bool) -> None:
     report(api.show(run), lambda record: views.run_page(record, api.results([record["run"]])), as_json)
 
 
-@click.command()
-@click.argument("run", nargs=-1)
-@json_option
-def results(run: tuple[str, ...], as_json: bool) -> None:
-    """Print the test scores of these runs, or of all runs. A schedule's name gives its history.
-
-    \b
-    Example: lrmt-jobs results twi-curriculum twi-direct
-    """
-    report(api.results(run), views.scores_table, as_json)
-
-
-COMMANDS = [status, logs, runs, show, results]
+COMMANDS = [status, logs, runs, show]

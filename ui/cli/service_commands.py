@@ -38,7 +38,7 @@ def scheduler() -> None:
     help="Holds the password that the browser asks for; any user name will do.",
 )
 def serve(host: str, port: int, token_file: Path | None) -> None:
-    """Show the queue, runs and scores in a browser. It changes nothing.
+    """Show the queue, runs and comparisons in a browser, and try a model there. It changes nothing.
 
     \b
     Example: lrmt-jobs serve

@@ -2,12 +2,21 @@
 
 from collections.abc import Sequence
 
+from lrmt.api.views.score_tables import NUMERIC_COLUMNS, legend, score_tables
+from lrmt.api.views.wording import (
+    Record,
+    byte_size,
+    duration,
+    fact_lines,
+    local_time,
+    probe_histories,
+    purpose,
+    step_title,
+)
 from lrmt.jobs.scoring.names import BY_TASK, LABELS
 from lrmt.ui.cli.data_views import data_page
 from lrmt.ui.cli.output import sections, table, visible
 from lrmt.ui.cli.queue_views import steps_table
-from lrmt.ui.score_tables import NUMERIC_COLUMNS, legend, score_tables
-from lrmt.ui.wording import Record, byte_size, duration, fact_lines, local_time, probe_histories, purpose, step_title
 
 
 def scores_table(scores: Sequence[Record]) -> str:

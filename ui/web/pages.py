@@ -1,56 +1,61 @@
-"""The dashboard's pages, and the same values as JSON."""
+"""The dashboard's pages."""
 
 from collections import deque
+from importlib import resources
 from typing import Any
 
-import jinja2
 from fastapi import APIRouter
-from starlette.requests import Request
-from starlette.responses import HTMLResponse, PlainTextResponse
+from starlette.responses import HTMLResponse, Response
 
 from lrmt import api
-from lrmt.ui import score_tables, wording
+from lrmt.api.models import trained_directions
+from lrmt.api.reports import nights_picture, run_page_values
+from lrmt.api.views.pages import render
+from lrmt.ui.web.json_api import MOST_CHARACTERS
 
 _LOG_LINES = 200
-_HEADERS = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'"}
+_POLICY = (
+    "default-src 'none'; style-src 'unsafe-inline'; script-src 'self'; connect-src 'self'; img-src data:; "
+    "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+)
 
 router = APIRouter()
-_templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, ""), autoescape=True)
-_templates.globals.update(words=wording, tables=score_tables)
 
 
 @router.get("/")
 def queue_page() -> HTMLResponse:
-    status = api.status()
-    runs = [run for run in reversed(api.runs()) if not run["schedule"]]
-    return _page("queue.html", status=status, runs=runs, live=True)
+    return _page("queue.html", status=api.status(), runs=[run for run in reversed(api.runs()) if not run["schedule"]])
 
 
 @router.get("/runs/{run}")
 def run_page(run: str) -> HTMLResponse:
-    record = api.show(run)
-    log, scores = deque(api.logs(record["run"]), _LOG_LINES), api.results([record["run"]])
-    return _page("run.html", run=record, scores=scores, log=log, live=not record["finished_at"])
+    values = run_page_values(run)
+    run = values["run"]["run"]
+    trial = {"directions": trained_directions(run), "most_characters": MOST_CHARACTERS}
+    return _page("run.html", **values, **trial, log=deque(api.logs(run), _LOG_LINES))
+
+
+@router.get("/compare")
+def comparison_page(first: str = "", second: str = "") -> HTMLResponse:
+    runs = [run["run"] for run in reversed(api.runs()) if run["state"] == "succeeded" and not run["evaluates"]]
+    values: dict[str, Any] = {"chosen": {"first": first or "".join(runs[1:2]), "second": second}}
+    try:
+        values["comparison"] = api.compare(first, second) if first and second else None
+    except api.InputError as error:
+        values["problem"] = str(error)
+    return _page("compare.html", runs=list(dict.fromkeys([*runs, *filter(None, (first, second))])), **values)
 
 
 @router.get("/schedules/{name}")
 def schedule_page(name: str) -> HTMLResponse:
-    return _page("schedule.html", name=name, scores=api.results([name]))
+    scores = api.results([name])
+    return _page("schedule.html", name=name, scores=scores, pictures=nights_picture(scores))
 
 
-router.get("/api/status")(api.status)
-router.get("/api/runs")(api.runs)
-router.get("/api/runs/{run}")(api.show)
-
-
-@router.get("/api/results/{name}")
-def results(name: str) -> list[dict[str, Any]]:
-    return api.results([name])
-
-
-async def explain(_: Request, error: Exception) -> PlainTextResponse:
-    return PlainTextResponse(str(error), 404 if isinstance(error, api.InputError) else 503)
+@router.get("/dashboard.js")
+def script() -> Response:
+    return Response(resources.files("lrmt.ui.web").joinpath("dashboard.js").read_bytes(), media_type="text/javascript")
 
 
 def _page(template: str, **values: Any) -> HTMLResponse:
-    return HTMLResponse(_templates.get_template(template).render(values), headers=_HEADERS)
+    return HTMLResponse(render(template, **values), headers={"Content-Security-Policy": _POLICY})

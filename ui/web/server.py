@@ -3,17 +3,20 @@
 import ipaddress
 import secrets
 import socket
+from collections.abc import Awaitable, Callable
 from typing import Annotated
 
 import uvicorn
 from fastapi import Depends, FastAPI, HTTPException
 from fastapi.security import HTTPBasic, HTTPBasicCredentials
 from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
 
 from lrmt import api
-from lrmt.ui.web import pages
+from lrmt.ui.web import json_api, pages
 
 _SHORTEST_TOKEN = 16
+_MOST_BODY_BYTES = 64 << 10
 
 
 def serve_dashboard(host: str, port: int, token: bytes | None) -> None:
@@ -40,14 +43,30 @@ def _create_app(token: bytes | None) -> FastAPI:
         if not token or not secrets.compare_digest(given.password.encode(), token):
             raise HTTPException(401, "wrong token", {"WWW-Authenticate": "Basic"})
 
-    app = FastAPI(openapi_url=None, exception_handlers={api.LrmtError: pages.explain})
-    app.include_router(pages.router, dependencies=[Depends(check_token if token else check_host)])
+    app = FastAPI(openapi_url=None, exception_handlers={api.LrmtError: _explain})
+    app.middleware("http")(_limit_size)
+    for router in (pages.router, json_api.router):
+        app.include_router(router, dependencies=[Depends(check_token if token else check_host)])
 
     @app.get("/health")
     def health() -> str:
         return "ok"
 
     return app
+
+
+async def _limit_size(request: Request, respond: Callable[[Request], Awaitable[Response]]) -> Response:
+    """Before any of the body is read. The server refuses one that is longer than it says."""
+    if "transfer-encoding" in request.headers:
+        return PlainTextResponse("give the request's Content-Length", 411)
+    if int(request.headers.get("content-length", 0)) > _MOST_BODY_BYTES:
+        return PlainTextResponse(f"a request may hold {_MOST_BODY_BYTES:,} bytes at most", 413)
+    return await respond(request)
+
+
+async def _explain(request: Request, error: Exception) -> PlainTextResponse:
+    status = 503 if not isinstance(error, api.InputError) else 404 if request.method == "GET" else 400
+    return PlainTextResponse(str(error), status)
 
 
 def _is_loopback(host: str) -> bool:

@@ -6,11 +6,19 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
 
+from lrmt.api.views.wording import Record, local_time
 from lrmt.jobs.scoring.names import LABELS, LOWER_IS_BETTER
-from lrmt.ui.wording import Record, local_time
 
 NUMERIC_COLUMNS = ("rows", "step", *LABELS.values())
 _DROP = "▼"
+_REMARKS = {
+    "seen_rows": "rows seen in training",
+    "empty_outputs": "empty",
+    "copied_outputs": "copied",
+    "looping_outputs": "looping",
+    "wrong_script_outputs": "in the wrong script",
+    "capped_outputs": "capped",
+}
 
 
 class ScoreTable(NamedTuple):
@@ -51,18 +59,26 @@ def legend(scores: Sequence[Record]) -> list[str]:
 
 
 def _table(title: str, scores: Sequence[Record], leading: list[str], lead: Callable[[Record], list[Any]]) -> ScoreTable:
-    rows, line_of = [], itemgetter("test_set", "sentences", "direction", "model")
+    rows = []
     present = set(map(itemgetter("metric"), scores))
     metrics = [metric for metric in LABELS if metric in present]
     for _, group in groupby(scores, key=itemgetter("hypotheses")):
         line = {score["metric"]: score for score in group}
         first, cells = next(iter(line.values())), [_cell(line[name]) if name in line else "" for name in metrics]
         remarks = ["significant drop"] if title and any(_DROP in cell for cell in cells) else []
-        if seen := first["details"].get("seen_rows"):
-            remarks.append(f"{seen} rows seen in training")
-        rows.append([*lead(first), *line_of(first), *cells, "; ".join(remarks)])
+        remarks += [f"{count} {words}" for key, words in _REMARKS.items() if (count := first["details"].get(key))]
+        described = (
+            first["test_set"],
+            first["sentences"],
+            first["test_set_hash"][:8],
+            first["direction"],
+            first["model"],
+        )
+        rows.append([*lead(first), *described, *cells, "; ".join(remarks)])
     return ScoreTable(
-        title, [*leading, "test set", "rows", "direction", "model", *(LABELS[name] for name in metrics), ""], rows
+        title,
+        [*leading, "test set", "rows", "hash", "direction", "model", *(LABELS[name] for name in metrics), ""],
+        rows,
     )
 
 

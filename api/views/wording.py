@@ -1,5 +1,6 @@
 """The API's values in words, for the terminal and the browser alike."""
 
+import json
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
@@ -7,6 +8,7 @@ from typing import Any
 
 Record = Mapping[str, Any]
 _CHECKS_SHOWN = 6
+_NULL_IS_A_CHOICE = ("adapter", "max_ratio")
 
 
 def duration(seconds: float) -> str:
@@ -74,6 +76,38 @@ def probe_histories(probes: Sequence[Record]) -> dict[str, list[tuple[str, str]]
         source: [checks[index] for index in sorted({round(share * (len(checks) - 1)) for share in spread})]
         for source, checks in by_source.items()
     }
+
+
+def verdict(metric: Record, names: Sequence[str]) -> str:
+    """Of a comparison between a first and a second model."""
+    p_value = "p < 0.001" if metric["p_value"] < 0.001 else f"p = {metric['p_value']:.3f}"
+    better = {"first": f"{names[0]} is better", "second": f"{names[1]} is better", None: "no clear difference"}
+    return f"{better[metric['better']]} ({p_value})"
+
+
+def with_interval(score: Record) -> str:
+    return f"{score['value']:.2f}" + ("" if score["low"] is None else f" [{score['low']:.1f}, {score['high']:.1f}]")
+
+
+def setting(value: Any) -> str:
+    return "–" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def recipe_text(recipe: Record) -> str:
+    """As a file that `submit` takes."""
+    import yaml
+
+    def pruned(value: Any) -> Any:
+        if not isinstance(value, Mapping):
+            return list(map(pruned, value)) if isinstance(value, list) else value
+        kept = (
+            key
+            for key in value
+            if not (key == "parent" and "base" in value) and (value[key] is not None or key in _NULL_IS_A_CHOICE)
+        )
+        return {key: pruned(value[key]) for key in kept}
+
+    return yaml.safe_dump(pruned(recipe), allow_unicode=True, sort_keys=False, default_flow_style=None, width=110)
 
 
 def queue_entries(status: Record) -> list[tuple[Record, str]]:

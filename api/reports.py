@@ -1,0 +1,112 @@
+"""A run as one page: what the report file and the dashboard's run page both show."""
+
+import base64
+import threading
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from lrmt.api.comparing import compare
+from lrmt.api.records import results, show
+from lrmt.jobs import files
+from lrmt.jobs.errors import InputError, LrmtError
+
+_EXAMPLES = 3
+_DRAWING = threading.Lock()  # matplotlib's fonts are shared between threads
+
+
+def report(run: str, output: str | Path | None = None, pdf: bool = False) -> dict[str, Any]:
+    """Write one self-contained HTML file, by default in the run's folder, and with `pdf` a PDF beside it."""
+    from lrmt.api.views.pages import render
+
+    values = run_page_values(run)
+    path = Path(output or Path(values["run"]["folder"]) / "report.html").absolute()
+    path = path / f"{values['run']['run']}.html" if path.is_dir() else path
+    page, written = render("report.html", **values), {"run": values["run"]["run"]}
+    try:
+        if path.suffix.lower() != ".pdf":
+            files.write_text(path, page)
+            written["html"] = str(path)
+        if pdf or path.suffix.lower() == ".pdf":
+            _write_pdf(page, path.with_suffix(".pdf"))
+            written["pdf"] = str(path.with_suffix(".pdf"))
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
+    return written
+
+
+def run_page_values(run: str) -> dict[str, Any]:
+    record = show(run)
+    scores = results([record["run"]])
+    own = [score for score in scores if score["run"] == record["run"]]
+    values: dict[str, Any] = {"run": record, "scores": scores, "gains": [], "examples": [], "faults": []}
+    try:
+        for model in list(dict.fromkeys(score["model"] for score in own))[1:]:
+            values["gains"].append(compare(f"{record['run']}:baseline", f"{record['run']}:{model}"))
+        values["examples"] = _examples(own)
+    except LrmtError as error:
+        values["faults"].append(str(error))
+    saved = {Path(path).stem: Path(path) for path in record["artifacts"] if path.endswith(".png")}
+    pictures = {name: _data_url(path.read_bytes()) for name, path in saved.items() if path.exists()}
+    return values | {"pictures": (pictures or _live_curves(record)) | nights_picture(scores)}
+
+
+def nights_picture(scores: Sequence[Mapping[str, Any]]) -> dict[str, str]:
+    nightly = [score for score in scores if "evaluates" in score]
+    if len({score["run"] for score in nightly}) < 2:
+        return {}
+    from lrmt.jobs.plots.progress import draw_nights
+    from lrmt.jobs.plots.style import png_bytes
+
+    with _DRAWING:
+        return {"nights": _data_url(png_bytes(draw_nights(nightly)))}
+
+
+def _live_curves(record: Mapping[str, Any]) -> dict[str, str]:
+    """For a run that has not drawn its own yet."""
+    from lrmt.jobs.plots.curves import PhaseCurves, draw_curves
+    from lrmt.jobs.plots.style import png_bytes
+
+    best = {each["phase"]: each["step"] for each in record["checkpoints"] if each["best"]}
+    phases = [
+        PhaseCurves(phase, None, best.get(phase, 0), {name: dict(curve) for name, curve in curves.items()})
+        for phase, curves in record["metrics"].items()
+        if "loss" in curves
+    ]
+    with _DRAWING:
+        figures = draw_curves(phases, record["recipe"]["model"]) if phases else {}
+        return {name: _data_url(png_bytes(figure)) for name, figure in figures.items()}
+
+
+def _examples(scores: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    """The last model's best and worst rows of each test set."""
+    from lrmt.jobs.scoring.outputs import Outputs
+
+    found = []
+    for score in scores:
+        if score["model"] == scores[-1]["model"] and score["metric"] in ("chrf++", "cer"):
+            outputs = Outputs.of(score)
+            values = outputs.measure(score["metric"]).by_sentence()
+            order = (values if score["metric"] == "cer" else -values).argsort(kind="stable").tolist()
+            ends = {"best": order[:_EXAMPLES], "worst": order[_EXAMPLES:][::-1][:_EXAMPLES]}
+            rows = {
+                end: [outputs.example(row) | {"output": outputs.written[row], "value": values[row]} for row in chosen]
+                for end, chosen in ends.items()
+            }
+            found.append(dict(score) | {"rows": rows})
+    return found
+
+
+def _data_url(png: bytes) -> str:
+    return "data:image/png;base64," + base64.b64encode(png).decode()
+
+
+def _write_pdf(page: str, path: Path) -> None:
+    try:
+        import weasyprint
+    except OSError:
+        raise LrmtError(
+            "a PDF needs the Pango library: `apt install libpangoft2-1.0-0` or `brew install pango`"
+        ) from None
+    with files.atomically(path) as draft:
+        weasyprint.HTML(string=page).write_pdf(draft)

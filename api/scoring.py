@@ -1,0 +1,51 @@
+"""Scoring any system's output."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from lrmt.jobs.errors import InputError, suggest
+from lrmt.jobs.scoring.names import BY_TASK, LABELS, TOKENIZERS
+
+
+def score(
+    hypotheses: str | Path,
+    references: Sequence[str | Path],
+    metrics: Sequence[str] = (),
+    tokenizer: str = "13a",
+    encoding: str = "utf-8",
+) -> list[dict[str, Any]]:
+    """Files of one sentence a line. By default chrF++, BLEU, chrF and TER."""
+    from lrmt.jobs.scoring.metrics import check_tokenizer, measure
+
+    for given, known in (*((metric, LABELS) for metric in metrics), (tokenizer, TOKENIZERS)):
+        if given not in known:
+            raise InputError(f"there is no '{given}'. {suggest(given, known)}")
+    if not references or isinstance(references, str | Path):
+        raise InputError("give a list of one or more reference files")
+    check_tokenizer(tokenizer)
+    written, *wanted = _aligned([hypotheses, *references], encoding)
+    scores = []
+    for metric in dict.fromkeys(metrics or BY_TASK["translation"]):
+        found = measure(metric, written, *wanted, tokenizer=tokenizer)
+        low, high = found.interval()
+        figures = {"value": found.value, "low": low, "high": high, "sentences": len(written)}
+        scores.append({"metric": metric, **figures, "signature": found.signature})
+    return scores
+
+
+def _aligned(paths: Sequence[str | Path], encoding: str) -> list[list[str]]:
+    """Blank lines after the last reference do not count. Before it, a blank output is an output."""
+    from lrmt.api.inputs import read_lines
+
+    texts = [[line.strip() for line in read_lines(path, encoding)] for path in paths]
+    filled = [max((number for number, line in enumerate(lines, 1) if line), default=0) for lines in texts]
+    if not (length := max(filled[1:])):
+        raise InputError(f"{paths[1]} holds no reference")
+    if filled[0] > length or min(map(len, texts)) < length:
+        counts = [
+            f"{path} has {count if count >= length else len(lines)}"
+            for path, count, lines in zip(paths, filled, texts, strict=True)
+        ]
+        raise InputError(f"{counts[0]} lines but {' and '.join(counts[1:])}. They need the same number.")
+    return [lines[:length] for lines in texts]

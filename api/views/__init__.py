@@ -1,0 +1,1 @@
+"""The API's values as words, tables and HTML, for the terminal, the dashboard and reports alike."""

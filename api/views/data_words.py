@@ -1,0 +1,28 @@
+"""Why a row was repaired, dropped or doubted, in words."""
+
+REASONS = {
+    "white_space": "white space",
+    "invisible_characters": "invisible characters",
+    "look_alikes": "look-alike letters",
+    "keyboard": "digits and brackets typed for letters",
+    "unicode_form": "Unicode form",
+    "empty": "an empty side",
+    "leaked": "share a sentence with a held-out row",
+    "duplicate": "duplicates",
+    "untranslated": "the same on both sides",
+    "wrong_script": "mostly in another script",
+    "low_score": "below the top by score",
+    "too_short": "too short",
+    "too_long": "too long",
+    "length_ratio": "one side far longer than the other",
+    "mojibake": "mojibake",
+    "missing": "the recording is not there",
+    "broken": "the recording cannot be decoded",
+    "silent": "silent",
+    "no_transcript": "no transcript",
+    "impossible_label": "more characters than the recording has frames",
+    "leaked_audio": "the same sound as a held-out clip",
+    "leaked_speaker": "by a held-out speaker",
+    "recurring_transcript": "held out, with a transcript that a training clip also has",
+    "lost_letters": "? inside a word",
+}

@@ -1,0 +1,72 @@
+"""Scores for a spreadsheet, a README or a paper. Users' names stay text in each."""
+
+import csv
+import io
+import re
+from collections.abc import Sequence
+
+from lrmt.api.views.score_tables import NUMERIC_COLUMNS, ScoreTable, legend, score_tables
+from lrmt.api.views.wording import Record
+
+_CSV_COLUMNS = ["run", "recipe", "date", "model", "test_set", "direction", "metric", "value", "low", "high"]
+_CSV_COLUMNS += ["sentences", "test_set_hash", "signature"]
+_LATEX = {mark: f"\\{mark}" for mark in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "|": r"\textbar{}",
+    "±": r"$\pm$",
+    "▼": r"$\downarrow$",
+    "<": "$<$",
+    ">": "$>$",
+}
+
+
+def as_csv(scores: Sequence[Record]) -> str:
+    text = io.StringIO()
+    rows = ([_not_a_formula(score[column]) for column in _CSV_COLUMNS] for score in scores)
+    csv.writer(text, lineterminator="\n").writerows([_CSV_COLUMNS, *rows])
+    return text.getvalue().removesuffix("\n")
+
+
+def as_markdown(scores: Sequence[Record]) -> str:
+    def escaped(cell: object) -> str:
+        return re.sub(r"[\\`*_\[\]<>|&~$]", r"\\\g<0>", str(cell))
+
+    def lines(table: ScoreTable) -> list[str]:
+        rule = ["--:" if heading in NUMERIC_COLUMNS else "---" for heading in table.headings]
+        rows = [table.headings, rule, *(map(escaped, row) for row in table.rows)]
+        return [*[f"**{escaped(table.title)}**\n"] * bool(table.title), *(f"| {' | '.join(row)} |" for row in rows), ""]
+
+    notes = [f"- {escaped(line)}" for line in legend(scores)] if scores else []
+    return "\n".join([*(line for table in score_tables(scores) for line in lines(table)), *notes])
+
+
+def as_latex(scores: Sequence[Record]) -> str:
+    """Plain `tabular`, which needs no package."""
+
+    def escaped(cell: object) -> str:
+        return str(cell).translate(str.maketrans(_LATEX))
+
+    def lines(table: ScoreTable) -> list[str]:
+        columns = "".join("r" if heading in NUMERIC_COLUMNS else "l" for heading in table.headings)
+        heading, *rows = (" & ".join(map(escaped, row)) + r" \\" for row in (table.headings, *table.rows))
+        title = [escaped(table.title), ""] * bool(table.title)
+        return [
+            *title,
+            rf"\begin{{tabular}}{{{columns}}}",
+            r"\hline",
+            heading,
+            r"\hline",
+            *rows,
+            r"\hline",
+            r"\end{tabular}",
+            "",
+        ]
+
+    notes = [rf"{{\footnotesize {escaped(line)}\par}}" for line in legend(scores)] if scores else []
+    return "\n".join([*(line for table in score_tables(scores) for line in lines(table)), *notes])
+
+
+def _not_a_formula(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell

@@ -1,0 +1,54 @@
+"""Test scores with their intervals, from phase to phase and from night to night."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.figure import Figure
+
+from lrmt.jobs.plots import style
+from lrmt.jobs.scoring.names import LABELS
+
+Scores = Sequence[Mapping[str, Any]]
+_SHOWN = ("chrf++", "bleu", "wer", "cer")
+_MOST_LINES = 8
+
+
+def draw_phases(scores: Scores) -> Figure:
+    figure = _draw(scores, "Test scores by phase, with 95% intervals", lambda score: score["model"])
+    for axes in figure.axes:
+        axes.margins(x=0.15)
+    return figure
+
+
+def draw_nights(scores: Scores) -> Figure:
+    """Of evaluations. A test set that has changed starts a new line."""
+    trained = [score for score in scores if score["model"] != "baseline"]
+    figure = _draw(trained, "Test scores over time, with 95% intervals", lambda s: datetime.fromisoformat(s["date"]))
+    for axes in figure.axes:
+        axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=7))
+        axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+        axes.set_xlabel("UTC")
+    return figure
+
+
+def _draw(scores: Scores, title: str, place_of: Callable[[Mapping[str, Any]], Any]) -> Figure:
+    metrics = [name for name in _SHOWN if any(score["metric"] == name for score in scores)]
+    figure = Figure(figsize=(10.9, 3.6))
+    figure.suptitle(title)
+    for axes, metric in zip(figure.subplots(1, len(metrics), squeeze=False)[0], metrics, strict=True):
+        lines = defaultdict(list)
+        for score in (score for score in scores if score["metric"] == metric):
+            lines[score["test_set"], score["direction"], score["test_set_hash"], score["signature"]].append(score)
+        for ((name, direction, digest, _), line), colour in zip(
+            list(lines.items())[-_MOST_LINES:], style.SERIES, strict=False
+        ):
+            spread = [[abs(each["value"] - (each[end] or each["value"])) for each in line] for end in ("low", "high")]
+            label, values = f"{direction}, {name} ({digest[:8]})", [each["value"] for each in line]
+            axes.errorbar(list(map(place_of, line)), values, spread, color=colour, marker="o", capsize=3, label=label)
+        axes.set_ylabel(LABELS[metric])
+        axes.grid(alpha=0.25)
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, fontsize="small")
+    return figure

@@ -1,0 +1,54 @@
+"""Comparisons, and the scores of files, as text for people."""
+
+from collections.abc import Sequence
+
+from lrmt.api.views.wording import Record, setting, verdict, with_interval
+from lrmt.jobs.scoring.names import LABELS
+from lrmt.ui.cli.output import sections, table, visible
+
+_NAMES = ("A", "B")
+
+
+def file_scores_table(scores: Sequence[Record]) -> str:
+    rows = [(LABELS[each["metric"]], with_interval(each), each["sentences"], each["signature"]) for each in scores]
+    return table(("metric", "score [95% interval]", "lines", "signature"), rows, ["lines"])
+
+
+def comparison_page(comparison: Record) -> str:
+    sides = zip(_NAMES, (comparison["first"], comparison["second"]), strict=True)
+    changes = [(each["key"], setting(each["first"]), setting(each["second"])) for each in comparison["recipe"]]
+    return sections(
+        "\n".join(f"{name}: {side['run']}, {side['model']}" for name, side in sides),
+        table(("recipe", *_NAMES), changes) if changes else "The recipes are the same.",
+        *map(_test, comparison["tests"]),
+        *map(_refusal, comparison["not_comparable"]),
+    )
+
+
+def _test(test: Record) -> str:
+    title = f"{test['test_set']}, {test['direction']}: {test['sentences']:,} rows, hash {test['test_set_hash'][:8]}"
+    seen = [
+        f"{name} trained on {rows:,} of them." for name, rows in zip(_NAMES, test["seen_rows"], strict=True) if rows
+    ]
+    rows = [
+        (
+            LABELS[each["metric"]],
+            *(with_interval(each[side]) for side in ("first", "second")),
+            f"{each['difference']:+.2f}",
+            verdict(each, _NAMES),
+        )
+        for each in test["metrics"]
+    ]
+    scores = table(("metric", "A [95% interval]", "B [95% interval]", "B - A", "paired test"), rows, ["B - A"])
+    return sections("\n".join([title, *seen, scores]), *map(_change, test["changed"]))
+
+
+def _change(row: Record) -> str:
+    texts = {"source": row["source"], "reference": row["reference"], "A": row["first"], "B": row["second"]}
+    lines = (f"    {name:<9}  {visible(text)}" for name, text in texts.items())
+    return "\n".join([f"  line {row['line']}: {row['change']:+.1f} {LABELS[row['metric']]}", *lines])
+
+
+def _refusal(refusal: Record) -> str:
+    remedy = f"\n  To make them comparable: {refusal['command']}" if refusal["command"] else ""
+    return f"Not comparable, so not ranked: {refusal['test_set']}, {refusal['direction']}; {refusal['reason']}.{remedy}"

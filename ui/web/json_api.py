@@ -1,0 +1,52 @@
+"""What the pages show, as JSON, and translation."""
+
+import threading
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Header
+from pydantic import BaseModel, ConfigDict, Field
+
+from lrmt import api
+
+MOST_CHARACTERS = 5000
+
+router = APIRouter(prefix="/api")
+router.get("/status")(api.status)
+router.get("/runs")(api.runs)
+router.get("/runs/{run}")(api.show)
+router.get("/compare")(api.compare)
+router.get("/schedules")(api.schedules)
+
+_one_at_a_time = threading.Lock()
+_loaded: dict[object, Callable[[Sequence[str]], list[str]]] = {}
+
+
+class Text(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    text: str = Field(max_length=MOST_CHARACTERS)
+    backward: bool | None = None
+    keyboard: bool = False
+
+
+@router.get("/results/{name}")
+def results(name: str) -> list[dict[str, Any]]:
+    return api.results([name])
+
+
+@router.post("/runs/{run}/translate")
+def translate(
+    run: str,
+    given: Text,
+    # A page on another site can post a form, but cannot send this type.
+    content_type: Annotated[str, Header(pattern=r"^application/json")],
+) -> dict[str, str]:
+    """One model is held in memory at a time."""
+    record = api.show(run)
+    key = (record["run"], given.backward, given.keyboard, *(step["state"] == "succeeded" for step in record["steps"]))
+    with _one_at_a_time:
+        if key not in _loaded:
+            _loaded.clear()
+            _loaded[key] = api.translator(record["run"], given.backward, given.keyboard)
+        return {"run": record["run"], "translation": "\n".join(_loaded[key](given.text.split("\n")))}
