@@ -3,6 +3,7 @@
 import base64
 import threading
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +43,7 @@ def run_page_values(run: str) -> dict[str, Any]:
     values: dict[str, Any] = {"run": record, "scores": scores, "gains": [], "examples": [], "faults": []}
     try:
         for model in list(dict.fromkeys(score["model"] for score in own))[1:]:
-            values["gains"].append(compare(f"{record['run']}:baseline", f"{record['run']}:{model}"))
+            values["gains"].append(_gain(record["run"], model, len(scores)))
         values["examples"] = _examples(own)
     except LrmtError as error:
         values["faults"].append(str(error))
@@ -60,6 +61,12 @@ def nights_picture(scores: Sequence[Mapping[str, Any]]) -> dict[str, str]:
 
     with _DRAWING:
         return {"nights": _data_url(png_bytes(draw_nights(nightly)))}
+
+
+@lru_cache(64)
+def _gain(run: str, model: str, _scores_so_far: int) -> dict[str, Any]:
+    """The paired tests take seconds, and a page is opened many times."""
+    return compare(f"{run}:baseline", f"{run}:{model}")
 
 
 def _live_curves(record: Mapping[str, Any]) -> dict[str, str]:

@@ -40,6 +40,7 @@ def read_hub(corpus: Corpus, wanted: Wanted, fetcher: Fetcher) -> Iterator[Row]:
             for location in files[corpus.split]:
                 yield from read_table(File(Location(location), corpus.encoding, fetcher), wanted)
         else:
+            builder.config.decode_num_threads = 0  # else it would start decoding any sound or pictures
             # The library would import torch, only to share a counter with data loaders that we do not use.
             with mock.patch.object(datasets.config, "TORCH_AVAILABLE", False):
                 records = builder.as_streaming_dataset(corpus.split)

@@ -57,7 +57,8 @@ def _decoding(model: TrainedModel, codec: Codec, direction: Direction, kind: str
         # Given in full, since the base model's own generation settings were not used for the scores.
         tag = f", forced_bos_token_id={prompt[1]}" if prompt[1:] else ""
         return [
-            f"settings = dict(num_beams={beams}, decoder_start_token_id={prompt[0]}{tag}, suppress_tokens=[{codec.pad}])",
+            f"settings = dict(num_beams={beams}, decoder_start_token_id={prompt[0]}{tag})",
+            f'settings["suppress_tokens"] = [{codec.pad}]',
             "output = model.generate(**inputs, **settings, max_length=longest + 1)[0]",
             "return tokenizer.decode(output, skip_special_tokens=True)",
         ]
