@@ -1,5 +1,6 @@
 """Scoring any system's output."""
 
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -24,13 +25,15 @@ def score(
     if not references or isinstance(references, str | Path):
         raise InputError("give a list of one or more reference files")
     check_tokenizer(tokenizer)
-    written, *wanted = _aligned([hypotheses, *references], encoding)
+    texts = _aligned([hypotheses, *references], encoding)
+    written, *wanted = composed = [[unicodedata.normalize("NFC", line) for line in lines] for lines in texts]
+    mark = "|unicode:NFC" * (composed != texts)  # sacreBLEU itself would count the two forms of é as different
     scores = []
     for metric in dict.fromkeys(metrics or BY_TASK["translation"]):
         found = measure(metric, written, *wanted, tokenizer=tokenizer)
         low, high = found.interval()
         figures = {"value": found.value, "low": low, "high": high, "sentences": len(written)}
-        scores.append({"metric": metric, **figures, "signature": found.signature})
+        scores.append({"metric": metric, **figures, "signature": found.signature + mark})
     return scores
 
 

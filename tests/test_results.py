@@ -89,6 +89,14 @@ def test_score_is_sacrebleus_with_several_references_however_the_files_were_save
     assert [each["value"] for each in api.score(tmp_path / "a", [tmp_path / "a"], ["wer"])] == [0]
 
 
+def test_score_does_not_tell_the_two_forms_of_an_accent_apart_and_says_so(tmp_path):
+    (tmp_path / "out").write_text("Na\u0301 m'ani nnye ho.\n")
+    (tmp_path / "reference").write_text("N\u00e1 m'ani nnye ho.\n")
+    (found,) = api.score(tmp_path / "out", [tmp_path / "reference"], ["chrf"])
+    assert found["value"] == 100
+    assert found["signature"].endswith("|unicode:NFC")
+
+
 @pytest.mark.parametrize("texts", [("a\nb\n", "a\nb\nc\n"), ("a\nb\nc\n", "a\nb\n\n"), ("a\nb\n", "a\nb\n", "a\n")])
 def test_score_refuses_files_of_unequal_length(tmp_path, texts):
     for name, text in enumerate(texts):
