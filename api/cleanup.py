@@ -48,7 +48,8 @@ def delete(run: str) -> dict[str, Any]:
             session.execute(delete_rows(Run).where(Run.id == run_id))
         # Renamed before the commit, so that a crash leaves only what `prune` knows to be rubbish.
         moved = [each.rename(each.with_name(files.SCRATCH_PREFIX + each.name)) for each in folders if each.exists()]
-    return {"deleted": ids, "freed_bytes": sum(map(_remove, moved))}
+    kept_models = [path for path in settings.cache.glob("models/*") if path.stem == found.id]
+    return {"deleted": ids, "freed_bytes": sum(map(_remove, moved + kept_models))}
 
 
 def prune(dry_run: bool = False) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Two models side by side: what differs in their recipes, and in the scores that can honestly be compared."""
 
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from lrmt.jobs.scoring.outputs import Outputs
 
 _CHANGES_SHOWN = 5
+_FIGURES = ("value", "low", "high")
 
 Score = dict[str, Any]
 
@@ -29,11 +30,16 @@ class _Side(NamedTuple):
     run: str
     model: str
     recipe: "Recipe"
+    trained_run: str  # the run itself, or the one that it evaluates
+    settings: dict[str, Any]
+    checkpoint: dict[str, Any]
     tests: dict[tuple[str, str], _TestSet]  # by direction and content
 
 
 def compare(first: str, second: str) -> dict[str, Any]:
     """Each is a run, for its last phase, or RUN:MODEL for another phase or the baseline."""
+    from lrmt.api.differences import differences
+
     sides = _side(first), _side(second)
     one, other = sides
     if one.recipe.task != other.recipe.task:
@@ -41,29 +47,35 @@ def compare(first: str, second: str) -> dict[str, Any]:
     tests, refused = [], list[dict[str, Any]]()
     for key in one.tests | other.tests:
         if key in one.tests and key in other.tests:
-            tests.append(_paired(one.tests[key], other.tests[key], one.recipe.task))
+            if not (rows := _unseen_rows(one.tests[key], other.tests[key])):
+                reason = "no row is known to be new to both models; give both other sentences with `evaluate --test`"
+                refused.append(_refusal(one.tests[key].scores[0], reason, None))
+                continue
+            tests.append(_paired(one.tests[key], other.tests[key], rows, one.recipe.task))
             refused += _other_signatures(one.tests[key], other, other.tests[key])
         else:
             has, lacks = sides if key in one.tests else sides[::-1]
             refused.append(_one_sided(has, has.tests[key].scores[0], lacks))
-    flat = [dict(_flattened(side.recipe.as_json())) for side in sides]
-    differing = [key for key in flat[0] | flat[1] if flat[0].get(key) != flat[1].get(key)]
     return {
-        "first": {"run": one.run, "model": one.model},
-        "second": {"run": other.run, "model": other.model},
-        "recipe": [{"key": key, "first": flat[0].get(key), "second": flat[1].get(key)} for key in differing],
+        "first": {"run": one.run, "model": one.model, **one.checkpoint},
+        "second": {"run": other.run, "model": other.model, **other.checkpoint},
+        "recipe": differences(one.settings, other.settings),
         "tests": tests,
         "not_comparable": refused,
     }
 
 
 def _side(name: str) -> _Side:
+    from lrmt.api.differences import settings_of
     from lrmt.jobs.recipes.schema import BASELINE, Recipe
     from lrmt.jobs.scoring.outputs import Outputs
 
     start, _, model = name.partition(":")
     with transaction() as session:
         run = find_run(session, start)
+        trained = run.evaluation.subject if run.evaluation else run
+        prepared = trained.steps[0].facts
+        best = {step.phase: each.training_step for step in trained.steps for each in step.checkpoints if each.best}
     recipe, scores = Recipe.model_validate(run.recipe), results([run.id])
     own = [each for each in scores if each["run"] == run.id]
     if not (models := list(dict.fromkeys(each["model"] for each in own or scores))):
@@ -87,27 +99,36 @@ def _side(name: str) -> _Side:
             keys[stored] = (stored[0], content)
             tests.setdefault(keys[stored], _TestSet(outputs, []))
         tests[keys[stored]].scores.append(score)
-    return _Side(run.id, model, recipe, tests)
+    step = scores[0]["details"].get("step")
+    checkpoint = {"step": step, "is_best": step == best.get(model)}
+    return _Side(run.id, model, recipe, trained.id, settings_of(recipe, prepared), checkpoint, tests)
 
 
-def _paired(one: _TestSet, other: _TestSet, task: str) -> dict[str, Any]:
+def _unseen_rows(one: _TestSet, other: _TestSet) -> list[int]:
+    """A model that trained on a row would win on it by memory."""
+    from lrmt.jobs.scoring.outputs import seen_rows
+
+    return sorted(set(range(len(one.outputs.written))) - seen_rows(one.scores[0]) - seen_rows(other.scores[0]))
+
+
+def _paired(one: _TestSet, other: _TestSet, rows: list[int], task: str) -> dict[str, Any]:
     from lrmt.jobs.scoring.outputs import Outputs
     from lrmt.jobs.scoring.significance import SIGNIFICANT_BELOW, paired_p_value
 
     metrics = []
     for metric in BY_TASK[task]:
         if pair := _same_signature(one, other, metric):
-            p_value = paired_p_value(*(Outputs.of(score).measure(metric) for score in pair))
-            difference = pair[1]["value"] - pair[0]["value"]
+            measured = [Outputs.of(score).measure(metric).of_rows(rows) for score in pair]
+            p_value, difference = paired_p_value(*measured), measured[1].value - measured[0].value
             better = "second" if (difference < 0) == (metric in LOWER_IS_BETTER) else "first"
-            first, second = ({key: score[key] for key in ("value", "low", "high")} for score in pair)
+            first, second = (dict(zip(_FIGURES, (each.value, *each.interval()), strict=True)) for each in measured)
             verdict = {"p_value": p_value, "better": better if p_value < SIGNIFICANT_BELOW else None}
             figures = {"first": first, "second": second, "difference": difference, **verdict}
             metrics.append({"metric": metric, **figures, "signature": pair[0]["signature"]})
-    described = {key: one.scores[0][key] for key in ("test_set", "direction", "sentences", "test_set_hash")}
-    seen = [each.scores[0]["details"].get("seen_rows", 0) for each in (one, other)]
-    changed = _changed(one.outputs, other.outputs, "cer" if task == "speech" else "chrf++")
-    return described | {"seen_rows": seen, "metrics": metrics, "changed": changed}
+    described = {key: one.scores[0][key] for key in ("test_set", "direction", "test_set_hash")}
+    sizes = {"sentences": len(rows), "seen_rows": one.scores[0]["sentences"] - len(rows)}
+    changed = _changed(one.outputs, other.outputs, rows, "cer" if task == "speech" else "chrf++")
+    return described | sizes | {"metrics": metrics, "changed": changed}
 
 
 def _same_signature(one: _TestSet, other: _TestSet, metric: str) -> tuple[Score, Score] | None:
@@ -115,10 +136,10 @@ def _same_signature(one: _TestSet, other: _TestSet, metric: str) -> tuple[Score,
     return next(((a, b) for a in ours for b in theirs if a["signature"] == b["signature"]), None)
 
 
-def _changed(one: "Outputs", other: "Outputs", metric: str) -> list[dict[str, Any]]:
+def _changed(one: "Outputs", other: "Outputs", among: list[int], metric: str) -> list[dict[str, Any]]:
     """Those that rose most, then those that fell most."""
     changes = other.measure(metric).by_sentence() - one.measure(metric).by_sentence()
-    order = changes.argsort(kind="stable").tolist()
+    order = sorted(among, key=changes.__getitem__)
     rows = [row for row in order[::-1][:_CHANGES_SHOWN] if changes[row] > 0]
     rows += [row for row in order[:_CHANGES_SHOWN] if changes[row] < 0]
     return [
@@ -149,7 +170,7 @@ def _one_sided(has: _Side, score: Score, lacks: _Side) -> dict[str, Any]:
     return _refusal(score, f"{reason}; give both the same manifest with `evaluate --test`", None)
 
 
-def _command(side: _Side, score: Score) -> str:
+def _command(side: _Side, score: Score) -> str | None:
     paths = [str(Path(score["hypotheses"]).with_name(name)) for name in ("test.source", "test.reference")]
     is_backward = side.recipe.directions_named("backward")[0].name == score["direction"]
     test = f"{score['test_set']}={','.join(paths[::-1] if is_backward else paths)}"
@@ -157,8 +178,11 @@ def _command(side: _Side, score: Score) -> str:
     return _evaluate(side, test, *["--tokenizer", tokenizer] * (tokenizer != side.recipe.scoring.tokenizer))
 
 
-def _evaluate(side: _Side, test: str, *options: str) -> str:
-    return shlex.join(["lrmt-jobs", "evaluate", side.run, "--checkpoint", "best", "--test", test, *options, "--wait"])
+def _evaluate(side: _Side, test: str, *options: str) -> str | None:
+    if side.model in [phase.name for phase in side.recipe.phases[:-1]]:
+        return None  # `evaluate` scores the last phase
+    words = ["evaluate", side.trained_run, "--checkpoint", "best", "--test", test, *options, "--wait"]
+    return shlex.join(["lrmt-jobs", *words])
 
 
 def _refusal(score: Score, reason: str, command: str | None) -> dict[str, Any]:
@@ -166,14 +190,3 @@ def _refusal(score: Score, reason: str, command: str | None) -> dict[str, Any]:
         "reason": reason,
         "command": command,
     }
-
-
-def _flattened(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
-    """Under the keys that --set takes."""
-    if path == "phases":
-        value = {phase["name"]: phase for phase in value}
-    if isinstance(value, Mapping):
-        for key, item in value.items():
-            yield from _flattened(item, f"{path}.{key}".lstrip(".")) if key not in ("parent", "name") else ()
-    else:
-        yield path, value

@@ -39,7 +39,11 @@ def export(
     if push_to_hub:
         from lrmt.jobs.exporting import uploading
 
-        written["url"] = uploading.push_to_hub(path, push_to_hub, public)
+        try:
+            written["url"] = uploading.push_to_hub(path, push_to_hub, public)
+        except BaseException:
+            files.discard(path)  # so that the same command can be tried again
+            raise
     return written
 
 

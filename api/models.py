@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lrmt.api.context import find_run, transaction
-from lrmt.db.models import State
+from lrmt.db.models import Run, State
 from lrmt.jobs.errors import InputError
 from lrmt.scheduler.settings import Settings
 
 if TYPE_CHECKING:
-    from lrmt.jobs.recipes.schema import Direction
+    from lrmt.jobs.recipes.schema import Direction, Recipe
     from lrmt.jobs.trained_model import TrainedModel
     from lrmt.jobs.translation.documents import LineTranslator
 
@@ -34,31 +34,34 @@ def transcribe(run: str, recordings: Sequence[str | Path]) -> Iterator[dict[str,
 
 def trained_directions(run: str) -> list["Direction"]:
     """Those that `translator` can offer now."""
-    from lrmt.jobs.recipes.schema import Recipe
-
     with transaction() as session:
         found = find_run(session, run)
-        is_trained = any(step.phase and step.state == State.SUCCEEDED for step in found.steps)
-    recipe = Recipe.model_validate(found.recipe)
-    return recipe.directions(*recipe.phases) if is_trained and recipe.task == "translation" else []
+        recipe = _as_trained(found)
+    return recipe.directions(*recipe.phases) if recipe.task == "translation" else []
 
 
 def trained_model(run: str) -> "TrainedModel":
-    from lrmt.jobs.recipes.schema import BASELINE, Recipe
     from lrmt.jobs.steps.contract import StepSpec
     from lrmt.jobs.trained_model import TrainedModel
 
     with transaction() as session:
         found = find_run(session, run)
-        finished = [step.phase for step in found.steps if step.phase and step.state == State.SUCCEEDED]
-        finished = [phase for phase in finished if phase != BASELINE]
-    if not finished:
+        recipe = _as_trained(found)
+    if not recipe.phases:
         raise InputError(f"{found.id} has not finished training a model")
-    spec = StepSpec(Recipe.model_validate(found.recipe), Path(found.folder), Settings.from_environment().cache)
-    checkpoint, notes = spec.best_checkpoint(finished[-1])
-    if finished[-1] != spec.recipe.phases[-1].name:
-        notes.append(f"its last phase has not finished, so this is the model after {finished[-1]}.")
+    spec = StepSpec(recipe, Path(found.folder), Settings.from_environment().cache)
+    checkpoint, notes = spec.best_checkpoint(recipe.phases[-1].name)
+    if len(recipe.phases) < len(found.recipe["phases"]):
+        notes.append(f"its last phase has not finished, so this is the model after {recipe.phases[-1].name}.")
     for note in notes:
         logger.warning("%s: %s", found.id, note)
     assert checkpoint
     return TrainedModel(found.id, spec.recipe, spec.base(), checkpoint)
+
+
+def _as_trained(run: Run) -> "Recipe":
+    """Without the phases that have not finished."""
+    from lrmt.jobs.recipes.schema import Recipe
+
+    recipe, finished = Recipe.model_validate(run.recipe), {s.phase for s in run.steps if s.state == State.SUCCEEDED}
+    return recipe.model_copy(update={"phases": [phase for phase in recipe.phases if phase.name in finished]})

@@ -20,17 +20,23 @@ def report(run: str, output: str | Path | None = None, pdf: bool = False) -> dic
     """Write one self-contained HTML file, by default in the run's folder, and with `pdf` a PDF beside it."""
     from lrmt.api.views.pages import render
 
+    record = show(run)
+    path = Path(output or Path(record["folder"]) / "report.html").absolute()
+    path = path / f"{record['run']}.html" if path.is_dir() else path
+    if path.suffix.lower() not in (".html", ".htm", ".pdf"):
+        raise InputError(f"{path} must end in .html or .pdf, or be a folder that exists")
+    beside = path.with_suffix(".pdf")
+    if pdf and beside != path and beside.stem != record["run"] and output and beside.exists():
+        raise InputError(f"{beside} already exists; to replace it, name it with --output")
     values = run_page_values(run)
-    path = Path(output or Path(values["run"]["folder"]) / "report.html").absolute()
-    path = path / f"{values['run']['run']}.html" if path.is_dir() else path
     page, written = render("report.html", **values), {"run": values["run"]["run"]}
     try:
         if path.suffix.lower() != ".pdf":
             files.write_text(path, page)
             written["html"] = str(path)
         if pdf or path.suffix.lower() == ".pdf":
-            _write_pdf(page, path.with_suffix(".pdf"))
-            written["pdf"] = str(path.with_suffix(".pdf"))
+            _write_pdf(page, beside)
+            written["pdf"] = str(beside)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
     return written

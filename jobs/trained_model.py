@@ -36,7 +36,9 @@ class TrainedModel:
         self._require("translation", "transcribe")
         if not (fitting := [each for each in self.directions if backward is None or each.swapped == backward]):
             raise InputError(f"{self.run} was trained for {self.directions[0].name} only")
-        model = ScoringSetup(self._for_cpu, self.base, open_cpu()).kept(self.checkpoint, self.directions, cache)
+        model = ScoringSetup(self._for_cpu, self.base, open_cpu()).kept(
+            self.run, self.checkpoint, self.directions, cache
+        )
         return LineTranslator(model, load_rules(self.checkpoint, fitting[0].source), fitting[0], keyboard)
 
     def transcribe(self, paths: Sequence[Path]) -> Iterator[dict[str, str]]:

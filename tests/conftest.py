@@ -164,7 +164,7 @@ def studied(tmp_path_factory, toy_model):
     odd = [("<script>alert(1)</script> $x^$ नेपाली", "<b>bold</b> \x1b[31m [red] नेपाली ɛɔ")]
     corpus = toy.write_csv(folder / "words.csv", words)
     test = toy.write_csv(folder / "test.csv", [*words[:40], *odd])
-    recipe = toy.recipe(toy_model, corpus, steps=200, directions="both", learning_rate=5e-3, checkpoint_every=100)
+    recipe = toy.recipe(toy_model, corpus, steps=500, directions="both", learning_rate=5e-3, checkpoint_every=250)
     recipe["corpora"] = {
         "words": {"from": str(corpus), "holdout": {"dev": 20}},
         "a_b": {"from": str(test), "role": "test"},

@@ -27,7 +27,10 @@ def upload_handler(repositories):
     class Handler(hub_handler({})):
         def do_GET(self):
             name = re.match(r"/api/models/([^/]+/[^/?]+)", self.path)[1]
-            self.answer(json.dumps({"id": name, "private": repositories[name]["private"]}).encode())
+            siblings = [{"rfilename": each} for each in repositories[name]["files"]]
+            self.answer(
+                json.dumps({"id": name, "private": repositories[name]["private"], "siblings": siblings}).encode()
+            )
 
         def do_POST(self):
             body, answer = self.rfile.read(int(self.headers["Content-Length"])), {}

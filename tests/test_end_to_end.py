@@ -131,7 +131,7 @@ def test_the_run_records_what_really_ran(finished):
     assert {"device", "precision"} <= synthetic.keys() and {"device", "precision", "engine"} <= evaluated.keys()
     curves = finished.shown["metrics"]["synthetic"]
     for name in ("loss", "learning_rate", "gradient_norm", "tokens_per_second", "peak_memory_bytes"):
-        assert [step for step, _ in curves[name]] == list(range(3, 121, 3))
+        assert [step for step, _ in curves[name]] == sorted([*range(3, 121, 3), 40, 80])  # and at dev checks
     assert [step for step, _ in curves["dev_chrf++"]] == [0, 40, 80, 120]
 
 

@@ -12,9 +12,14 @@ import sacrebleu
 from matplotlib.figure import Figure
 
 from lrmt import api
+from lrmt.api.differences import differences, settings_of
+from lrmt.jobs.corpus.prepared import read_prepared
 from lrmt.jobs.plots import style
+from lrmt.jobs.recipes.schema import Recipe
+from lrmt.jobs.scoring.metrics import measure
 from lrmt.jobs.scoring.output_checks import count_faults
 from lrmt.ui.cli import main
+from tests import toy
 
 
 def test_filters_combine(studied):
@@ -44,7 +49,7 @@ def test_each_format_holds_the_scores_and_keeps_names_as_text(studied):
 
 def test_compare_tells_a_gain_from_chance(studied):
     found = studied.json("compare", "short", "long")
-    assert (found["recipe"], found["not_comparable"]) == ([{"key": "phases.main.steps", "first": 2, "second": 200}], [])
+    assert (found["recipe"], found["not_comparable"]) == ([{"key": "phases.main.steps", "first": 2, "second": 500}], [])
     for test in found["tests"]:
         assert {each["better"] for each in test["metrics"]} == {"second"}
         assert test["changed"][0]["second"] == test["changed"][0]["reference"] != test["changed"][0]["first"]
@@ -67,6 +72,54 @@ def test_compare_refuses_other_rows_directions_and_signatures_and_its_command_me
     studied.run(*shlex.split(partly["not_comparable"][0]["command"])[1:])
     assert len(studied.json("compare", "long", "other")["tests"][0]["metrics"]) == 4
     assert 'alt="Plot: nights"' in Path(studied.json("report", "other")["html"]).read_text()
+
+
+def test_compare_leaves_out_rows_that_were_trained_on(studied, tmp_path):
+    trained = list(
+        read_prepared(studied.json("show", "long")["steps"][0]["facts"]["corpora"]["words"]["train"]["path"])
+    )
+    fresh = [("kwan " * count + "sika", "road " * count + "gold") for count in range(9, 12)]
+    found = []
+    for rows in (trained[:20] + fresh, trained[:20]):
+        run = studied.json("evaluate", "long", "--test", toy.write_csv(tmp_path / "later.csv", rows), "--wait")["run"]
+        found.append(studied.json("compare", f"{run}:baseline", run))
+        studied.run("delete", run)
+    test, refusal = found[0]["tests"][0], found[1]["not_comparable"][0]
+    assert (test["sentences"], test["seen_rows"], {each["better"] for each in test["metrics"]}) == (3, 20, {None})
+    assert all(each["line"] > 20 for each in test["changed"])
+    assert (found[1]["tests"], "new to both" in refusal["reason"]) == ([], True)
+
+
+def test_reordered_phases_and_changed_data_count_as_differences():
+    document = toy.recipe("/model", "/words.csv")
+    phases = [document["phases"][0] | {"name": name} for name in ("a", "b")]
+    sides = [
+        settings_of(
+            Recipe.model_validate(document | {"phases": order}),
+            {"corpora": {"words": {"sha256": digest}}, "model": {"revision": "1"}},
+        )
+        for order, digest in ((phases, "11"), (phases[::-1], "22"))
+    ]
+    assert [each["key"] for each in differences(*sides)] == ["phases", "corpora.words.sha256"]
+
+
+def test_tables_mark_scores_that_were_computed_in_different_ways(studied):
+    text = studied.run("results", "--recipe", "long", "--recipe", "=other<b>").stdout
+    assert re.findall(r"^BLEU (\(\d\)): .*tok:(\w+)", text, re.M) == [("(1)", "13a"), ("(2)", "char")]
+    assert all(re.search(rf"±[\d.]+ \({number}\)", text) for number in (1, 2))
+
+
+def test_a_report_replaces_no_file_that_was_not_named_as_one(studied, tmp_path):
+    for name in ("pairs.csv", "paper.pdf"):
+        (tmp_path / name).write_text("mine")
+    assert "must end in" in studied.run("report", "long", "--output", tmp_path / "pairs.csv", status=2).stderr
+    assert "exists" in studied.run("report", "long", "--output", tmp_path / "paper.html", "--pdf", status=2).stderr
+    assert [(tmp_path / name).read_text() for name in ("pairs.csv", "paper.pdf")] == ["mine", "mine"]
+
+
+def test_a_gap_in_one_reference_does_not_cancel_the_brevity_penalty():
+    output, full = ["one two three four"], ["one two three four five six seven eight nine"]
+    assert measure("bleu", output, full, [""]).value == measure("bleu", output, full).value < 50
 
 
 def test_score_is_sacrebleus_with_several_references_however_the_files_were_saved(cli, tmp_path):

@@ -19,6 +19,7 @@ from lrmt.jobs.trained_model import TrainedModel
 from lrmt.jobs.training.checkpoints import STATE_FILE, Checkpoints
 from lrmt.jobs.training.hardware import open_cpu
 from lrmt.jobs.translation.scoring_setup import ScoringSetup
+from lrmt.jobs.translation.sentence_ends import split_sentences
 from tests import families, models, toy
 from tests.cards import card_program, from_card
 from tests.mock_hub import serving, upload_handler
@@ -63,6 +64,28 @@ def test_paragraphs_are_split_and_every_line_gets_one(studied, tmp_path):
     )
     assert image.imread(tmp_path / "map.png").std() > 0.05
     assert "twi_Latn-eng_Latn only" in studied.run("translate", "other", "dog", "--backward", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("language", "sentences"),
+    [
+        ("twi_Latn", ["Mehuu abofra no.", "Ɛyɛ pa.", "Dr. K. Mensah no bae."]),
+        ("eng_Latn", ['"We did nothing.', 'They left."', '"Why?" asked no. 9 of Ghana vs. Togo.']),
+        ("spa_Latn", ["Fue en 400 a. C. o antes.", "¿Quién sabe?"]),
+        ("npi_Deva", ['"उनी आए।', 'उनी गए।"']),
+    ],
+)
+def test_sentences_end_where_their_own_language_ends_them(language, sentences):
+    assert split_sentences(" ".join(sentences), language) == sentences
+
+
+def test_a_model_is_not_used_over_a_base_folder_that_has_changed(studied, toy_model):
+    (stray := toy_model / "generation_settings.json").write_text("{}")
+    try:
+        assert "have changed since" in studied.run("translate", "long", "dua", status=1).stderr
+    finally:
+        stray.unlink()
+    assert studied.run("translate", "long", "dua owia sika").stdout == "tree sun money\n"
 
 
 def test_the_prompt_remembers_earlier_lines_and_ends_at_ctrl_d(studied):
@@ -139,6 +162,8 @@ def test_an_upload_is_private_unless_asked_and_never_lands_in_a_public_repositor
         folder = Path(studied.json(*push, "me/new", "--output", tmp_path / "a")["path"])
         assert "is public" in studied.run(*push, "me/open", "--output", tmp_path / "b", status=2).stderr
         assert repositories["me/open"]["files"] == {}
+        merged = ["export", "long", "--push-to-hub", "me/new", "--output", tmp_path / "b"]
+        assert "another model's adapter_model" in studied.run(*merged, status=2).stderr
     assert repositories["me/new"] == {
         "private": True,
         "files": {path.name: path.read_bytes() for path in folder.iterdir()},

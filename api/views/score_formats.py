@@ -5,11 +5,11 @@ import io
 import re
 from collections.abc import Sequence
 
-from lrmt.api.views.score_tables import NUMERIC_COLUMNS, ScoreTable, legend, score_tables
+from lrmt.api.views.score_tables import NUMERIC_COLUMNS, REMARKS, ScoreTable, legend, score_tables
 from lrmt.api.views.wording import Record
 
 _CSV_COLUMNS = ["run", "recipe", "date", "model", "test_set", "direction", "metric", "value", "low", "high"]
-_CSV_COLUMNS += ["sentences", "test_set_hash", "signature"]
+_CSV_COLUMNS += ["sentences", "test_set_hash", "signature", "evaluates", "step", *REMARKS]
 _LATEX = {mark: f"\\{mark}" for mark in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -24,7 +24,8 @@ _LATEX = {mark: f"\\{mark}" for mark in "&%$#_{}"} | {
 
 def as_csv(scores: Sequence[Record]) -> str:
     text = io.StringIO()
-    rows = ([_not_a_formula(score[column]) for column in _CSV_COLUMNS] for score in scores)
+    records = ({**score["details"], **score} for score in scores)
+    rows = ([_not_a_formula(record.get(column)) for column in _CSV_COLUMNS] for record in records)
     csv.writer(text, lineterminator="\n").writerows([_CSV_COLUMNS, *rows])
     return text.getvalue().removesuffix("\n")
 

@@ -7,11 +7,11 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 from lrmt.api.views.wording import Record, local_time
-from lrmt.jobs.scoring.names import LABELS, LOWER_IS_BETTER
+from lrmt.jobs.scoring.names import LABELS, LOWER_IS_BETTER, signature_marks
 
 NUMERIC_COLUMNS = ("rows", "step", *LABELS.values())
 _DROP = "▼"
-_REMARKS = {
+REMARKS = {
     "seen_rows": "rows seen in training",
     "empty_outputs": "empty",
     "copied_outputs": "copied",
@@ -19,6 +19,8 @@ _REMARKS = {
     "wrong_script_outputs": "in the wrong script",
     "capped_outputs": "capped",
 }
+
+_Marks = dict[tuple[str, str], str]
 
 
 class ScoreTable(NamedTuple):
@@ -30,18 +32,20 @@ class ScoreTable(NamedTuple):
 def score_tables(scores: Sequence[Record]) -> list[ScoreTable]:
     """Runs' own scores, then the history of each schedule and of evaluations on demand."""
     own: list[Record] = []
+    marks = signature_marks(scores)
     histories: dict[str | None, list[Record]] = defaultdict(list)
     for score in scores:
         (histories[score["schedule"]] if "schedule" in score else own).append(score)
     # Scores that can be compared stand together.
     by_set = itemgetter("test_set", "direction")
     own = [score for _, of_run in groupby(own, key=itemgetter("run")) for score in sorted(of_run, key=by_set)]
-    tables = [_table("", own, ["run"], lambda score: [score["run"]])] if own else []
+    tables = [_table("", own, marks, ["run"], lambda score: [score["run"]])] if own else []
     for schedule, history in histories.items():
         tables.append(
             _table(
                 f"Schedule {schedule}" if schedule else "Evaluations on demand",
                 _without_repeated_baselines(sorted(history, key=by_set)),
+                marks,
                 ["evaluated", "run", "step"],
                 lambda score: [local_time(score["evaluated_at"]), score["evaluates"], score["details"]["step"] or ""],
             )
@@ -50,23 +54,27 @@ def score_tables(scores: Sequence[Record]) -> list[ScoreTable]:
 
 
 def legend(scores: Sequence[Record]) -> list[str]:
-    used = dict.fromkeys(map(itemgetter("metric", "signature"), scores))
+    used = signature_marks(scores)
     lower = ", ".join(dict.fromkeys(LABELS[metric] for metric, _ in used if metric in LOWER_IS_BETTER))
     lines = [f"Lower is better for {lower}. " * bool(lower) + "After ± is half the width of the 95% interval."]
     if any("significant_drop" in score["details"] and score["details"]["significant_drop"] for score in scores):
         lines.append(f"{_DROP} marks a significant drop (p < 0.05) since the last evaluation of the very same rows.")
-    return lines + [f"{LABELS[metric]}: {signature}" for metric, signature in used]
+    if any(used.values()):
+        lines.append("Scores of one metric with different numbers in brackets cannot be compared.")
+    return lines + [f"{LABELS[metric]}{mark}: {signature}" for (metric, signature), mark in used.items()]
 
 
-def _table(title: str, scores: Sequence[Record], leading: list[str], lead: Callable[[Record], list[Any]]) -> ScoreTable:
+def _table(
+    title: str, scores: Sequence[Record], marks: _Marks, leading: list[str], lead: Callable[[Record], list[Any]]
+) -> ScoreTable:
     rows = []
     present = set(map(itemgetter("metric"), scores))
     metrics = [metric for metric in LABELS if metric in present]
     for _, group in groupby(scores, key=itemgetter("hypotheses")):
         line = {score["metric"]: score for score in group}
-        first, cells = next(iter(line.values())), [_cell(line[name]) if name in line else "" for name in metrics]
+        first, cells = next(iter(line.values())), [_cell(line[name], marks) if name in line else "" for name in metrics]
         remarks = ["significant drop"] if title and any(_DROP in cell for cell in cells) else []
-        remarks += [f"{count} {words}" for key, words in _REMARKS.items() if (count := first["details"].get(key))]
+        remarks += [f"{count} {words}" for key, words in REMARKS.items() if (count := first["details"].get(key))]
         described = (
             first["test_set"],
             first["sentences"],
@@ -82,15 +90,14 @@ def _table(title: str, scores: Sequence[Record], leading: list[str], lead: Calla
     )
 
 
-def _cell(score: Record) -> str:
+def _cell(score: Record, marks: _Marks) -> str:
     spread = "" if score["low"] is None else f" ±{(score['high'] - score['low']) / 2:.1f}"
-    return f"{_DROP if score['details'].get('significant_drop') else ''}{score['value']:.2f}{spread}"
+    drop = _DROP if score["details"].get("significant_drop") else ""
+    return f"{drop}{score['value']:.2f}{spread}{marks[score['metric'], score['signature']]}"
 
 
 def _without_repeated_baselines(history: Sequence[Record]) -> list[Record]:
-    identity = itemgetter("evaluates", "test_set", "test_set_hash", "direction", "metric")
-    first: dict[tuple[str, ...], Record] = {}
-    for score in history:
-        if score["model"] == "baseline":
-            first.setdefault(identity(score), score)
-    return [score for score in history if score["model"] != "baseline" or first[identity(score)] is score]
+    identity = itemgetter("evaluates", "test_set", "test_set_hash", "direction", "metric", "signature")
+    first = {identity(score): score["hypotheses"] for score in reversed(history) if score["model"] == "baseline"}
+    kept = set(first.values())
+    return [score for score in history if score["model"] != "baseline" or score["hypotheses"] in kept]

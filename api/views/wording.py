@@ -85,6 +85,15 @@ def verdict(metric: Record, names: Sequence[str]) -> str:
     return f"{better[metric['better']]} ({p_value})"
 
 
+def compared_model(side: Record) -> str:
+    step = f", step {side['step']:,}" if side["step"] else ""
+    return f"{side['model']}{step}{'' if side['is_best'] else ' (not its best checkpoint)'}"
+
+
+def left_out(test: Record) -> str:
+    return f"Rows left out because a model trained on them: {test['seen_rows']:,}." if test["seen_rows"] else ""
+
+
 def with_interval(score: Record) -> str:
     return f"{score['value']:.2f}" + ("" if score["low"] is None else f" [{score['low']:.1f}, {score['high']:.1f}]")
 

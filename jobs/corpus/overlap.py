@@ -13,9 +13,9 @@ from lrmt.jobs.orthography.rules import InputRules
 _ROWS_AT_A_TIME = 4096
 
 
-def count_seen_rows(
+def find_seen_rows(
     tests: Mapping[str, Part], training_files: Iterable[str], rules: Sequence[InputRules], on_batch: Callable[[], None]
-) -> dict[str, int]:
+) -> dict[str, list[int]]:
     """For each test set, the rows with a sentence, on either side, that is in those files."""
     keys = {name: np.concatenate(list(_keys(part.path, rules))) for name, part in tests.items()}
     wanted = np.unique(np.concatenate([np.empty((0, 2), np.uint64), *keys.values()]))
@@ -24,7 +24,7 @@ def count_seen_rows(
         for batch in _keys(path, rules):
             seen = np.union1d(seen, batch[touches(batch, wanted)])
             on_batch()
-    return {name: int(touches(rows, seen).sum()) for name, rows in keys.items()}
+    return {name: np.flatnonzero(touches(rows, seen)).tolist() for name, rows in keys.items()}
 
 
 def _keys(path: str, rules: Sequence[InputRules]) -> Iterator[Hashes]:

@@ -27,6 +27,10 @@ def export_model(model: TrainedModel, kind: str, scores: Sequence[Mapping[str, A
         raise InputError("a speech run exports as an adapter only")
     if kind == "adapter" and not model.recipe.model.adapter:
         raise InputError(f"{model.run} trained all its weights, so it has no adapter; use --format merged")
+    if kind == "adapter" and (parent := model.recipe.model.parent):
+        raise InputError(
+            f"this adapter fits only the weights of {parent.run}, so it is of no use alone; use --format merged"
+        )
     with files.atomically(folder) as draft:
         rows = None
         if is_speech:

@@ -1,16 +1,20 @@
 """An exported model's README: what it is, its measured scores, and the licence that it inherits."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from lrmt.jobs.licences import first_model, licence_of
 from lrmt.jobs.recipes.models import Model
 from lrmt.jobs.scoring.names import LABELS
 from lrmt.jobs.trained_model import TrainedModel
 
 _LIBRARIES = {"merged": "transformers", "adapter": "peft", "ctranslate2": "ctranslate2"}
+
+logger = logging.getLogger(__name__)
 
 
 def public_name(model: TrainedModel) -> str:
@@ -19,8 +23,8 @@ def public_name(model: TrainedModel) -> str:
 
 
 def model_card(model: TrainedModel, kind: str, scores: Sequence[Mapping[str, Any]], example: str | None) -> str:
-    recipe, origin = model.recipe, _origin(model.recipe.model)
-    is_speech, licence = recipe.task == "speech", _licence(origin)
+    recipe, origin = model.recipe, first_model(model.recipe.model)
+    is_speech, licence = recipe.task == "speech", licence_of(origin)
     is_on_hub = origin.base and not Path(origin.base).is_absolute()
     metadata = {
         "library_name": None if is_speech else _LIBRARIES[kind],
@@ -37,12 +41,16 @@ def model_card(model: TrainedModel, kind: str, scores: Sequence[Mapping[str, Any
         if licence
         else f"No licence was found for {base}; check it."
     )
+    if base and not licence:
+        logger.warning(terms)
+    earlier = "".join(f", then from the run `{each.run}`" for each in reversed(recipe.model.ancestors))
     parts = [
         "---\n" + yaml.safe_dump({key: value for key, value in metadata.items() if value}, allow_unicode=True) + "---",
         f"# {model.run}",
-        f"{task}, trained with lrmt-jobs from {base or 'random weights'}.",
+        f"{task}, trained with lrmt-jobs from {base or 'random weights'}{earlier}.",
         "## Scores",
         _score_table(scores),
+        *[f"The baseline is {_baseline(recipe.model)}."] * bool(scores),
         "## Use",
         f"```python\n{example}\n```" if example else "`speech.json` names the base model; see the lrmt-jobs manual.",
         "## Licence",
@@ -73,28 +81,13 @@ def _score_table(scores: Sequence[Mapping[str, Any]]) -> str:
     return "\n".join(lines)
 
 
-def _origin(model: Model) -> Model:
-    return model.ancestors[-1].model if model.parent else model
+def _baseline(model: Model) -> str:
+    if model.scratch:
+        return "the source, copied"
+    if model.parent:
+        return f"the model of the earlier run `{model.parent.run}`"
+    return "the frozen base model under a trained head" if model.baseline == "head" else "the base model, untouched"
 
 
 def _without_path(base: str) -> str:
     return Path(base).name if Path(base).is_absolute() else base
-
-
-def _licence(origin: Model) -> str | None:
-    """From the base's own card."""
-    from huggingface_hub import ModelCard, hf_hub_download
-
-    if not origin.base:
-        return None
-    try:
-        is_local = Path(origin.base).is_absolute()
-        path = (
-            Path(origin.base, "README.md")
-            if is_local
-            else Path(hf_hub_download(origin.base, "README.md", revision=origin.revision))
-        )
-        found = ModelCard(path.read_text(encoding="utf-8"), ignore_metadata_errors=True).data.get("license")
-    except Exception:  # the hub's client and its HTTP library share no base class
-        return None
-    return ", ".join(found) if isinstance(found, list) else found

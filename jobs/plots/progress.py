@@ -9,7 +9,7 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
 from lrmt.jobs.plots import style
-from lrmt.jobs.scoring.names import LABELS
+from lrmt.jobs.scoring.names import LABELS, signature_marks
 
 Scores = Sequence[Mapping[str, Any]]
 _SHOWN = ("chrf++", "bleu", "wer", "cer")
@@ -38,17 +38,23 @@ def _draw(scores: Scores, title: str, place_of: Callable[[Mapping[str, Any]], An
     metrics = [name for name in _SHOWN if any(score["metric"] == name for score in scores)]
     figure = Figure(figsize=(10.9, 3.6))
     figure.suptitle(title)
+    marks, lines = signature_marks(scores), defaultdict(list)
+    for score in (score for score in scores if score["metric"] in metrics):
+        mark = marks[score["metric"], score["signature"]]
+        way = f", {LABELS[score['metric']]}{mark}" if mark else ""
+        lines[f"{score['direction']}, {score['test_set']} ({score['test_set_hash'][:8]}){way}"].append(score)
+    handles = {}
     for axes, metric in zip(figure.subplots(1, len(metrics), squeeze=False)[0], metrics, strict=True):
-        lines = defaultdict(list)
-        for score in (score for score in scores if score["metric"] == metric):
-            lines[score["test_set"], score["direction"], score["test_set_hash"], score["signature"]].append(score)
-        for ((name, direction, digest, _), line), colour in zip(
-            list(lines.items())[-_MOST_LINES:], style.SERIES, strict=False
-        ):
-            spread = [[abs(each["value"] - (each[end] or each["value"])) for each in line] for end in ("low", "high")]
-            label, values = f"{direction}, {name} ({digest[:8]})", [each["value"] for each in line]
-            axes.errorbar(list(map(place_of, line)), values, spread, color=colour, marker="o", capsize=3, label=label)
+        for label, colour in zip(list(lines)[-_MOST_LINES:], style.SERIES, strict=False):
+            if line := [each for each in lines[label] if each["metric"] == metric]:
+                values, places = [each["value"] for each in line], list(map(place_of, line))
+                spread = [[_distance(each["value"], each[end]) for each in line] for end in ("low", "high")]
+                handles[label] = axes.errorbar(places, values, spread, color=colour, marker="o", capsize=3)
         axes.set_ylabel(LABELS[metric])
         axes.grid(alpha=0.25)
-    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, fontsize="small")
+    figure.legend(handles.values(), handles, loc="outside lower center", ncols=2, fontsize="small")
     return figure
+
+
+def _distance(value: float, end: float | None) -> float:
+    return 0.0 if end is None else abs(value - end)

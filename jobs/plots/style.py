@@ -45,3 +45,8 @@ def letters_without_a_font(figure: Figure) -> set[str]:
     fonts = [font_manager.get_font(font_manager.findfont(name)) for name in matplotlib.rcParams["font.family"]]
     letters = {letter for text in figure.findobj(Text) for letter in text.get_text() if letter.isalpha()}
     return {letter for letter in letters if not any(font.get_char_index(ord(letter)) for font in fonts)}
+
+
+def font_notes(lacking: set[str]) -> list[str]:
+    note = f"plots show boxes for {' '.join(sorted(lacking)[:10])}; install a Noto Sans font for that script."
+    return [note] * bool(lacking)

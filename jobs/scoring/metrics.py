@@ -22,7 +22,9 @@ _RESAMPLES = 1000
 class _Sacre:
     def __init__(self, metric: str, references: Sequence[Sequence[str]], tokenizer: str) -> None:
         options = {"tokenize": tokenizer, "force": True} if metric == "bleu" else {}
-        self._scorer = _FROM_SACREBLEU[metric](references=list(map(list, references)), **options)
+        # A blank beside another reference is no reference: at length 0 it would cancel the brevity penalty.
+        rows = [[each or None for each in row] if any(row) else row for row in zip(*references, strict=True)]
+        self._scorer = _FROM_SACREBLEU[metric](references=list(zip(*rows, strict=True)), **options)
         # Without it, a sentence of three words would always have a BLEU of 0.
         self._for_sentences = BLEU(effective_order=True) if metric == "bleu" else self._scorer
         self.signature = str(self._scorer.get_signature())
@@ -49,6 +51,9 @@ class Measurement(NamedTuple):
     @property
     def signature(self) -> str:
         return self.scorer.signature
+
+    def of_rows(self, rows: Sequence[int]) -> "Measurement":
+        return self._replace(statistics=self.statistics[rows])
 
     def interval(self) -> tuple[float, float]:
         """95%, by resampling sentences. It shows the luck of the test set, and not that of training."""

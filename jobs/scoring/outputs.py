@@ -9,6 +9,8 @@ from lrmt.jobs import files
 from lrmt.jobs.errors import LrmtError
 from lrmt.jobs.scoring.metrics import Measurement, measure
 
+SEEN_FILE = "test.seen"  # the line numbers of rows that were trained on
+
 
 @dataclass
 class Outputs:
@@ -40,3 +42,11 @@ class Outputs:
 
     def example(self, row: int) -> dict[str, Any]:
         return {"line": row + 1, "source": self.sources[row], "reference": self.references[row]}
+
+
+def seen_rows(score: Mapping[str, Any]) -> set[int]:
+    """If some were trained on and their list is missing, any may have been."""
+    if not score["details"].get("seen_rows"):
+        return set()
+    path = Path(score["hypotheses"]).with_name(SEEN_FILE)
+    return {int(line) - 1 for line in files.read_lines(path)} if path.exists() else set(range(score["sentences"]))

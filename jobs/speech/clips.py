@@ -38,9 +38,9 @@ def read_clips(part: Part) -> list[tuple[Clip, str]]:
     return [(Clip.parse(cell), text) for cell, text in part.read()]
 
 
-def count_heard_clips(
+def find_heard_clips(
     tests: Mapping[str, Part], training_files: Iterable[str], on_file: Callable[[], None]
-) -> dict[str, int]:
+) -> dict[str, list[int]]:
     """For each test set, the clips whose sound or speaker is in those files."""
     digests, speakers = set(), set()
     for path in training_files:
@@ -50,6 +50,8 @@ def count_heard_clips(
         on_file()
     speakers.discard("")
     return {
-        name: sum(clip.digest in digests or clip.speaker in speakers for clip, _ in read_clips(part))
+        name: [
+            row for row, (clip, _) in enumerate(read_clips(part)) if clip.digest in digests or clip.speaker in speakers
+        ]
         for name, part in tests.items()
     }

@@ -124,7 +124,17 @@ class StepSpec:
         base = BaseModel(self.recipe.model.base, Path(saved["model"]), saved["commit"])
         if not base.weight_files or self.recipe.model.parent:  # another host's download, or one that was cleared away
             base = self.fetch_base(reporter or Reporter())
+        elif not base.commit and self._was_touched(base) and base.revision() != saved["revision"]:
+            raise LrmtError(
+                f"the files in {base.folder} have changed since {self.training_folder.name} began. "
+                "Put them back as they were, or submit the recipe again."
+            )
         return replace(base, text_folder=self.text_folder if self.text_folder.exists() else None)
+
+    def _was_touched(self, base: BaseModel) -> bool:
+        """Since `prepare`. Hashing the weights at every use would take seconds."""
+        prepared = (self.training_folder / INPUTS_FILE).stat().st_ctime_ns
+        return any(path.stat().st_ctime_ns > prepared for path in base.description_files + base.weight_files)
 
     def _saved_inputs(self) -> dict[str, Any]:
         if not (path := self.training_folder / INPUTS_FILE).exists():

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from lrmt.jobs.corpus.locations import Location, name_after
-from lrmt.jobs.corpus.overlap import count_seen_rows
+from lrmt.jobs.corpus.overlap import find_seen_rows
 from lrmt.jobs.corpus.prepared import open_prepared
 from lrmt.jobs.corpus.reading import PairReader
 from lrmt.jobs.corpus.store import prepare_corpora
@@ -37,9 +37,9 @@ def report_on(recipe: Recipe, prepared: Path, on_progress: Callable[[], None] = 
     if inherited := [path for ancestor in recipe.model.ancestors for path in ancestor.training_files]:
         parts = {f"{name}, {kind}": part for name, each in corpora.items() for kind, part in each.parts.items()}
         held_out = {name: part for name, part in parts.items() if not name.endswith(", train")}
-        seen = count_seen_rows(held_out, inherited, rules_for_recipe(recipe), on_progress)
+        seen = find_seen_rows(held_out, inherited, rules_for_recipe(recipe), on_progress)
         warnings += [
-            f"{name}: {rows:,} rows have a sentence that the base run trained on."
+            f"{name}: {len(rows):,} rows have a sentence that the base run trained on."
             for name, rows in seen.items()
             if rows
         ]

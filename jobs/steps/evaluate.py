@@ -14,10 +14,11 @@ from lrmt.jobs.scoring.metrics import Measurement, measure
 from lrmt.jobs.scoring.names import BY_TASK, LOWER_IS_BETTER
 from lrmt.jobs.scoring.normalising import normalise
 from lrmt.jobs.scoring.output_checks import count_faults
+from lrmt.jobs.scoring.outputs import SEEN_FILE
 from lrmt.jobs.scoring.significance import SIGNIFICANT_BELOW, paired_p_value
 from lrmt.jobs.speech.recogniser import SpeechScoringSetup
 from lrmt.jobs.steps.contract import SCORES_FILE, Chosen, Score, StepResult, StepSpec
-from lrmt.jobs.steps.evaluation_plan import choose_checkpoints, choose_tests, count_seen
+from lrmt.jobs.steps.evaluation_plan import choose_checkpoints, choose_tests, find_seen
 from lrmt.jobs.training.checkpoints import step_of
 from lrmt.jobs.translation.attention_map import attention_map
 from lrmt.jobs.translation.examples import oriented
@@ -51,7 +52,7 @@ class _Evaluation:
         base, self._revision, self._corpora = spec.inputs(reporter)
         self._tests, self._test_notes = choose_tests(spec, self._corpora, Fetcher(spec.cache, self._carry_on))
         self._text_folder, self._is_speech = base.text_folder, spec.recipe.task == "speech"
-        self._seen = count_seen(spec, self._tests, self._corpora, lambda: self._carry_on("looking for trained rows"))
+        self._seen = find_seen(spec, self._tests, self._corpora, lambda: self._carry_on("looking for trained rows"))
         self._setup = SpeechScoringSetup(spec.recipe, base) if self._is_speech else ScoringSetup(spec.recipe, base)
 
     def run(self, models: dict[str, Chosen]) -> StepResult:
@@ -95,7 +96,7 @@ class _Evaluation:
             copied
             + self._test_notes
             + [
-                f"{name}: {rows} of {self._tests[name].pairs} rows have a {shared} that "
+                f"{name}: {len(rows)} of {self._tests[name].pairs} rows have a {shared} that "
                 "was trained on, which flatters the scores."
                 for name, rows in self._seen.items()
                 if rows
@@ -133,6 +134,8 @@ class _Evaluation:
         hypotheses, sources = self._spec.hypotheses(name, direction.name, model), self._setup.shown(sources)
         folder = hypotheses.parent
         texts = {hypotheses: output.sentences, folder / "test.source": sources, folder / "test.reference": references}
+        if self._seen[name]:
+            texts[folder / SEEN_FILE] = [str(row + 1) for row in self._seen[name]]
         for path, lines in texts.items():
             files.write_text(path, "".join(f"{line}\n" for line in lines))
         is_copy = self._spec.recipe.model.scratch and not checkpoint
@@ -145,7 +148,7 @@ class _Evaluation:
                 "tokenizer": self._tokenizer,
                 "capped_outputs": output.capped,
                 **count_faults(sources, output.sentences, references),
-                "seen_rows": self._seen[name],
+                "seen_rows": len(self._seen[name]),
             }
         )
         scores = []

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from lrmt.jobs.corpus.columns import MissingColumnError
-from lrmt.jobs.corpus.overlap import count_seen_rows
+from lrmt.jobs.corpus.overlap import find_seen_rows
 from lrmt.jobs.corpus.prepared import Part, PreparedCorpus, open_prepared
 from lrmt.jobs.corpus.snapshots import Snapshot, take_snapshot
 from lrmt.jobs.corpus.store import whole_part
@@ -14,7 +14,7 @@ from lrmt.jobs.errors import LrmtError
 from lrmt.jobs.orthography.rules import rules_for_recipe
 from lrmt.jobs.recipes.corpora import Corpus
 from lrmt.jobs.recipes.schema import BASELINE, Recipe
-from lrmt.jobs.speech.clips import count_heard_clips
+from lrmt.jobs.speech.clips import find_heard_clips
 from lrmt.jobs.speech.preparation import prepare_clips
 from lrmt.jobs.steps.contract import Chosen, StepSpec
 from lrmt.jobs.training.checkpoints import Checkpoints, is_intact
@@ -62,12 +62,12 @@ def _training_files(spec: StepSpec, corpora: Mapping[str, PreparedCorpus]) -> li
     return list(dict.fromkeys(paths))
 
 
-def count_seen(
+def find_seen(
     spec: StepSpec, tests: Mapping[str, Part], corpora: Mapping[str, PreparedCorpus], on_batch: Callable[[], None]
-) -> dict[str, int]:
+) -> dict[str, list[int]]:
     if spec.recipe.task == "speech":
-        return count_heard_clips(tests, _training_files(spec, corpora), on_batch)
-    return count_seen_rows(tests, _training_files(spec, corpora), rules_for_recipe(spec.recipe), on_batch)
+        return find_heard_clips(tests, _training_files(spec, corpora), on_batch)
+    return find_seen_rows(tests, _training_files(spec, corpora), rules_for_recipe(spec.recipe), on_batch)
 
 
 def _read_clips(recipe: Recipe, tests: Mapping[str, Corpus], fetcher: Fetcher) -> tuple[dict[str, Part], list[str]]:

@@ -11,7 +11,7 @@ from lrmt.jobs.plots.confusions import draw_confusions
 from lrmt.jobs.plots.curves import PhaseCurves, draw_curves
 from lrmt.jobs.plots.progress import draw_phases
 from lrmt.jobs.plots.sentences import draw_distributions, draw_lengths
-from lrmt.jobs.plots.style import letters_without_a_font, save_png
+from lrmt.jobs.plots.style import font_notes, letters_without_a_font, save_png
 from lrmt.jobs.recipes.schema import BASELINE
 from lrmt.jobs.reporting import Reporter, carry_on
 from lrmt.jobs.scoring.outputs import Outputs
@@ -27,8 +27,7 @@ def plot(spec: StepSpec, reporter: Reporter) -> StepResult:
         reporter.log(f"Drew {path}")
         artifacts.append(str(path))
         lacking |= letters_without_a_font(figure)
-    note = f"plots show boxes for {' '.join(sorted(lacking)[:10])}; install a Noto Sans font for that script."
-    return StepResult(notes=[note] * bool(lacking), artifacts=artifacts)
+    return StepResult(notes=font_notes(lacking), artifacts=artifacts)
 
 
 def _figures(spec: StepSpec) -> Iterator[tuple[str, Figure]]:

@@ -9,6 +9,7 @@ from lrmt.jobs import files
 from lrmt.jobs.corpus.prepared import PreparedCorpus, open_prepared
 from lrmt.jobs.corpus.store import prepare_corpora, remember_split, require_training_rows
 from lrmt.jobs.corpus.streams import Fetcher
+from lrmt.jobs.licences import licence_of
 from lrmt.jobs.orthography.rules import rules_for_recipe, save_rules
 from lrmt.jobs.recipes.corpora import Holdout
 from lrmt.jobs.reporting import Reporter, carry_on
@@ -42,7 +43,7 @@ def prepare(spec: StepSpec, reporter: Reporter) -> StepResult:
         save_rules(rules_for_recipe(recipe), draft)
     spec.save_inputs(base, revision, folder)
     facts = {
-        "model": {"base": base.name, "revision": revision},
+        "model": {"base": base.name, "revision": revision, "licence": licence_of(recipe.model) or "not stated"},
         "corpora": {name: _describe(corpus) for name, corpus in corpora.items()},
         "libraries": _versions(),
         "data_report": report,

@@ -1,17 +1,19 @@
 """Translating what users type or pipe in: lines of any length, one output line for each."""
 
+import logging
 from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
-
-import sentencex
 
 from lrmt.jobs.errors import InputError
 from lrmt.jobs.orthography.rules import InputRules
 from lrmt.jobs.recipes.schema import Direction
 from lrmt.jobs.translation.attention_map import attention_map
 from lrmt.jobs.translation.families import MAX_SOURCE_TOKENS
+from lrmt.jobs.translation.sentence_ends import split_sentences
 from lrmt.jobs.translation.translator import Translator
+
+logger = logging.getLogger(__name__)
 
 
 class LineTranslator:
@@ -21,7 +23,7 @@ class LineTranslator:
 
     def __call__(self, lines: Sequence[str]) -> list[str]:
         """Sentence by sentence, since a model trained on single sentences drops the rest of a paragraph."""
-        paragraphs = [self._sentences(line) for line in self._rules.apply(lines, self._keyboard)]
+        paragraphs = self._paragraphs(lines)
         distinct = list(dict.fromkeys(sentence for sentences in paragraphs for sentence in sentences))
         parts = [self._within_limit(sentence) for sentence in distinct]
         flat = [part for each in parts for part in each]
@@ -33,20 +35,21 @@ class LineTranslator:
 
     def draw_attention(self, sentence: str, path: str | Path) -> None:
         from lrmt.jobs.plots.attention import draw_attention  # slow to import
-        from lrmt.jobs.plots.style import save_png
+        from lrmt.jobs.plots.style import font_notes, letters_without_a_font, save_png
 
-        sentences = self._sentences(self._rules.apply([sentence], self._keyboard)[0])
+        sentences = self._paragraphs([sentence])[0]
         if len(sentences) != 1:
             raise InputError(f"an attention map is of one sentence, and this has {len(sentences)}")
-        found = attention_map(self._translator, sentences[0], self.direction)
+        figure = draw_attention(None, *attention_map(self._translator, sentences[0], self.direction))
         try:
-            save_png(draw_attention(None, *found), Path(path).absolute())
+            save_png(figure, Path(path).absolute())
         except OSError as error:
             raise InputError(f"cannot write {path}: {error.strerror}") from None
+        for note in font_notes(letters_without_a_font(figure)):
+            logger.warning(note)
 
-    def _sentences(self, line: str) -> list[str]:
-        # English's rules know its abbreviations, and every script's full stops.
-        return [stripped for each in sentencex.segment("en", line) if (stripped := each.strip())] if line else []
+    def _paragraphs(self, lines: Sequence[str]) -> list[list[str]]:
+        return [split_sentences(line, self.direction.source) for line in self._rules.apply(lines, self._keyboard)]
 
     def _within_limit(self, sentence: str) -> list[str]:
         """Halved until the model can read all of it."""

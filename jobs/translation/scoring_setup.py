@@ -64,11 +64,11 @@ class ScoringSetup:
             self._loaded[checkpoint] = Translator(transformer, self._codec(checkpoint), self._size, self._plan.screened)
         return self._loaded[checkpoint]
 
-    def kept(self, checkpoint: Path, directions: Sequence[Direction], cache: Path) -> Translator:
+    def kept(self, run: str, checkpoint: Path, directions: Sequence[Direction], cache: Path) -> Translator:
         """As `translator`, on a CPU, from a merged copy that is made the first time."""
         written = [(path.name, path.stat().st_mtime_ns) for path in sorted(checkpoint.iterdir())]
         identity = files.value_hash(kept_model.VERSION, str(checkpoint), written, self._plan.precision)
-        if not (folder := cache / "models" / identity[:32]).exists():
+        if not (folder := cache / "models" / f"{run}.{identity[:32]}").exists():
             from lrmt.jobs.translation.loading import load_for_scoring
 
             whole = load_for_scoring(self._base, checkpoint, self.hardware, prepacks=False)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from lrmt.api.views.wording import Record, setting, verdict, with_interval
+from lrmt.api.views.wording import Record, compared_model, left_out, setting, verdict, with_interval
 from lrmt.jobs.scoring.names import LABELS
 from lrmt.ui.cli.output import sections, table, visible
 
@@ -18,8 +18,8 @@ def comparison_page(comparison: Record) -> str:
     sides = zip(_NAMES, (comparison["first"], comparison["second"]), strict=True)
     changes = [(each["key"], setting(each["first"]), setting(each["second"])) for each in comparison["recipe"]]
     return sections(
-        "\n".join(f"{name}: {side['run']}, {side['model']}" for name, side in sides),
-        table(("recipe", *_NAMES), changes) if changes else "The recipes are the same.",
+        "\n".join(f"{name}: {side['run']}, {compared_model(side)}" for name, side in sides),
+        table(("recipe", *_NAMES), changes) if changes else "The recipes and their data are the same.",
         *map(_test, comparison["tests"]),
         *map(_refusal, comparison["not_comparable"]),
     )
@@ -27,9 +27,6 @@ def comparison_page(comparison: Record) -> str:
 
 def _test(test: Record) -> str:
     title = f"{test['test_set']}, {test['direction']}: {test['sentences']:,} rows, hash {test['test_set_hash'][:8]}"
-    seen = [
-        f"{name} trained on {rows:,} of them." for name, rows in zip(_NAMES, test["seen_rows"], strict=True) if rows
-    ]
     rows = [
         (
             LABELS[each["metric"]],
@@ -40,7 +37,7 @@ def _test(test: Record) -> str:
         for each in test["metrics"]
     ]
     scores = table(("metric", "A [95% interval]", "B [95% interval]", "B - A", "paired test"), rows, ["B - A"])
-    return sections("\n".join([title, *seen, scores]), *map(_change, test["changed"]))
+    return sections("\n".join(filter(None, [title, left_out(test), scores])), *map(_change, test["changed"]))
 
 
 def _change(row: Record) -> str:

@@ -21,7 +21,7 @@ from lrmt.ui.cli.queue_views import steps_table
 
 def scores_table(scores: Sequence[Record]) -> str:
     if not scores:
-        return "No scores yet."
+        return "No scores found."
     tables = [
         f"{title}\n{table(headings, rows, NUMERIC_COLUMNS)}".lstrip("\n")
         for title, headings, rows in score_tables(scores)
