@@ -68,7 +68,7 @@ def cut_at_pauses(blocks: Iterable[Samples], longest: int) -> Iterator[Samples]:
         waiting = np.concatenate([waiting, block]) if len(waiting) else block
         while len(waiting) > longest:
             energy = np.square(waiting[longest // 2 : longest], dtype=np.float64).cumsum()
-            cut = longest // 2 + int((energy[_PAUSE:] - energy[:-_PAUSE]).argmin()) + _PAUSE // 2
+            cut = longest // 2 + 1 + int((energy[_PAUSE:] - energy[:-_PAUSE]).argmin()) + _PAUSE // 2
             yield waiting[:cut]
             waiting = waiting[cut:]
     if len(waiting):
