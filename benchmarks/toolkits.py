@@ -59,7 +59,7 @@ _EOLE_TRAINING = {
     "learning_rate": 0.0015,
     "decay_method": "cosine",
     "warmup_steps": 200,
-    "train_steps": 650,
+    "train_steps": 700,
     "max_grad_norm": 1.0,
     "dropout": [0.0],
     "attention_dropout": [0.0],
@@ -67,8 +67,8 @@ _EOLE_TRAINING = {
     "param_init_method": "normal",
     "param_init": 0.02,
 }
-# Eole's settings, on a schedule that ends about when Eole's does: enough to tell which of the two is faster.
-_JOEYNMT = {"pairs": 96, "updates": 560, "every": 560, "rate": 0.0015, "warmup": 180, "dropout": 0.0}
+# Eole's settings, for longer: JoeyNMT has only sinusoidal positions, with which Eole learned more slowly.
+_JOEYNMT = {"pairs": 96, "updates": 900, "every": 100, "rate": 0.0015, "warmup": 250, "dropout": 0.0}
 
 # JoeyNMT's command has no mixed precision on a CPU, and fails to build this schedule. Its classes offer both.
 _JOEYNMT_TRAINING = """
@@ -181,7 +181,7 @@ def joeynmt(shape: dict, data: Data, folder: Path, limit_seconds: float, goal: f
         "num_heads": shape["heads"],
         "hidden_size": shape["width"],
         "ff_size": shape["feed_forward"],
-        "layer_norm": shape["norm"],
+        "layer_norm": "pre",  # with post-norm and a short warm-up it can fail to learn at all
         "dropout": _JOEYNMT["dropout"],
         "embeddings": {"embedding_dim": shape["width"], "scale": True},
     }

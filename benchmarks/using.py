@@ -1,6 +1,7 @@
 """`translate`, `score` and `report` as users call them, and the exported formats, on the demo's model."""
 
 import gzip
+import os
 import re
 import shutil
 import subprocess
@@ -63,6 +64,7 @@ def time_commands(bench: Bench) -> None:
 
 
 def _timed(command: list) -> tuple[str, list[str]]:
+    plain = os.environ | {"GLIBC_TUNABLES": ""}  # the benchmarks set it as for a step, but a user's shell does not
     started = time.perf_counter()
-    output = subprocess.run(command, stdout=subprocess.PIPE, encoding="utf-8", check=True).stdout
+    output = subprocess.run(command, stdout=subprocess.PIPE, encoding="utf-8", check=True, env=plain).stdout
     return f"{time.perf_counter() - started:.2f}", output.split("\n")[:-1]
