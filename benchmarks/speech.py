@@ -22,7 +22,7 @@ def kinyarwanda(bench: Bench) -> None:
     corpus = f"{{from: {bench.data}/speech-kinyarwanda}}"
     run = _run(bench, corpus, "phases.main.patience=null")
     _print_scores({"Kinyarwanda": run})
-    step, parts = run["steps"][1], run["steps"][0]["facts"]["corpora"]["train"]
+    step, parts = run["steps"][1], run["steps"][0]["facts"]["corpora"]["fellowship"]
     seconds = step["facts"]["audio_seconds"] * run["recipe"]["phases"][0]["epochs"]
     print_heading("Training throughput", ["system", "seconds", "seconds of sound a second", "peak GiB", "test CER"])
     memory = gib(step["facts"]["peak_memory_bytes"])
@@ -60,7 +60,7 @@ def xls_r_memory(bench: Bench) -> None:
             clip.setparams((1, 2, 16_000, 0, "NONE", ""))
             clip.writeframes(generator.integers(-9000, 9000, int(16_000 * seconds), "<i2").tobytes())
     rows = [(f"noise-{index}.wav", "muraho " * int(2 * seconds)) for index, seconds in enumerate(lengths)]
-    corpora = yaml.safe_dump({"train": {"from": str(_write_manifest(bench.work / "noise.csv", rows))}})
+    corpora = yaml.safe_dump({"fellowship": {"from": str(_write_manifest(bench.work / "noise.csv", rows))}})
     changes = [f"model.base={model}", f"corpora={corpora}", f"phases.main.steps={30 if bench.on_gpu else 1}"]
     recipe = load_recipe(find_recipe("kinyarwanda-asr"), [*bench.device_overrides, *changes, "memory.limit=6GiB"])
     facts, card = harness.watching_card(*harness.spare_processes(1), _train, harness.fresh_run(bench, recipe))
@@ -72,7 +72,7 @@ def xls_r_memory(bench: Bench) -> None:
 def _run(bench: Bench, corpus: str, *changes: str) -> dict[str, Any]:
     from benchmarks.runs import run_recipe  # needs the queue's libraries, which the GPU check does without
 
-    own = [f"model.base={_STAND_IN}", f"corpora={{train: {corpus}}}"]
+    own = [f"model.base={_STAND_IN}", f"corpora={{fellowship: {corpus}}}"]
     return run_recipe("kinyarwanda-asr", *bench.device_overrides, *own, *changes)
 
 

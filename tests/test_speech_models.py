@@ -16,6 +16,7 @@ from lrmt.jobs.speech.alphabet import Alphabet
 from lrmt.jobs.speech.families import SpeechShape, settle_speech_model
 from lrmt.jobs.speech.memory_plan import plan_speech
 from lrmt.jobs.speech.recogniser import open_model
+from lrmt.jobs.speech.whisper_model import tidied
 from lrmt.jobs.steps import train_phase
 from lrmt.jobs.steps.contract import run_step
 from lrmt.jobs.training.checkpoints import best_first
@@ -203,3 +204,8 @@ def test_what_submit_settles_or_refuses(speech_model, name, changes, outcome):
     else:
         settled = settle_speech_model(validated(Recipe, document), models.base(speech_model(name)))
         assert settled.model_dump(include=set(outcome)) == outcome
+
+
+def test_only_a_transcript_that_ran_to_the_cap_loses_its_loop():
+    assert tidied(" Minnim " + "nɛ " * 30 + "n", capped=True) == "Minnim nɛ"
+    assert tidied(" Dabi, dabi, dabi, dabi, dabi, dabi.", capped=False).count("abi") == 6

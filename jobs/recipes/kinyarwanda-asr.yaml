@@ -1,4 +1,4 @@
-# The data is Digital Umuganda's, and is a download of 57 GB. For a first try: --set corpora.train.limit=5000
+# The data is Digital Umuganda's, and is a download of 57 GB. For a first try: --set corpora.fellowship.limit=5000
 task: speech
 description: XLS-R 300M with bottleneck adapters, on the Digital Umuganda fellowship's Kinyarwanda speech
 languages: kin_Latn
@@ -7,7 +7,7 @@ model:
   base: facebook/wav2vec2-xls-r-300m
   adapter: {kind: bottleneck, reduction: 16, dropout: 0.1}
 corpora:
-  train:
+  fellowship:
     from: hub:DigitalUmuganda/ASR_Fellowship_Challenge_Dataset
     folder: train_tarred/sharded_manifests_with_image
     holdout: {test: 0.01}  # the published test set may have no transcripts
@@ -20,4 +20,4 @@ corpora:
     folder: test_tarred/sharded_manifests_with_image
     role: test
 phases:
-  - {name: main, corpus: train, epochs: 10, batch_size: 4, learning_rate: 3.0e-4, warmup: 0.1, schedule: cosine, patience: 3}
+  - {name: main, corpus: fellowship, epochs: 10, batch_size: 4, learning_rate: 3.0e-4, warmup: 0.1, schedule: cosine, patience: 3}

@@ -99,6 +99,8 @@ class Recipe(Section):
             given = given | {
                 "model": model | {"adapter": {"kind": "bottleneck"} | adapter} if isinstance(adapter, dict) else model
             }
+        if is_speech and isinstance(decoding := given.get("decoding", {}), dict):
+            given = given | {"decoding": {"beams": 1} | decoding}  # beams favour a lightly trained Whisper's loops
         if is_speech and isinstance(language := given.get("languages"), str):
             given = given | {"languages": {"source": language, "target": language}}
         if isinstance(given.get("probes"), list | str) and isinstance(languages := given.get("languages"), dict):

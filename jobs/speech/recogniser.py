@@ -22,7 +22,7 @@ from lrmt.jobs.translation.base_model import BaseModel
 from lrmt.jobs.translation.loading import ADAPTER_WEIGHTS
 from lrmt.jobs.translation.translator import Translations
 
-ENGINE = "lrmt-speech-1"
+ENGINE = "lrmt-speech-2"
 
 
 def open_model(base: BaseModel, recipe: Recipe, hardware: Hardware, adapted: bool, for_training: bool) -> SpeechModel:

@@ -1,6 +1,7 @@
 """Whisper, on the forward pass, loss and beam search that translation uses."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -26,6 +27,7 @@ from lrmt.jobs.translation.transformer import View
 
 _MOST_TOKENS_PER_SECOND = 32  # Devanagari takes about 25; more is a loop
 _NEVER = -1e4  # finite in fp16
+_LOOP_AT_THE_END = re.compile(r"(.{1,40}?)\1{3,}.{0,40}$")
 
 
 class WhisperModel(SpeechModel):
@@ -86,6 +88,12 @@ class WhisperModel(SpeechModel):
         state = DecoderState(self.transformer, memory, present, beams, max(caps))
         next_tokens = NextTokens(self.transformer.architecture, pad=self._prompt[0])
         return [
-            Transcript(None if math.isnan(score) else " ".join(self._tokenizer.decode(tokens).split()), capped)
+            Transcript(None if math.isnan(score) else tidied(self._tokenizer.decode(tokens), capped), capped)
             for score, tokens, capped in beam_search(state, next_tokens, self._prompt, self._end, caps, beams)
         ]
+
+
+def tidied(text: str, capped: bool) -> str:
+    """Text that ran on to the cap keeps one turn of the loop that it fell into."""
+    text = " ".join(text.split())
+    return _LOOP_AT_THE_END.sub(r"\1", text).strip() if capped else text
