@@ -1,6 +1,8 @@
 """Commands that use a trained model."""
 
+import atexit
 import io
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -65,6 +67,7 @@ def translate(
             click.echo("\n".join(map(shown, model(batch))))
     except UnicodeError:
         raise api.InputError("the text is not valid UTF-8; for another encoding, use --file with --encoding") from None
+    atexit.register(os._exit, 0)  # all is written, and unloading torch would take a tenth of a short call
 
 
 def _piped() -> Iterator[str]:
