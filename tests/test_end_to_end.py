@@ -120,7 +120,7 @@ def test_plain_peft_loads_the_best_checkpoint_and_writes_what_was_scored(finishe
 
 def test_the_run_records_what_really_ran(finished):
     prepared, synthetic, _, evaluated, _ = (step["facts"] for step in finished.shown["steps"])
-    assert prepared["model"] == {"base": "team/model", "revision": COMMIT}
+    assert prepared["model"] == {"base": "team/model", "revision": COMMIT, "licence": "cc-by-nc-4.0"}
     assert finished.shown["recipe"]["corpora"]["human"]["revision"] == COMMIT
     assert prepared["libraries"]["torch"] == torch.__version__
     for name, rows in (("synthetic", 800), ("human", 300)):

@@ -159,7 +159,7 @@ def test_the_seed_governs_the_first_weights_and_a_second_phase_carries_on(prepar
     assert curves(replace(spec, phase="next"))["dev_loss"]["0"] == curves(spec)["dev_loss"]["4"]
 
 
-def test_through_the_queue_in_both_directions_and_on_as_the_base_of_a_lora_run(cli, toy_corpus, tmp_path):
+def test_through_the_queue_in_both_directions_and_on_as_the_base_of_a_lora_run(cli, toy_corpus, tmp_path, home):
     standard = toy.write_csv(tmp_path / "standard.csv", toy.pairs(900, 7, toy.STANDARD))
     recipe = toy.scratch_recipe(standard, steps=300, checkpoint_every=100, directions="both", learning_rate=6e-3)
     path = cli.save(recipe | {"probes": ["εna agya fie"]})
@@ -191,6 +191,9 @@ def test_through_the_queue_in_both_directions_and_on_as_the_base_of_a_lora_run(c
     assert "builds on" in cli.run("delete", first["run"], status=2).stderr
     cli.run("prune")
     assert api.translator(second["run"])(["ɛna agya fie"]) == ["father child water"]
+    assert "use --format merged" in cli.run("export", second["run"], "--format", "adapter", status=2).stderr
+    cli.run("delete", second["run"])
+    assert [path.stem for path in (home / "cache/models").iterdir()] == [first["run"]]
 
 
 @pytest.mark.parametrize(
