@@ -132,10 +132,8 @@ def _stale_files(settings: Settings) -> Iterator[Path]:
     """Runs are read from the disk, since another database may share this home."""
     from lrmt.jobs.corpus.prepared import PACKS_FILE  # slow to import
 
-    in_use, patterns = (
-        set(),
-        ["splits/*", "corpora/*", "downloads/*", "audio/*", "models/*", f"baselines/{files.SCRATCH_PREFIX}*"],
-    )
+    in_use = set()
+    patterns = ["splits/*", "corpora/*", "downloads/*", "audio/*", "models/*", f"baselines/{files.SCRATCH_PREFIX}*"]
     for run_folder in filter(Path.is_dir, settings.home.glob("runs/*")):
         try:
             in_use.add((prepared := Path(files.read_json(run_folder / "inputs.json")["corpora"])).name)

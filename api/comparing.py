@@ -25,6 +25,12 @@ class _TestSet(NamedTuple):
     outputs: "Outputs"
     scores: list[Score]  # where a metric recurs, the run's own score comes first
 
+    def outputs_of(self, score: Score) -> "Outputs":
+        """Those of the first score are read already, and keep what has been measured."""
+        from lrmt.jobs.scoring.outputs import Outputs
+
+        return self.outputs if score["hypotheses"] == self.scores[0]["hypotheses"] else Outputs.of(score)
+
 
 class _Side(NamedTuple):
     run: str
@@ -112,13 +118,14 @@ def _unseen_rows(one: _TestSet, other: _TestSet) -> list[int]:
 
 
 def _paired(one: _TestSet, other: _TestSet, rows: list[int], task: str) -> dict[str, Any]:
-    from lrmt.jobs.scoring.outputs import Outputs
     from lrmt.jobs.scoring.significance import SIGNIFICANT_BELOW, paired_p_value
 
     metrics = []
     for metric in BY_TASK[task]:
         if pair := _same_signature(one, other, metric):
-            measured = [Outputs.of(score).measure(metric).of_rows(rows) for score in pair]
+            measured = [
+                each.measure(metric).of_rows(rows) for each in (one.outputs_of(pair[0]), other.outputs_of(pair[1]))
+            ]
             p_value, difference = paired_p_value(*measured), measured[1].value - measured[0].value
             better = "second" if (difference < 0) == (metric in LOWER_IS_BETTER) else "first"
             first, second = (dict(zip(_FIGURES, (each.value, *each.interval()), strict=True)) for each in measured)

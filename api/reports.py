@@ -28,8 +28,7 @@ def report(run: str, output: str | Path | None = None, pdf: bool = False) -> dic
     beside = path.with_suffix(".pdf")
     if pdf and beside != path and beside.stem != record["run"] and output and beside.exists():
         raise InputError(f"{beside} already exists; to replace it, name it with --output")
-    values = run_page_values(run)
-    page, written = render("report.html", **values), {"run": values["run"]["run"]}
+    page, written = render("report.html", **run_page_values(record)), {"run": record["run"]}
     try:
         if path.suffix.lower() != ".pdf":
             files.write_text(path, page)
@@ -42,8 +41,7 @@ def report(run: str, output: str | Path | None = None, pdf: bool = False) -> dic
     return written
 
 
-def run_page_values(run: str) -> dict[str, Any]:
-    record = show(run)
+def run_page_values(record: Mapping[str, Any]) -> dict[str, Any]:
     scores = results([record["run"]])
     own = [score for score in scores if score["run"] == record["run"]]
     values: dict[str, Any] = {"run": record, "scores": scores, "gains": [], "examples": [], "faults": []}

@@ -31,9 +31,8 @@ def write_ctranslate2(trained: TrainedModel, codec: Codec, folder: Path) -> None
     prompt = codec.frame(trained.directions[0]).decoder_prompt
     spec.config.eos_token = spec.config.bos_token = target[codec.end]
     spec.config.unk_token = codec.tokenizer.unk_token
-    spec.config.decoder_start_token = (
-        target[prompt[0]] if prompt[0] in (codec.end, codec.pad) else None
-    )  # the first mBART
+    # The first mBART starts from a language tag, which the caller gives.
+    spec.config.decoder_start_token = target[prompt[0]] if prompt[0] in (codec.end, codec.pad) else None
     spec.config.layer_norm_epsilon = getattr(config, "layer_norm_epsilon", 1e-5)
     spec.validate()
     spec.optimize()

@@ -1,7 +1,7 @@
 """A run's model as a PEFT adapter, a merged transformers model or a CTranslate2 model."""
 
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -32,34 +32,31 @@ def export_model(model: TrainedModel, kind: str, scores: Sequence[Mapping[str, A
             f"this adapter fits only the weights of {parent.run}, so it is of no use alone; use --format merged"
         )
     with files.atomically(folder) as draft:
-        rows = None
+        example = None
         if is_speech:
             shutil.copytree(model.checkpoint, draft, ignore=shutil.ignore_patterns(STATE_FILE, CHECKSUMS_FILE))
         else:
             draft.mkdir()
-            rows = _WRITERS[kind](model, draft)
+            codec = Codec(replace(model.base, text_folder=model.checkpoint))
+            rows = _WRITERS[kind](model, codec, draft)
+            example = usage(model, codec, kind, rows)
         for name, key in (("adapter_config.json", "base_model_name_or_path"), (SETTINGS_FILE, "base")):
             if (path := draft / name).exists():
                 files.write_json(path, files.read_json(path) | {key: public_name(model)})
-        example = None if is_speech else usage(model, _codec(model), kind, rows)
         (draft / "README.md").write_text(model_card(model, kind, scores, example), encoding="utf-8")
 
 
-def _codec(model: TrainedModel) -> Codec:
-    return Codec(replace(model.base, text_folder=model.checkpoint))
-
-
-def _merged(model: TrainedModel, folder: Path) -> None:
+def _merged(model: TrainedModel, codec: Codec, folder: Path) -> None:
     """Its generation settings are those that it was scored with, in its first direction."""
     write_merged(model.base, model.checkpoint, folder)
-    codec, decoding = _codec(model), model.recipe.decoding
+    decoding = model.recipe.decoding
     start, *tag = codec.frame(model.directions[0]).decoder_prompt
     ids = {"decoder_start_token_id": start, "eos_token_id": codec.end, "pad_token_id": codec.pad}
     search = {"num_beams": decoding.beams, "max_length": decoding.max_tokens + 1, "suppress_tokens": [codec.pad]}
     files.write_json(folder / "generation_config.json", ids | search | ({"forced_bos_token_id": tag[0]} if tag else {}))
 
 
-def _adapter(model: TrainedModel, folder: Path) -> int | None:
+def _adapter(model: TrainedModel, _: Codec, folder: Path) -> int | None:
     """With added tokens it holds whole embedding tables, as PEFT's own does. Gives their length then."""
     shutil.copyfile(model.checkpoint / "adapter_config.json", folder / "adapter_config.json")
     copy_text_files(model.base, model.checkpoint, folder)
@@ -71,10 +68,14 @@ def _adapter(model: TrainedModel, folder: Path) -> int | None:
     return len(tables[0][1]) if tables else None
 
 
-def _ctranslate2(model: TrainedModel, folder: Path) -> None:
+def _ctranslate2(model: TrainedModel, codec: Codec, folder: Path) -> None:
     from lrmt.jobs.exporting.ctranslate2_model import write_ctranslate2  # slow to import
 
-    write_ctranslate2(model, _codec(model), folder)
+    write_ctranslate2(model, codec, folder)
 
 
-_WRITERS = {"merged": _merged, "adapter": _adapter, "ctranslate2": _ctranslate2}
+_WRITERS: dict[str, Callable[[TrainedModel, Codec, Path], int | None]] = {
+    "merged": _merged,
+    "adapter": _adapter,
+    "ctranslate2": _ctranslate2,
+}

@@ -40,7 +40,7 @@ def draw_lengths(title: str, models: Mapping[str, Outputs], metrics: tuple[str, 
         longest, whole = max(longest, int(wanted.max())), outputs.measure(metrics[1])
         bucket_of = np.searchsorted(np.quantile(given, np.arange(1, _BUCKETS) / _BUCKETS), given)
         groups = [bucket_of == bucket for bucket in np.unique(bucket_of)]
-        parts = [whole._replace(statistics=whole.statistics[rows]) for rows in groups]
+        parts = [whole.of_rows(rows) for rows in groups]
         labels = [f"{given[rows].min()}–{given[rows].max()}\nn={rows.sum()}" for rows in groups]
         errors = [part.resampled(200).std() for part in parts]
         buckets.errorbar(

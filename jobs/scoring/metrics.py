@@ -52,7 +52,7 @@ class Measurement(NamedTuple):
     def signature(self) -> str:
         return self.scorer.signature
 
-    def of_rows(self, rows: Sequence[int]) -> "Measurement":
+    def of_rows(self, rows: Sequence[int] | np.ndarray) -> "Measurement":
         return self._replace(statistics=self.statistics[rows])
 
     def interval(self) -> tuple[float, float]:

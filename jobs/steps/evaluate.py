@@ -45,10 +45,8 @@ def evaluate(spec: StepSpec, reporter: Reporter) -> StepResult:
 class _Evaluation:
     def __init__(self, spec: StepSpec, reporter: Reporter) -> None:
         self._spec, self._reporter = spec, reporter
-        self._progress, self._tokenizer = (
-            0.0,
-            (spec.rescoring and spec.rescoring.request.tokenizer) or spec.recipe.scoring.tokenizer,
-        )
+        self._progress = 0.0
+        self._tokenizer = (spec.rescoring and spec.rescoring.request.tokenizer) or spec.recipe.scoring.tokenizer
         base, self._revision, self._corpora = spec.inputs(reporter)
         self._tests, self._test_notes = choose_tests(spec, self._corpora, Fetcher(spec.cache, self._carry_on))
         self._text_folder, self._is_speech = base.text_folder, spec.recipe.task == "speech"

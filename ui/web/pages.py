@@ -29,7 +29,7 @@ def queue_page() -> HTMLResponse:
 
 @router.get("/runs/{run}")
 def run_page(run: str) -> HTMLResponse:
-    values = run_page_values(run)
+    values = run_page_values(api.show(run))
     run = values["run"]["run"]
     trial = {"directions": trained_directions(run), "most_characters": MOST_CHARACTERS}
     return _page("run.html", **values, **trial, log=deque(api.logs(run), _LOG_LINES))
