@@ -17,8 +17,9 @@ from lrmt.jobs.scoring.output_checks import count_faults
 from lrmt.jobs.scoring.outputs import SEEN_FILE
 from lrmt.jobs.scoring.significance import SIGNIFICANT_BELOW, paired_p_value
 from lrmt.jobs.speech.recogniser import SpeechScoringSetup
+from lrmt.jobs.steps.checkpoint_choice import choose_checkpoints
 from lrmt.jobs.steps.contract import SCORES_FILE, Chosen, Score, StepResult, StepSpec
-from lrmt.jobs.steps.evaluation_plan import choose_checkpoints, choose_tests, find_seen
+from lrmt.jobs.steps.evaluation_plan import choose_tests, find_seen
 from lrmt.jobs.training.checkpoints import step_of
 from lrmt.jobs.translation.attention_map import attention_map
 from lrmt.jobs.translation.examples import oriented

@@ -1,8 +1,7 @@
-"""Which models an `evaluate` step scores, and on which test sets."""
+"""The test sets of an `evaluate` step, and which of their rows were trained on."""
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from pathlib import Path
 
 from lrmt.jobs.corpus.columns import MissingColumnError
 from lrmt.jobs.corpus.overlap import find_seen_rows
@@ -10,30 +9,12 @@ from lrmt.jobs.corpus.prepared import Part, PreparedCorpus, open_prepared
 from lrmt.jobs.corpus.snapshots import Snapshot, take_snapshot
 from lrmt.jobs.corpus.store import whole_part
 from lrmt.jobs.corpus.streams import Fetcher
-from lrmt.jobs.errors import LrmtError
 from lrmt.jobs.orthography.rules import rules_for_recipe
 from lrmt.jobs.recipes.corpora import Corpus
-from lrmt.jobs.recipes.schema import BASELINE, Recipe
+from lrmt.jobs.recipes.schema import Recipe
 from lrmt.jobs.speech.clips import find_heard_clips
 from lrmt.jobs.speech.preparation import prepare_clips
-from lrmt.jobs.steps.contract import Chosen, StepSpec
-from lrmt.jobs.training.checkpoints import Checkpoints, is_intact
-
-
-def choose_checkpoints(spec: StepSpec) -> dict[str, Chosen]:
-    """The baseline, then each phase's best for a run's own step, or a single checkpoint for an evaluation of it."""
-    phases = [phase.name for phase in spec.recipe.phases]
-    baseline = {BASELINE: spec.best_checkpoint(BASELINE) if spec.recipe.model.baseline == "head" else Chosen(None, [])}
-    if not spec.rescoring:
-        return baseline | {name: spec.best_checkpoint(name) for name in phases}
-    wants_best = spec.rescoring.request.checkpoint == "best"
-    for name in reversed(phases):
-        if wants_best and spec.phase_summary(name).exists():
-            return baseline | {name: spec.best_checkpoint(name)}
-        if not wants_best and (newest := _newest_intact(spec.phase_folder(name))):
-            return baseline | {name: newest}
-    lacking = "no finished phase, and so no best checkpoint" if wants_best else "no intact checkpoint"
-    raise LrmtError(f"{spec.training_folder.name} has {lacking}")
+from lrmt.jobs.steps.contract import StepSpec
 
 
 def choose_tests(
@@ -79,17 +60,6 @@ def _read_clips(recipe: Recipe, tests: Mapping[str, Corpus], fetcher: Fetcher) -
             f"{name}: clips left out as {why.replace('_', ' ')}: {count:,}." for why, count in corpus.dropped.items()
         ]
     return parts, notes
-
-
-def _newest_intact(phase_folder: Path) -> Chosen | None:
-    checkpoints = Checkpoints(phase_folder)
-    notes: list[str] = []
-    while paths := list(map(checkpoints.path, reversed(checkpoints.steps())))[len(notes) :]:
-        if is_intact(paths[0]):
-            return Chosen(paths[0], notes)
-        if paths[0].exists():  # if not, training on another device has just replaced it
-            notes.append(f"{paths[0]} is damaged, so an earlier checkpoint was scored.")
-    return None
 
 
 def _read(spec: StepSpec, name: str, corpus: Corpus, fetcher: Fetcher) -> Snapshot:
