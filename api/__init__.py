@@ -9,10 +9,12 @@ from lrmt.api.exporting import export
 from lrmt.api.inputs import check_file_data, check_recipe_data, read_pairs, recipe_text, recipes
 from lrmt.api.models import transcribe, translator
 from lrmt.api.overview import is_serving, status
+from lrmt.api.packing import pack
 from lrmt.api.queueing import dry_run, run_scheduler, run_worker, submit, wait, watch
 from lrmt.api.records import logs, results, runs, show
 from lrmt.api.reports import report
 from lrmt.api.scoring import score
+from lrmt.api.unpacking import unpack
 from lrmt.jobs.errors import InputError, LrmtError
 
 __all__ = [
@@ -30,6 +32,7 @@ __all__ = [
     "export",
     "is_serving",
     "logs",
+    "pack",
     "pause",
     "prune",
     "read_pairs",
@@ -51,6 +54,7 @@ __all__ = [
     "submit",
     "transcribe",
     "translator",
+    "unpack",
     "wait",
     "watch",
 ]

@@ -1,6 +1,5 @@
 """Freeing disk without taking anything that a kept run or a schedule still needs."""
 
-import logging
 import shutil
 import time
 from collections.abc import Iterator, Mapping
@@ -21,11 +20,10 @@ from lrmt.jobs.training.checkpoints import Checkpoints, is_intact
 from lrmt.scheduler import queue
 from lrmt.scheduler.schedules import all_schedules, subject_of
 from lrmt.scheduler.settings import Settings
+from lrmt.scheduler.upgrading import is_upgraded
 from lrmt.worker.recovery import recover_local_steps
 
 _SECONDS_UNTIL_STALE = 24 * 3600  # anything newer may belong to a step that is running
-
-logger = logging.getLogger(__name__)
 
 
 def delete(run: str) -> dict[str, Any]:
@@ -39,8 +37,11 @@ def delete(run: str) -> dict[str, Any]:
         for each in doomed:
             if _is_in_use(each):
                 raise InputError(f"{each.id} has not ended; stop it first with `lrmt-jobs cancel {each.id}`")
-        if found.steps[0].attempts and folders[-1].parent != settings.home / "runs" and not folders[-1].parent.exists():
-            raise InputError(f"{found.id} keeps its files in {found.folder}, which is not here; delete it where it ran")
+        if found.steps[0].attempts and not folders[-1].exists() and not settings.is_database_in_home:
+            raise InputError(
+                f"{found.id} has no files in {settings.home}; delete it with the LRMT_HOME that holds them. "
+                f"If they are gone for good, create the empty folder {found.folder} and try again."
+            )
         for user, path in _references(session):
             if user not in ids and any(_holds_any(folder, [path]) for folder in folders):
                 raise InputError(f"{user} builds on {found.id}; remove that first")
@@ -53,7 +54,7 @@ def delete(run: str) -> dict[str, Any]:
 
 
 def prune(dry_run: bool = False) -> dict[str, Any]:
-    """Remove the spare checkpoints of ended runs, prepared data that no run uses, and what crashes left behind."""
+    """Remove the spare checkpoints of ended runs, what the cache has not used lately, and what crashes left behind."""
     settings = Settings.from_environment()
     removed: dict[Path, int] = {}
     with transaction() as session:
@@ -102,6 +103,9 @@ def _references(session: Session) -> Iterator[tuple[str, Path]]:
     for run_id, recipe in session.execute(select(Run.id, Run.recipe).where(~Run.evaluation.has())):
         parent = recipe["model"].get("parent") or {}
         used[run_id] = [parent.get("checkpoint") or recipe["model"]["base"] or "", *of_corpora(recipe["corpora"])]
+        while parent:  # The first model of its line may have come in a pack.
+            used[run_id].append(parent["model"]["base"] or "")
+            parent = parent["model"].get("parent")
     for evaluation in queries.evaluations(session, Run.state.in_(UNFINISHED)):
         used[evaluation.run_id] = of_corpora(evaluation.request["tests"])
     for schedule in all_schedules(session):
@@ -129,23 +133,13 @@ def _spare_files(folder: Path, phases: list[tuple[Step, list[Checkpoint]]], is_s
 
 
 def _stale_files(settings: Settings) -> Iterator[Path]:
-    """Runs are read from the disk, since another database may share this home."""
-    from lrmt.jobs.corpus.prepared import PACKS_FILE  # slow to import
-
-    in_use = set()
-    patterns = ["splits/*", "corpora/*", "downloads/*", "audio/*", "models/*", f"baselines/{files.SCRATCH_PREFIX}*"]
-    for run_folder in filter(Path.is_dir, settings.home.glob("runs/*")):
-        try:
-            in_use.add((prepared := Path(files.read_json(run_folder / "inputs.json")["corpora"])).name)
-            in_use.update(files.read_json(prepared / PACKS_FILE))
-        except FileNotFoundError:
-            pass
-        except (OSError, ValueError) as error:
-            logger.warning("Cannot tell which data %s uses, so all prepared data stays: %s", run_folder.name, error)
-            patterns = [pattern for pattern in patterns if pattern not in ("splits/*", "audio/*")]
-    yield from settings.home.glob(f"runs/{files.SCRATCH_PREFIX}*")
-    for pattern in patterns:
-        yield from (path for path in settings.cache.glob(pattern) if path.name not in in_use and _is_stale(path))
+    patterns = ["corpora/*", "downloads/*", "models/*", f"baselines/{files.SCRATCH_PREFIX}*"]
+    # Until it is upgraded, a run from before version 0.4 has no other copy of these.
+    if is_upgraded(settings.home):
+        patterns += ["splits/*", "audio/*"]
+    drafts = settings.home.glob(f"runs/{files.SCRATCH_PREFIX}*")  # A run may be being submitted or unpacked in one.
+    cached = (path for pattern in patterns for path in settings.cache.glob(pattern))
+    yield from filter(_is_stale, [*cached, *drafts, *settings.unpacked_bases.glob("*")])
 
 
 def _is_stale(path: Path) -> bool:

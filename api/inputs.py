@@ -41,7 +41,7 @@ def read_pairs(
     """(source, target) pairs as read, with white space collapsed. `options` are other keys of a recipe's corpus."""
     from lrmt.jobs.corpus.reading import PairReader
 
-    reader = PairReader(_corpus(locations, columns, encoding, options), _fetcher())
+    reader = PairReader(_corpus(locations, columns, encoding, options), reporting_fetcher())
     yield from reader
     for warning in reader.findings.warnings:
         logger.warning("%s", warning)
@@ -57,7 +57,7 @@ def read_lines(path: str | Path, encoding: str = "utf-8") -> Iterator[str]:
 
     if not Path(path).exists() or Path(path).is_dir():
         raise InputError(f"{path} is not a file")
-    return File(Location(str(Path(path).absolute())), encoding, _fetcher()).lines()
+    return File(Location(str(Path(path).absolute())), encoding, reporting_fetcher()).lines()
 
 
 def check_recipe_data(recipe: str | Path, overrides: Sequence[str] = ()) -> dict[str, Any]:
@@ -66,7 +66,9 @@ def check_recipe_data(recipe: str | Path, overrides: Sequence[str] = ()) -> dict
     from lrmt.jobs.recipes.loading import find_recipe, load_recipe
     from lrmt.jobs.steps.data_report import check_data
 
-    return check_data(with_parent(load_recipe(find_recipe(str(recipe)), overrides)), _fetcher(), with_model=True)
+    return check_data(
+        with_parent(load_recipe(find_recipe(str(recipe)), overrides)), reporting_fetcher(), with_model=True
+    )
 
 
 def check_file_data(
@@ -81,7 +83,7 @@ def check_file_data(
     from lrmt.api.lineage import with_parent
     from lrmt.jobs.steps.data_report import check_data, recipe_around
 
-    fetcher = _fetcher()
+    fetcher = reporting_fetcher()
     recipe = recipe_around(_corpus(locations, columns, encoding, options), languages, model, fetcher)
     return check_data(with_parent(recipe), fetcher, with_model=model is not None)
 
@@ -100,7 +102,8 @@ def _corpus(
     )
 
 
-def _fetcher() -> "Fetcher":
+def reporting_fetcher() -> "Fetcher":
+    """A fetcher that tells the user, every few seconds, what is being read."""
     from lrmt.jobs.corpus.streams import Fetcher
 
     told_at = time.monotonic()

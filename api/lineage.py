@@ -1,10 +1,17 @@
 """Runs that build on other runs."""
 
+from pathlib import Path
+
 from lrmt.api.context import find_run, transaction
-from lrmt.db.models import State
+from lrmt.db.models import Run, State
+from lrmt.jobs.corpus.lineage import LINEAGE_FILE, run_behind
+from lrmt.jobs.corpus.run_data import TEXT_FOLDER
 from lrmt.jobs.errors import InputError
-from lrmt.jobs.recipes.models import Parent
+from lrmt.jobs.recipes.models import Model, Parent
 from lrmt.jobs.recipes.schema import RUN_PREFIX, Recipe
+from lrmt.jobs.reporting import Reporter
+from lrmt.jobs.steps.contract import StepSpec
+from lrmt.scheduler.settings import Settings
 
 
 def with_parent(recipe: Recipe) -> Recipe:
@@ -18,12 +25,28 @@ def with_parent(recipe: Recipe) -> Recipe:
                 raise InputError(f"model.base: {run.id} has not finished training a model")
             if run.recipe["task"] != recipe.task:
                 raise InputError(f"model.base: {run.id} is a {run.recipe['task']} run")
-            earlier, corpora = Recipe.model_validate(run.recipe), run.steps[0].facts["corpora"]
             parent = Parent(
                 run=run.id,
-                model=earlier.model,
+                model=Recipe.model_validate(run.recipe).model,
                 checkpoint=next(each.path for each in phases[-1].checkpoints if each.best),
-                training_files=[corpora[name]["train"]["path"] for name in earlier.trained_corpora],
             )
         base = RUN_PREFIX + run.id
-    return recipe.model_copy(update={"model": recipe.model.model_copy(update={"base": base, "parent": parent})})
+    model = recipe.model.model_copy(update={"base": base, "parent": parent})
+    restore_ancestors_data(model)
+    return recipe.model_copy(update={"model": model})
+
+
+def restore_ancestors_data(model: Model) -> None:
+    """The lineage of a run from before version 0.4 is read from its split, which may have gone with the cache."""
+    settings = Settings.from_environment()
+    folder = model.parent.folder if model.parent else None
+    if model.base and Path(model.base).is_absolute():
+        folder = run_behind(Path(model.base), settings.home / "runs")
+    if folder is None or (folder / TEXT_FOLDER / LINEAGE_FILE).exists():
+        return
+    with transaction() as session:
+        run = session.get(Run, folder.name)
+    if run:
+        recipe = Recipe.model_validate(run.recipe)
+        restore_ancestors_data(recipe.model)
+        StepSpec(recipe, Path(run.folder), settings.cache).corpora(Reporter())

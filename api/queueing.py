@@ -11,10 +11,12 @@ from typing import TYPE_CHECKING, Any
 from sqlalchemy.orm import Session
 
 from lrmt.api.context import DatabaseDownError, database, find_and_lock_run, find_run, patiently, transaction
+from lrmt.api.inputs import reporting_fetcher
 from lrmt.api.overview import MISSING_ROLE_WARNINGS
 from lrmt.api.records import describe_step
 from lrmt.db.connection import OUTAGES
 from lrmt.db.models import UNFINISHED
+from lrmt.jobs import files
 from lrmt.jobs.errors import LrmtError
 from lrmt.scheduler import queue
 from lrmt.scheduler.planning import check_priority, plan_run
@@ -24,6 +26,7 @@ from lrmt.worker.isolation import call_isolated
 from lrmt.worker.presence import missing_roles, start_worker_if_needed
 
 if TYPE_CHECKING:
+    from lrmt.jobs.corpus.streams import Fetcher
     from lrmt.jobs.recipes.schema import Recipe
 
 _POLL_SECONDS = 0.25
@@ -34,9 +37,13 @@ logger = logging.getLogger(__name__)
 
 def dry_run(recipe: str | Path, overrides: Sequence[str] = ()) -> dict[str, Any]:
     """Check a recipe as `submit` would, and forecast its memory, disk and time. Queues nothing."""
-    resolved = _checked(recipe, overrides)[1].as_json()
-    if resolved["task"] == "speech":
-        logger.info("Fetching and decoding every recording, to measure them. The run will reuse that work.")
+    from lrmt.jobs.corpus.store import local_part, prepare_corpora
+
+    fetcher = reporting_fetcher()
+    checked = _checked(recipe, overrides, fetcher)[1]
+    if checked.task == "translation" and local_part(checked).corpora:  # Speech is forecast without decoding it.
+        _review(checked, prepare_corpora(local_part(checked), fetcher), fetcher)
+    resolved = checked.as_json()
     settings = Settings.from_environment()
     with try_lock(settings.lock_folder, find_device()) as lock:
         if lock is not None:
@@ -49,13 +56,22 @@ def dry_run(recipe: str | Path, overrides: Sequence[str] = ()) -> dict[str, Any]
 
 def submit(recipe: str | Path, overrides: Sequence[str] = (), priority: int = 0) -> dict[str, Any]:
     """Check a built-in recipe or a YAML file and queue it. `overrides` are KEY=VALUE strings."""
+    from lrmt.jobs.corpus.store import keep_local_corpora
+
     check_priority(priority)
-    name, checked = _checked(recipe, overrides)
-    run = plan_run(name, checked, Settings.from_environment().home, priority)
-    with submitting() as session:
-        if checked.model.parent:
-            find_and_lock_run(session, checked.model.parent.run)  # `delete` then sees this run, or has already won
-        session.add(run)
+    settings, fetcher = Settings.from_environment(), reporting_fetcher()
+    name, checked = _checked(recipe, overrides, fetcher)
+    run = plan_run(name, checked, settings.home, priority)
+    with files.scratch_folder(settings.home / "runs") as scratch:
+        (draft := scratch / run.id).mkdir()
+        if kept := keep_local_corpora(checked, fetcher, draft):
+            _review(checked, kept, fetcher)
+        with submitting() as session:
+            if checked.model.parent:
+                find_and_lock_run(session, checked.model.parent.run)  # `delete` then sees this run, or has already won
+            session.add(run)
+            session.flush()
+            files.publish(draft, Path(run.folder))
     return {"run": run.id, "state": run.state}
 
 
@@ -121,13 +137,17 @@ def run_scheduler() -> None:
     serve_schedules(Settings.from_environment())
 
 
-def _checked(recipe: str | Path, overrides: Sequence[str]) -> tuple[str, "Recipe"]:
+def _checked(recipe: str | Path, overrides: Sequence[str], fetcher: "Fetcher") -> tuple[str, "Recipe"]:
     from lrmt.api.lineage import with_parent
     from lrmt.jobs.recipes.loading import find_recipe, load_recipe
     from lrmt.jobs.steps.preflight import preflight
 
     path = find_recipe(str(recipe))
-    checked, warnings = preflight(with_parent(load_recipe(path, overrides)), Settings.from_environment().cache)
-    for warning in warnings:
+    return path.stem, preflight(with_parent(load_recipe(path, overrides)), fetcher)
+
+
+def _review(recipe: "Recipe", prepared: Path, fetcher: "Fetcher") -> None:
+    from lrmt.jobs.steps.preflight import review_local_corpora
+
+    for warning in review_local_corpora(recipe, prepared, fetcher):
         logger.warning("Warning: %s", warning)
-    return path.stem, checked

@@ -10,8 +10,10 @@ from sqlalchemy import Connection, Engine, create_engine, event, inspect, make_u
 from sqlalchemy.exc import InterfaceError, InternalError, OperationalError
 from sqlalchemy.orm import Session, sessionmaker
 
+from lrmt.db.home_paths import HOMES, HomePaths
+
 # Repeated here so that opening a current database need not import Alembic. A test keeps it right.
-SCHEMA_VERSION = "0003"
+SCHEMA_VERSION = "0004"
 _MIGRATION_LOCK = 0x6C726D74
 _POSTGRES_TIMEOUTS = {"connect_timeout": 10, "tcp_user_timeout": 20_000, "keepalives_idle": 10}
 
@@ -23,8 +25,8 @@ class UnknownSchemaError(Exception):
 
 
 class Database:
-    def __init__(self, url: str) -> None:
-        self.engine = _create_engine(url)
+    def __init__(self, url: str, home: Path) -> None:
+        self.engine = _create_engine(url, home)
         self._sessions = sessionmaker(self.engine, expire_on_commit=False)
         with self._alone() as connection:
             if _schema_version(connection) != SCHEMA_VERSION:
@@ -49,16 +51,18 @@ class Database:
                 yield connection
 
 
-def _create_engine(url: str) -> Engine:
-    parsed = make_url(url)
+def _create_engine(url: str, home: Path) -> Engine:
+    parsed, paths = make_url(url), HomePaths(home, home.resolve())
+    for_json: dict[str, Any] = {"json_serializer": paths.dumps, "json_deserializer": paths.loads}
     if parsed.drivername in ("postgres", "postgresql"):
         parsed = parsed.set(drivername="postgresql+psycopg")
     if parsed.get_backend_name() != "sqlite":
-        engine = create_engine(parsed, pool_pre_ping=True, connect_args=_POSTGRES_TIMEOUTS)
+        engine = create_engine(parsed, pool_pre_ping=True, connect_args=_POSTGRES_TIMEOUTS, **for_json)
         # A host that vanishes in mid-transaction would otherwise keep its rows locked for hours.
         setting = "SET idle_in_transaction_session_timeout = '20s'"
     else:
-        engine, setting = create_engine(parsed, connect_args={"timeout": 30}), "PRAGMA foreign_keys = ON"
+        engine, setting = create_engine(parsed, connect_args={"timeout": 30}, **for_json), "PRAGMA foreign_keys = ON"
+    HOMES[engine.dialect] = paths
 
     @event.listens_for(engine, "connect")
     def configure(connection: Any, _: Any) -> None:

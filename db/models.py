@@ -7,6 +7,8 @@ from typing import Any, ClassVar
 from sqlalchemy import JSON, DateTime, Dialect, Double, ForeignKey, Index, Text, TypeDecorator, UniqueConstraint, text
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
+from lrmt.db.home_paths import HomePath
+
 
 class State(StrEnum):
     QUEUED = "queued"
@@ -56,7 +58,7 @@ class Run(Base):
     id: Mapped[str] = mapped_column(primary_key=True)
     name: Mapped[str]
     recipe: Mapped[dict[str, Any]]
-    folder: Mapped[str]
+    folder: Mapped[str] = mapped_column(HomePath)
     priority: Mapped[int] = mapped_column(default=0)
     state: Mapped[str] = mapped_column(default=State.QUEUED, index=True)
     created_at: Mapped[datetime] = mapped_column(default=now)
@@ -145,7 +147,7 @@ class Checkpoint(Base):
 
     step_id: Mapped[int] = _owning_step(primary_key=True)
     training_step: Mapped[int] = mapped_column(primary_key=True)
-    path: Mapped[str]
+    path: Mapped[str] = mapped_column(HomePath)
     dev_score: Mapped[float | None]
     best: Mapped[bool]
 
@@ -161,7 +163,7 @@ class Score(Base):
     metric: Mapped[str]
     value: Mapped[float]
     signature: Mapped[str]
-    hypotheses: Mapped[str]
+    hypotheses: Mapped[str] = mapped_column(HomePath)
     sentences: Mapped[int]
     test_set_hash: Mapped[str]
     details: Mapped[dict[str, Any]]
@@ -174,7 +176,7 @@ class Artifact(Base):
 
     id: Mapped[int] = mapped_column(primary_key=True)
     step_id: Mapped[int] = _owning_step(index=True)
-    path: Mapped[str]
+    path: Mapped[str] = mapped_column(HomePath)
 
 
 class Service(Base):

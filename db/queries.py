@@ -1,6 +1,5 @@
 """Reading runs and what they produced."""
 
-import json
 from collections.abc import Sequence
 from datetime import datetime
 from functools import cache
@@ -9,6 +8,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Text, cast, func, or_, select
 from sqlalchemy.orm import Session, contains_eager
 
+from lrmt.db.home_paths import HOMES
 from lrmt.db.models import Evaluation, Metric, Run, Score, Step
 
 
@@ -64,7 +64,8 @@ def scores(
     for column, wanted in ((Score.test_set, test_sets), (Score.metric, metrics)):
         query = query.where(column.in_(wanted)) if wanted else query
     rows = session.connection().execute(query if run_ids is None else query.where(Step.run_id.in_(run_ids)))
-    names, parse = tuple(rows.keys()), cache(json.loads)  # a model's scores all carry the same details
+    names = tuple(rows.keys())
+    parse = cache(HOMES[session.get_bind().dialect].loads)  # a model's scores all carry the same details
     return [dict(zip(names, row, strict=True), details=parse(row[-1])) for row in rows.all()]
 
 

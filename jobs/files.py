@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -56,6 +57,14 @@ def discard(path: Path) -> None:
     """Moved first, so that a crash cannot leave half of a folder under its proper name."""
     with scratch_folder(path.parent) as scratch:
         path.rename(scratch / "discarded")
+
+
+def link_or_copy(source: str | Path, target: str | Path) -> None:
+    """For files that are never changed once written. A hard link takes no room, and outlives the other name."""
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copy2(source, target)
 
 
 def _sync(path: Path) -> None:

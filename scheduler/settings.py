@@ -15,6 +15,7 @@ from lrmt.db.connection import Database, UnknownSchemaError
 from lrmt.jobs import disk
 from lrmt.jobs.errors import InputError
 from lrmt.jobs.redaction import keep_secret, redact
+from lrmt.scheduler.upgrading import upgrade_run_folders
 
 _SERVER_URL = re.compile(r"(?P<scheme>[\w+]+://)(?:(?P<user>[^:/]*)(?::(?P<password>.*))?@)?(?P<rest>.*)")
 _WEEK_SECONDS = 604_800
@@ -32,11 +33,10 @@ class Settings:
     @classmethod
     def from_environment(cls) -> Self:
         home = _folder("LRMT_HOME", platformdirs.user_data_path("lrmt-jobs"))
-        embedded = URL.create("sqlite", database=str(home / "runs.sqlite")).render_as_string()
         return cls(
             home,
             _folder("LRMT_LOCK_DIR", platformdirs.user_state_path("lrmt-jobs") / "locks"),
-            _server_url("LRMT_DATABASE_URL") or embedded,
+            _server_url("LRMT_DATABASE_URL") or _embedded_url(home),
             _server_url("LRMT_BROKER_URL"),
             _seconds("LRMT_HANG_SECONDS", 900),
             _seconds("LRMT_LEASE_SECONDS", 60),
@@ -45,6 +45,15 @@ class Settings:
     @property
     def cache(self) -> Path:
         return self.home / "cache"
+
+    @property
+    def unpacked_bases(self) -> Path:
+        """Holds the base models that came in packs."""
+        return self.home / "bases"
+
+    @property
+    def is_database_in_home(self) -> bool:
+        return self.database_url == _embedded_url(self.home)
 
     def child_environment(self) -> dict[str, str]:
         """Passwords travel here, not on a command line that other users can list."""
@@ -58,12 +67,18 @@ class Settings:
     def open_database(self) -> Database:
         disk.free_reserve_if_full(self.home)  # SQLite cannot even be read on a full disk
         try:
-            return Database(self.database_url)
+            database = Database(self.database_url, self.home)
+            upgrade_run_folders(database, self.home)
         except (SQLAlchemyError, UnknownSchemaError, OSError, ImportError, ValueError) as error:
             cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
             raise InputError(
                 f"cannot open the database: {redact(cause)}\nCheck LRMT_DATABASE_URL and LRMT_HOME."
             ) from None
+        return database
+
+
+def _embedded_url(home: Path) -> str:
+    return URL.create("sqlite", database=str(home / "runs.sqlite")).render_as_string()
 
 
 def _folder(variable: str, default: Path) -> Path:

@@ -87,8 +87,8 @@ def stack(request, monkeypatch):
 
 
 @pytest.fixture
-def database(database_url):
-    return Database(database_url)
+def database(database_url, home):
+    return Database(database_url, home)
 
 
 class Cli:

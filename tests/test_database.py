@@ -113,7 +113,10 @@ def test_a_run_is_found_by_any_start_of_its_id_that_fits_it_alone(database, home
 def test_a_database_of_the_first_schema_opens_whole(database_url, home):
     run = plan_run("old", load_recipe(find_recipe("twi-direct")), home, 0)
     del run.recipe["decoding"]["softmax"], run.recipe["model"]["parent"]
-    with _create_engine(database_url).begin() as connection, Session(connection, expire_on_commit=False) as session:
+    with (
+        _create_engine(database_url, home).begin() as connection,
+        Session(connection, expire_on_commit=False) as session,
+    ):
         settings = Config(attributes={"connection": connection})
         settings.set_main_option("script_location", "lrmt.db:migrations")
         command.upgrade(settings, "0001")
@@ -121,10 +124,13 @@ def test_a_database_of_the_first_schema_opens_whole(database_url, home):
         session.flush()
         owned = {"step_id": run.steps[1].id, "training_step": 5}
         session.execute(insert(Metric).values(name="loss", value=2.5, **owned))
-        session.execute(insert(Checkpoint).values(path="kept", best=True, **owned))
+        session.execute(insert(Checkpoint).values(path=f"{run.folder}/kept", best=True, **owned))
     shown = api.show(run.id)
     assert (shown["recipe"], len(shown["steps"])) == (run.recipe, 4)
-    assert (shown["metrics"], shown["checkpoints"][0]["path"]) == ({"human": {"loss": [(5, 2.5)]}}, "kept")
+    assert (shown["metrics"], shown["checkpoints"][0]["path"]) == (
+        {"human": {"loss": [(5, 2.5)]}},
+        f"{run.folder}/kept",
+    )
     assert api.prune()["removed"] == []
 
 

@@ -7,7 +7,8 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from lrmt.jobs.corpus import snapshots, store
-from lrmt.jobs.corpus.characters import Sentences, sentence_key
+from lrmt.jobs.corpus.characters import Sentences, inner_sentence_keys, sentence_key
+from lrmt.jobs.corpus.fitness import require_training_rows
 from lrmt.jobs.corpus.prepared import open_prepared
 from lrmt.jobs.corpus.streams import Fetcher
 from lrmt.jobs.errors import InputError
@@ -29,9 +30,9 @@ def prepared_folder(folder, seed=42, **corpora):
         },
         "phases": [{"name": name, "corpus": name} for name, (_, settings) in corpora.items() if "role" not in settings],
     }
-    prepared = store.prepare_corpora(Recipe.model_validate(recipe), Fetcher(folder / "cache"))
-    store.require_training_rows(Recipe.model_validate(recipe), open_prepared(prepared))
-    store.remember_split(prepared)
+    run = folder / "runs" / str(len(list(folder.glob("runs/*"))))
+    prepared = store.keep_local_corpora(Recipe.model_validate(recipe), Fetcher(folder / "cache"), run)
+    require_training_rows(Recipe.model_validate(recipe), open_prepared(prepared))
     return prepared
 
 
@@ -104,10 +105,10 @@ def test_duplicates_go_from_training_data_but_a_published_test_set_stays_whole(t
 
 
 def test_unchanged_content_is_not_read_again_and_changed_content_is(tmp_path, monkeypatch):
-    first = prepared_folder(tmp_path, c=(numbered(range(100)), HOLDOUT))
-    assert prepared_folder(tmp_path, c=(numbered(range(1, 101)), HOLDOUT)) != first
+    first = split(tmp_path, c=(numbered(range(100)), HOLDOUT))
+    assert split(tmp_path, c=(numbered(range(1, 101)), HOLDOUT)) != first
     monkeypatch.setattr(snapshots, "PairReader", None)
-    assert prepared_folder(tmp_path, c=(numbered(range(100)), HOLDOUT)) == first
+    assert split(tmp_path, c=(numbered(range(100)), HOLDOUT)) == first
 
 
 @pytest.mark.parametrize(("rows", "message"), [(30, "left to train on"), (12, "cannot hold out")])
@@ -118,8 +119,12 @@ def test_a_holdout_that_is_too_large_is_refused(tmp_path, rows, message):
 
 @given(st.lists(st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\n"), min_size=1), min_size=1))
 def test_keys_made_in_bulk_are_those_made_one_by_one(texts):
+    texts += [f"{text}{end} A second sentence follows." for text, end in zip(texts, ".?।…。", strict=False)]
     texts = [unicodedata.normalize("NFC", text) for text in [*texts, "Straße…", "ΟΔΟΣ", "?!", "क़ि"]]
-    assert Sentences(texts).keys().tolist() == list(map(sentence_key, texts))
+    keys = Sentences(texts).keys()
+    assert keys.whole.tolist() == list(map(sentence_key, texts))
+    inner = [(row, key) for row, text in enumerate(texts) for key in inner_sentence_keys(text)]
+    assert sorted(zip(keys.sentence_rows.tolist(), keys.sentences.tolist(), strict=True)) == sorted(inner)
 
 
 def sides(parts):

@@ -8,6 +8,7 @@ REASONS = {
     "unicode_form": "Unicode form",
     "empty": "an empty side",
     "leaked": "share a sentence with a held-out row",
+    "unused": "no phase trains on them",
     "duplicate": "duplicates",
     "untranslated": "the same on both sides",
     "wrong_script": "mostly in another script",

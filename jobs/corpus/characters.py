@@ -5,13 +5,20 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cache
+from itertools import compress
 
 import numpy as np
 import regex
 import xxhash
 from numpy.typing import NDArray
 
+from lrmt.jobs.corpus.keys import CellKeys
+
 _NOT_WORDING = regex.compile(r"[^\p{L}\p{M}\p{N}]+")
+_SENTENCE_END = regex.compile(r"\p{Sentence_Terminal}")
+_END_MARK = "\r"  # stands for any sentence end in folded text; like the line feed, it sorts before every letter
+# Inside a longer cell, a sentence with fewer letters and digits is a title such as "Dr." or a set phrase, and no leak.
+SHORTEST_SENTENCE = 12
 _UNSEEN, _IRREGULAR = 0xFFFFFFFF, 0x10FFFF
 _NATIVE, _FOREIGN = 1, 2
 _WHITE_SPACE = [code for code in range(0x3001) if chr(code).isspace()]
@@ -25,6 +32,18 @@ def sentence_key(sentence: str) -> int:
     """Equal for sentences that differ only in case, spacing, punctuation or Unicode form."""
     wording = _NOT_WORDING.sub("", unicodedata.normalize("NFKC", sentence).casefold())
     return xxhash.xxh3_64_intdigest((wording or sentence).encode())
+
+
+def inner_sentence_keys(cell: str) -> list[int]:
+    """The keys of a cell's sentences, if it has several.
+
+    Every full stop counts as an end. That cuts some sentences in two, but cuts them alike wherever they stand.
+    """
+    pieces = _SENTENCE_END.split(unicodedata.normalize("NFKC", cell).casefold())
+    wordings = [wording for piece in pieces if (wording := _NOT_WORDING.sub("", piece))]
+    if len(wordings) < 2:
+        return []
+    return [xxhash.xxh3_64_intdigest(each.encode()) for each in wordings if len(each) >= SHORTEST_SENTENCE]
 
 
 def code_points(text: str) -> NDArray[np.uint32]:
@@ -70,6 +89,8 @@ def _folded(character: str) -> int:
     folded = character.casefold()
     if len(folded) != 1 or unicodedata.normalize("NFKC", character) != character:
         return _IRREGULAR
+    if _SENTENCE_END.match(character):
+        return ord(_END_MARK)
     return 0 if character != "\n" and _NOT_WORDING.match(folded) else ord(folded)
 
 
@@ -112,15 +133,38 @@ class Sentences:
         self.lengths = np.fromiter(map(len, texts), np.intp, len(texts))
         self._starts = np.cumsum(self.lengths + 1) - self.lengths - 1
 
-    def keys(self) -> NDArray[np.uint64]:
-        """`sentence_key` of each."""
+    def keys(self) -> CellKeys:
+        """`sentence_key` and `inner_sentence_keys` of each."""
         folded = _folded(self._codes)
-        wordings = folded.compress(folded != 0).tobytes().decode("utf-32-le").encode().split(b"\n")[:-1]
-        keys = hashes(wordings)
-        irregular = self._rows_of(np.flatnonzero(folded == _IRREGULAR))
-        for row in {*irregular.tolist(), *np.flatnonzero(keys == hashes([b""])).tolist()}:
-            keys[row] = sentence_key(self._texts[row])
-        return keys
+        kept = folded.compress(folded != 0)
+        text = kept.tobytes().decode("utf-32-le").encode()
+        whole = hashes(text.replace(_END_MARK.encode(), b"").split(b"\n")[:-1])
+
+        # The table cannot fold some characters, so their rows are done one by one, as are rows without a letter.
+        by_hand = whole == hashes([b""])
+        by_hand[self._rows_of(np.flatnonzero(folded == _IRREGULAR))] = True
+        inner, inner_rows = self._inner_keys(kept, text, by_hand)
+        more, more_rows = [], []
+        for row in np.flatnonzero(by_hand).tolist():
+            whole[row] = sentence_key(self._texts[row])
+            more += (found := inner_sentence_keys(self._texts[row]))
+            more_rows += [row] * len(found)
+        return CellKeys(
+            whole, np.append(inner, np.array(more, np.uint64)), np.append(inner_rows, np.array(more_rows, np.int64))
+        )
+
+    def _inner_keys(
+        self, kept: NDArray[np.uint32], text: bytes, skipped: NDArray[np.bool_]
+    ) -> tuple[NDArray[np.uint64], NDArray[np.int64]]:
+        """`kept` and `text` hold the rows' folded letters, end marks and line feeds, as code points and as UTF-8."""
+        ends = np.flatnonzero(kept <= ord(_END_MARK))  # [pieces]
+        letters = np.diff(ends, prepend=-1) - 1
+        ends_row = kept[ends] == ord("\n")
+        rows = np.cumsum(ends_row, dtype=np.int64) - ends_row
+        has_several = np.bincount(rows[letters > 0], minlength=len(self._texts)) > 1
+        chosen = (has_several & ~skipped)[rows] & (letters >= SHORTEST_SENTENCE)
+        pieces = text.replace(_END_MARK.encode(), b"\n").split(b"\n") if chosen.any() else []
+        return hashes(list(compress(pieces, chosen.tolist()))), rows[chosen]
 
     def mostly_outside(self, script: str) -> NDArray[np.bool_]:
         """Digits, punctuation and joiners belong to every script. A third in its own is enough: names stay foreign."""

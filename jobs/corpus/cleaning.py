@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from lrmt.jobs.corpus.characters import Sentences, hashes
 from lrmt.jobs.corpus.findings import Findings
+from lrmt.jobs.corpus.keys import RowKeys
 from lrmt.jobs.corpus.reading import Batch
 from lrmt.jobs.errors import InputError
 from lrmt.jobs.orthography.rules import InputRules
@@ -31,6 +32,7 @@ class Fate(IntEnum):
     TOO_SHORT = 8
     TOO_LONG = 9
     LENGTH_RATIO = 10
+    UNUSED = 11  # fit for training, in a corpus that no phase trains on
 
 
 Fates = NDArray[np.int8]
@@ -41,6 +43,8 @@ class Cleaned(NamedTuple):
 
     text: bytes
     keys: NDArray[np.uint64]  # [rows, 2]
+    sentence_keys: NDArray[np.uint64]  # as in `RowKeys`
+    sentence_rows: NDArray[np.int64]  # counted from the batch's first row
     fingerprints: NDArray[np.uint64]
     lengths: NDArray[np.int32]  # [rows, 2]
     fates: Fates
@@ -60,7 +64,7 @@ def clean_batch(
         if not published and repaired != before:
             findings.add_repairs(reason, batch.lines, before, repaired)
     sides = list(map(Sentences, repaired))
-    keys = np.stack([side.keys() for side in sides], 1)
+    keys, sentence_keys, sentence_rows = RowKeys.of_columns(*(side.keys() for side in sides))
     fates = np.full(len(keys), Fate.TRAIN, np.int8)
     if not published:
         for side, script in zip(sides, scripts, strict=True):
@@ -73,6 +77,8 @@ def clean_batch(
     return Cleaned(
         text,
         keys,
+        sentence_keys,
+        sentence_rows,
         hashes(text.split(b"\n")[:-1]),
         np.stack([side.lengths for side in sides], 1).astype(np.int32),
         fates,

@@ -1,7 +1,7 @@
 """Corpora that are ready to train and test on. Every part's file holds `source<TAB>target` lines."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,7 @@ from lrmt.jobs import files
 from lrmt.jobs.corpus.reading import Pair
 
 INDEX_FILE = "corpora.json"
-PACKS_FILE = "packs.json"  # for speech: the folders of decoded sound that the parts point into
+PACKS_FILE = "packs.json"  # for speech: the names of the packs of decoded sound that the parts point into
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,13 @@ class Part:
     sha256: str
 
     def read(self) -> Iterator[Pair]:
-        return read_prepared(self.path)
+        with Path(self.path).open(encoding="utf-8", newline="\n") as lines:
+            for line in lines:
+                source, target = line[:-1].split("\t")
+                yield source, target
+
+    def is_intact(self) -> bool:
+        return files.file_hash(Path(self.path)) == self.sha256
 
     @property
     def lines_file(self) -> Path:
@@ -35,16 +41,18 @@ class PreparedCorpus:
     report: dict[str, Any] = field(default_factory=dict)
 
 
-def read_prepared(path: str) -> Iterator[Pair]:
-    with Path(path).open(encoding="utf-8", newline="\n") as lines:
-        for line in lines:
-            source, target = line[:-1].split("\t")
-            yield source, target
+def write_index(folder: Path, corpora: Mapping[str, PreparedCorpus]) -> None:
+    """Each part's path is a name in `folder`."""
+    files.write_json(folder / INDEX_FILE, {name: asdict(corpus) for name, corpus in corpora.items()})
 
 
 def open_prepared(folder: Path) -> dict[str, PreparedCorpus]:
-    corpora = {}
+    from lrmt.jobs.speech.clips import ClipPart  # it builds on this module
+
+    corpora, part_type = {}, ClipPart if (folder / PACKS_FILE).exists() else Part
     for name, entry in files.read_json(folder / INDEX_FILE).items():
-        parts = {kind: Part(**part | {"path": str(folder / part["path"])}) for kind, part in entry["parts"].items()}
+        parts = {
+            kind: part_type(**part | {"path": str(folder / part["path"])}) for kind, part in entry["parts"].items()
+        }
         corpora[name] = PreparedCorpus(**entry | {"parts": parts})
     return corpora

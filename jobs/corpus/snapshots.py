@@ -19,15 +19,18 @@ from lrmt.jobs.corpus import cleaning, suspicions
 from lrmt.jobs.corpus.characters import script_of, usual_script
 from lrmt.jobs.corpus.findings import Findings
 from lrmt.jobs.corpus.hub import is_on_hub
+from lrmt.jobs.corpus.keys import RowKeys
 from lrmt.jobs.corpus.locations import Location, is_local
+from lrmt.jobs.corpus.prepared import Part
 from lrmt.jobs.corpus.reading import PairReader
 from lrmt.jobs.corpus.streams import Fetcher
 from lrmt.jobs.orthography.rules import InputRules
 from lrmt.jobs.recipes.corpora import Corpus
 
 # Raise when reading, cleaning or splitting changes, so that older cache entries are not reused.
-RULES_VERSION = 2
-_TYPES = {"lengths": np.int32, "fates": np.int8, "lines": np.int64, "scores": np.float64}
+RULES_VERSION = 3
+_TYPES = {"lengths": np.int32, "fates": np.int8, "lines": np.int64, "scores": np.float64, "sentence_rows": np.int64}
+_SPENT = ("fingerprints", "lengths", "scores")  # arrays that are needed only while a snapshot is made
 
 
 @dataclass(frozen=True)
@@ -50,18 +53,33 @@ class Snapshot:
         values = np.fromfile(self.folder / name, _TYPES.get(name, np.uint64))
         return values.reshape(-1, 2) if name in ("keys", "lengths") else values
 
+    def row_keys(self) -> RowKeys:
+        return RowKeys(self.array("keys"), self.array("sentence_keys"), self.array("sentence_rows"))
+
+    def as_part(self) -> Part:
+        """Of a corpus with role test, from which nothing is dropped."""
+        return Part(str(self.text), len(self.array("fates")), self.sha256)
+
+    def is_intact(self) -> bool:
+        try:
+            return bool(files.read_json(self.folder / "snapshot.json")["checksums"] == _checksums(self))
+        except (FileNotFoundError, ValueError):
+            return False
+
 
 def take_snapshot(name: str, corpus: Corpus, rules: Sequence[InputRules], fetcher: Fetcher) -> Snapshot:
     """Unless there is one of the same content and settings."""
     settings = corpus.model_dump(exclude={"holdout", "folder", "speaker"}) | {"group": corpus.holdout.group}
     options, cache = (RULES_VERSION, settings, [each.as_json() for each in rules]), fetcher.cache / "corpora"
     content = _content_identity(corpus, fetcher)
-    if not content or not (folder := cache / files.value_hash(options, content)[:32]).exists():
+    if not content or not Snapshot(folder := cache / files.value_hash(options, content)[:32]).is_intact():
         with files.scratch_folder(cache) as scratch:
             draft = Snapshot(scratch / "snapshot")
             _write(draft, name, corpus, rules, fetcher)
             unchanged = content and content == _content_identity(corpus, fetcher)
             folder = cache / files.value_hash(options, content if unchanged else draft.sha256)[:32]
+            if folder.exists() and not Snapshot(folder).is_intact():
+                files.discard(folder)
             files.publish(draft.folder, folder)
     os.utime(folder)  # so that `prune` leaves it
     return Snapshot(folder)
@@ -84,13 +102,16 @@ def _write(snapshot: Snapshot, name: str, corpus: Corpus, rules: Sequence[InputR
     snapshot.folder.mkdir()
     with ExitStack() as stack:
         outputs = [stack.enter_context((snapshot.folder / field).open("wb")) for field in cleaning.Cleaned._fields]
-        for number, batch in enumerate(reader.batches()):
-            if not number:
-                suspicions.judge_columns(batch, [each.language for each in rules], findings)
+        rows_written = 0
+        for batch in reader.batches():
+            if not rows_written:
+                suspicions.judge_columns(batch, [each.language for each in rules], corpus.clean, findings)
                 sides = zip(rules, (batch.sources, batch.targets), strict=True)
                 scripts = [script_of(each.language) or usual_script(side) for each, side in sides]
             suspicions.find_garbled_rows(batch, findings)
             cleaned = cleaning.clean_batch(batch, corpus, rules, scripts, findings)
+            cleaned = cleaned._replace(sentence_rows=cleaned.sentence_rows + rows_written)
+            rows_written += len(cleaned.keys)
             digest.update(cleaned.text)
             for output, values in zip(outputs, cleaned, strict=True):
                 output.write(values)  # type: ignore[arg-type]
@@ -105,6 +126,11 @@ def _write(snapshot: Snapshot, name: str, corpus: Corpus, rules: Sequence[InputR
     if corpus.top:
         cleaning.mark_low_scores(fates, snapshot.array("scores"), snapshot.array("fingerprints"), corpus.top)
     fates.tofile(snapshot.folder / "fates")
-    for spent in ("fingerprints", "lengths", "scores"):
+    for spent in _SPENT:
         (snapshot.folder / spent).unlink()
-    files.write_json(snapshot.folder / "snapshot.json", {"sha256": digest.hexdigest(), "findings": asdict(findings)})
+    described = {"sha256": digest.hexdigest(), "findings": asdict(findings), "checksums": _checksums(snapshot)}
+    files.write_json(snapshot.folder / "snapshot.json", described)
+
+
+def _checksums(snapshot: Snapshot) -> dict[str, str]:
+    return {name: files.quick_hash(snapshot.folder / name) for name in cleaning.Cleaned._fields if name not in _SPENT}

@@ -4,21 +4,22 @@ Rows are ranked by a seeded hash of their content. Test rows are those up to a c
 rows at the other, each with the rows that are linked to it.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lrmt.jobs.corpus.cleaning import Fate, Fates
+from lrmt.jobs.corpus.keys import Hashes, Mask, touches
+from lrmt.jobs.corpus.lineage import Lineage
 from lrmt.jobs.errors import InputError
 from lrmt.jobs.recipes.corpora import Holdout
 from lrmt.jobs.recipes.schema import Recipe
 
-Hashes = NDArray[np.uint64]
 Cutoffs = tuple[int, int]  # dev, test
 
-_ROWS_AT_A_TIME = 1 << 20
 _SHARE_THAT_SHOWS_A_CORPUS_HAS_GROWN = 0.8
 
 
@@ -26,6 +27,19 @@ class Split(NamedTuple):
     cutoffs: Cutoffs
     held_out: Hashes  # the keys of its dev and test rows' sources
     note: str | None = None
+
+
+class SplitContext(NamedTuple):
+    """What decides a split, besides the recipe and its corpora."""
+
+    earlier: Sequence[Path]  # the folders of other runs' splits
+    lineage: Lineage  # the base model's
+    whole_cells_only: bool = False  # the leak check before version 0.4, for making such a run's lost split again
+
+
+def seeded_holdout(recipe: Recipe, name: str) -> Holdout:
+    holdout = recipe.corpora[name].holdout
+    return holdout.model_copy(update={"seed": recipe.seed if holdout.seed is None else holdout.seed})
 
 
 def picking_order(recipe: Recipe) -> list[str]:
@@ -38,18 +52,20 @@ def picking_order(recipe: Recipe) -> list[str]:
     return sorted(recipe.corpora, key=lambda name: (roles.index(recipe.corpora[name].role), -last_use.get(name, -1)))
 
 
-def touches(keys: Hashes, sentences: Hashes) -> NDArray[np.bool_]:
-    """For keys [rows, 2], whether each row has one of the sorted `sentences`."""
-    found = np.zeros(len(keys), bool)
-    for start in range(0, len(keys) if len(sentences) else 0, _ROWS_AT_A_TIME):
-        part = keys[start : start + _ROWS_AT_A_TIME]
-        found[start : start + len(part)] = (sentences.take(sentences.searchsorted(part), mode="clip") == part).any(1)
-    return found
+def hold_out(
+    keys: Hashes,
+    groups: Hashes | None,
+    fates: Fates,
+    holdout: Holdout,
+    earlier: Iterable[Split],
+    known_to_base: Mask | None = None,
+) -> Split:
+    """Marks DEV and TEST among the TRAIN rows. Rows of one group stay together; with none, those that share a key.
 
-
-def hold_out(keys: Hashes, groups: Hashes | None, fates: Fates, holdout: Holdout, earlier: Iterable[Split]) -> Split:
-    """Marks DEV and TEST among the TRAIN rows. Rows of one group stay together; with none, those that share a key."""
-    picker = _Picker(keys if groups is None else groups[:, None], holdout)
+    `known_to_base` [2, rows] marks the rows that cannot be dev rows, then those that cannot be test rows.
+    """
+    barred = np.zeros((2, len(keys)), bool) if known_to_base is None else known_to_base
+    picker = _Picker(keys if groups is None else groups[:, None], holdout, barred)
     note, cutoffs, inherited = None, holdout.cutoffs, False
     if not cutoffs and all(size < 1 for size in holdout.sizes):
         cutoffs = (int(holdout.dev * 2**64), int(holdout.test * 2**64))
@@ -61,8 +77,18 @@ def hold_out(keys: Hashes, groups: Hashes | None, fates: Fates, holdout: Holdout
             note = "it has more than doubled since an earlier run, so some rows held out then are trained on now."
     before = fates.copy()
     used = picker.pick(fates, cutoffs)
+    if barred.any() and not holdout.cutoffs and picker.falls_short(fates):
+        # The base model knows most rows within the cut-offs, so the sets are drawn from further along the order.
+        fates[:], cutoffs, inherited = before, None, False
+        used = picker.pick(fates, None)
     for part, wanted in zip((Fate.DEV, Fate.TEST), picker.wanted, strict=True):
         if wanted and np.count_nonzero(fates == part) < (1 if cutoffs else wanted / 2):
+            if barred.any():
+                raise InputError(
+                    f"cannot hold out {picker.wanted[0]} dev and {picker.wanted[1]} test pairs, because the base model "
+                    f"has already been trained on {np.count_nonzero(barred.all(0)):,} of these {len(keys):,}. Use the "
+                    "same `holdout` as the run that made it, or add new sentences."
+                )
             linked = "that share a sentence" if groups is None else "of a group (none over half of the corpus)"
             raise InputError(
                 f"cannot hold out {picker.wanted[0]} dev and {picker.wanted[1]} test pairs from {len(keys)} clean "
@@ -92,12 +118,13 @@ def _shuffle_rank(links: Hashes, seed: int) -> Hashes:
 
 
 class _Picker:
-    def __init__(self, links: Hashes, holdout: Holdout) -> None:
+    def __init__(self, links: Hashes, holdout: Holdout, barred: Mask) -> None:
         """Rows that share a value in links [rows, columns] are linked."""
         rows = len(links)
         self.wanted = [int(size) if size >= 1 or not size else max(1, round(size * rows)) for size in holdout.sizes]
         self._rank = _shuffle_rank(links, holdout.seed or 0)
         self._links, self._flat = links, links.ravel()
+        self._barred = barred
         self._by_link = np.argsort(self._flat)
         self._by_name = bool(holdout.group)
         # A speaker may have more rows than are wanted. A knot of shared sentences that large is passed over.
@@ -106,10 +133,14 @@ class _Picker:
     def rows_within(self, cutoffs: Cutoffs) -> int:
         return sum(int((self._ranks(side) <= np.uint64(cutoff)).sum()) for side, cutoff in enumerate(cutoffs))
 
+    def falls_short(self, fates: Fates) -> bool:
+        drawn = (np.count_nonzero(fates == part) for part in (Fate.DEV, Fate.TEST))
+        return any(count < wanted / 2 for count, wanted in zip(drawn, self.wanted, strict=True))
+
     def pick(self, fates: Fates, cutoffs: Cutoffs | None) -> Cutoffs:
         reached = [0, 0]
         for side, part in ((1, Fate.TEST), (0, Fate.DEV)):
-            rank, taken, passed = self._ranks(side), 0, fates != Fate.TRAIN
+            rank, taken, passed = self._ranks(side), 0, (fates != Fate.TRAIN) | self._barred[side]
             for row in _lowest_first(rank) if self.wanted[side] else ():
                 if rank[row] > cutoffs[side] if cutoffs else taken >= self.wanted[side]:
                     break

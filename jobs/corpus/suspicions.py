@@ -1,4 +1,4 @@
-"""Signs that a file was saved or described wrongly. They are reported, never acted on."""
+"""Signs that a file was saved or described wrongly. No row is changed or dropped for them."""
 
 import re
 from collections.abc import Sequence
@@ -9,6 +9,7 @@ from lrmt.jobs.corpus.characters import Sentences, script_of
 from lrmt.jobs.corpus.findings import Findings
 from lrmt.jobs.corpus.reading import Batch
 from lrmt.jobs.orthography.languages import share_resembling
+from lrmt.jobs.recipes.corpora import Cleaning
 
 _TRAIL = "[\x80-\xbf" + re.escape(bytes(range(0x80, 0xA0)).decode("cp1252", "ignore")) + "]"
 # By the character that each starts with, which is quick to look for.
@@ -45,19 +46,23 @@ def explain_garbled_rows(findings: Findings) -> None:
             findings.warnings.append(f"{count:,} rows, from line {findings.examples[reason][0]['line']}, {explanation}")
 
 
-def judge_columns(batch: Batch, languages: Sequence[str], findings: Findings) -> None:
+def judge_columns(batch: Batch, languages: Sequence[str], settings: Cleaning, findings: Findings) -> None:
     """From a corpus's first rows."""
     sides = batch.sources[:_ROWS_JUDGED], batch.targets[:_ROWS_JUDGED]
     for name, side in zip(("source", "target"), sides, strict=True):
         if len(side) > 2 and sum(not any(map(str.isalpha, text)) for text in side) > 0.9 * len(side):
             findings.warnings.append(f"the {name} column holds numbers such as '{side[0][:20]}'. Set `columns`.")
+    if not settings.check_columns:
+        return
     for language, own, other in zip(languages, sides, reversed(sides), strict=True):
         here, there = _fit(own, language), _fit(other, language)
         if there > max(_LEAST_SHARE, 2 * here):
-            findings.warnings.append(
+            findings.swapped = (
                 f"the columns look swapped: {language} should be the {'first' if own is sides[0] else 'second'}, "
-                f"which has '{own[0][:40]}'. Reverse `columns`, or the two files."
+                f"which has '{own[0][:40]}'. Reverse `columns`, or the two files. "
+                "If they are right as they are, add `clean: {check_columns: false}` to the corpus."
             )
+            findings.warnings.append(findings.swapped)
             return
 
 

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,8 @@ from typing import Any
 from safetensors.torch import load_file, save_file
 
 from lrmt.jobs import files
+from lrmt.jobs.corpus.lineage import lineage_of_run
+from lrmt.jobs.corpus.run_data import DamagedDataError
 from lrmt.jobs.errors import InputError
 from lrmt.jobs.exporting.model_card import model_card, public_name
 from lrmt.jobs.exporting.usage import usage
@@ -49,6 +52,8 @@ def export_model(model: TrainedModel, kind: str, scores: Sequence[Mapping[str, A
 def _merged(model: TrainedModel, codec: Codec, folder: Path) -> None:
     """Its generation settings are those that it was scored with, in its first direction."""
     write_merged(model.base, model.checkpoint, folder)
+    with suppress(DamagedDataError):  # A run that takes this folder as its base then finds the run by the model card.
+        lineage_of_run(model.checkpoint.parents[2]).save(folder)
     decoding = model.recipe.decoding
     start, *tag = codec.frame(model.directions[0]).decoder_prompt
     ids = {"decoder_start_token_id": start, "eos_token_id": codec.end, "pad_token_id": codec.pad}

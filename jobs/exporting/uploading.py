@@ -5,6 +5,7 @@ from pathlib import Path
 
 from huggingface_hub import HfApi, ModelInfo
 
+from lrmt.jobs.corpus.lineage import LINEAGE_FILE
 from lrmt.jobs.errors import InputError, LrmtError
 
 _WEIGHTS = ("*.safetensors", "*.bin")
@@ -15,7 +16,13 @@ def push_to_hub(folder: Path, repository: str, public: bool) -> str:
     try:
         created = hub.create_repo(repository, private=not public, exist_ok=True)
         _check_fit(hub.model_info(created.repo_id), folder, public)
-        hub.upload_folder(repo_id=created.repo_id, folder_path=folder, commit_message="Export from lrmt-jobs")
+        # With the hashes of its sentences, anyone could check whether a given sentence was in the corpus.
+        hub.upload_folder(
+            repo_id=created.repo_id,
+            folder_path=folder,
+            commit_message="Export from lrmt-jobs",
+            ignore_patterns=[LINEAGE_FILE],
+        )
     except InputError:
         raise
     except Exception as error:  # the hub's client and its HTTP library share no base class

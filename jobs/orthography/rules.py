@@ -111,8 +111,12 @@ def save_rules(rules: Sequence[InputRules], folder: Path) -> None:
     files.write_json(folder / RULES_FILE, [each.as_json() for each in rules])
 
 
-def load_rules(folder: Path | None, language: str) -> InputRules:
+def saved_rules(folder: Path | None) -> list[InputRules]:
     """Those that a model was trained under, whatever the built-in ones have become."""
     saved = files.read_json(folder / RULES_FILE) if folder and (folder / RULES_FILE).exists() else []
-    by_language = {each.pop("language"): each for each in saved}
-    return InputRules(language, Orthography.model_validate(by_language.get(language, {})))
+    return [InputRules(each.pop("language"), Orthography.model_validate(each)) for each in saved]
+
+
+def load_rules(folder: Path | None, language: str) -> InputRules:
+    by_language = {each.language: each for each in saved_rules(folder)}
+    return by_language.get(language) or InputRules(language, Orthography())

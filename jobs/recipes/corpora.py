@@ -24,6 +24,7 @@ class Cleaning(Section):
     duplicates: bool = True
     untranslated: bool = True
     wrong_script: bool = True
+    check_columns: bool = True
     min_characters: PositiveCount = 1
     max_characters: PositiveCount = 2000
     max_ratio: Annotated[float, Field(gt=1), Numeric] | None = 3.0
@@ -47,6 +48,11 @@ class Corpus(Section):
     role: Literal["train", "dev", "test"] = "train"
     holdout: Holdout = Holdout()
     clean: Cleaning = Cleaning()
+
+    @property
+    def is_stored_as_typed(self) -> bool:
+        """A published test set is stored unrepaired, so its keyboard repair is made whenever it is read."""
+        return self.role == "test" and self.clean.keyboard
 
     @model_validator(mode="after")
     def _settings_fit_together(self) -> Self:

@@ -1,5 +1,6 @@
 """A recipe's `model` section."""
 
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Discriminator, Field, Tag, field_validator, model_validator
@@ -71,7 +72,12 @@ class Parent(Section):
     run: str
     model: "Model"
     checkpoint: str
-    training_files: list[str]
+    training_files: list[str] = []  # in recipes that were stored before version 0.4; nothing reads it
+
+    @property
+    def folder(self) -> Path:
+        """That run's own. A checkpoint lies in its phases/NAME."""
+        return Path(self.checkpoint).parents[2]
 
 
 class Model(Section):

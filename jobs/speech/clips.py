@@ -1,12 +1,17 @@
 """A decoded recording. In a prepared corpus it takes the place of the source sentence."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
+import xxhash
 
-from lrmt.jobs.corpus.prepared import Part, read_prepared
+from lrmt.jobs import files
+from lrmt.jobs.corpus.prepared import Part
+from lrmt.jobs.corpus.reading import Pair
+from lrmt.jobs.errors import LrmtError
 from lrmt.jobs.speech.audio import RATE, Samples
 
 
@@ -31,7 +36,41 @@ class Clip(NamedTuple):
         return self.length / RATE
 
     def samples(self) -> Samples:
-        return np.fromfile(self.pack, "<i2", self.length, offset=2 * self.start)
+        samples = np.fromfile(self.pack, "<i2", self.length, offset=2 * self.start)
+        if xxhash.xxh3_128_hexdigest(samples.data) != self.digest:
+            raise LrmtError(
+                f"the sound of {self.name} in {self.pack} is damaged. Remove that file and the cache, and it will be "
+                "decoded again."
+            )
+        return samples
+
+    def kept_in(self, folder: Path) -> Self:
+        """The same clip, in the copy of its pack that a split's folder holds."""
+        return self._replace(pack=str(folder / pack_file(self.pack)))
+
+
+class ClipPart(Part):
+    """A part whose sound lies in the same folder, wherever that folder has been moved."""
+
+    def read(self) -> Iterator[Pair]:
+        folder = Path(self.path).parent
+        return ((Clip.parse(cell).kept_in(folder).cell, text) for cell, text in super().read())
+
+    def is_intact(self) -> bool:
+        """The samples themselves are checked whenever they are read."""
+        clips = read_clips(self)
+        return content_hash(clips) == self.sha256 and all(map(Path.exists, {Path(clip.pack) for clip, _ in clips}))
+
+
+def pack_file(pack: str) -> str:
+    """What a pack is called in a split's folder. In the cache, each has a folder to itself."""
+    path = Path(pack)
+    return f"{path.parent.name}.pcm" if path.name == "samples.pcm" else path.name
+
+
+def content_hash(clips: Iterable[tuple[Clip, str]]) -> str:
+    """By sound and text, so that it is the same wherever the files lie."""
+    return files.value_hash([(clip.digest, text) for clip, text in clips])
 
 
 def read_clips(part: Part) -> list[tuple[Clip, str]]:
@@ -39,12 +78,12 @@ def read_clips(part: Part) -> list[tuple[Clip, str]]:
 
 
 def find_heard_clips(
-    tests: Mapping[str, Part], training_files: Iterable[str], on_file: Callable[[], None]
+    tests: Mapping[str, Part], trained: Iterable[Part], on_file: Callable[[], None]
 ) -> dict[str, list[int]]:
-    """For each test set, the clips whose sound or speaker is in those files."""
+    """For each test set, the clips whose sound or speaker is in the trained parts."""
     digests, speakers = set(), set()
-    for path in training_files:
-        for clip in (Clip.parse(cell) for cell, _ in read_prepared(path)):
+    for part in trained:
+        for clip, _ in read_clips(part):
             digests.add(clip.digest)
             speakers.add(clip.speaker)
         on_file()

@@ -1,8 +1,7 @@
 """From a speech recipe to prepared corpora: which clips are fit, and which side each is on."""
 
-import os
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -12,9 +11,12 @@ import xxhash
 
 from lrmt.jobs import files
 from lrmt.jobs.corpus.cleaning import Fate
+from lrmt.jobs.corpus.earlier_splits import earlier_splits, record_split
 from lrmt.jobs.corpus.findings import Findings
-from lrmt.jobs.corpus.prepared import INDEX_FILE, PACKS_FILE, Part, PreparedCorpus
-from lrmt.jobs.corpus.splitting import hold_out, picking_order
+from lrmt.jobs.corpus.fitness import ONLY_HELD_OUT_ROWS, unused_corpora
+from lrmt.jobs.corpus.locations import is_local
+from lrmt.jobs.corpus.prepared import PACKS_FILE, Part, PreparedCorpus, write_index
+from lrmt.jobs.corpus.splitting import Split, SplitContext, hold_out, picking_order, seeded_holdout
 from lrmt.jobs.corpus.streams import Fetcher
 from lrmt.jobs.errors import InputError
 from lrmt.jobs.orthography.rules import rules_for_recipe
@@ -22,12 +24,11 @@ from lrmt.jobs.recipes.corpora import Corpus, Holdout
 from lrmt.jobs.recipes.schema import Recipe
 from lrmt.jobs.scoring.normalising import normalise
 from lrmt.jobs.speech.audio import RATE, SAMPLES_PER_FRAME, SHORTEST
-from lrmt.jobs.speech.clips import Clip
+from lrmt.jobs.speech.clips import Clip, content_hash, pack_file
 from lrmt.jobs.speech.manifests import read_groups
 from lrmt.jobs.speech.packs import decode_group
 
 _SIDES = ("train", "dev", "test")
-_VERSION = 1
 
 
 @dataclass
@@ -47,32 +48,48 @@ def frames_needed(labels: Sequence[object]) -> int:
     return len(labels) + sum(one == other for one, other in pairwise(labels))
 
 
-def prepare_clips(recipe: Recipe, fetcher: Fetcher, corpora: Mapping[str, Corpus] | None = None) -> Path:
-    """Gives the folder for `open_prepared`. With `corpora`, those are prepared in place of the recipe's own."""
-    order = list(corpora) if corpora else picking_order(recipe)
-    corpora, rows, warnings = corpora or recipe.corpora, {}, {name: list[str]() for name in order}
-    for name in order:
+def write_clips(recipe: Recipe, fetcher: Fetcher, folder: Path, context: SplitContext, readings: Path | None) -> None:
+    """Writes the split into `folder`, with its sound.
+
+    With `readings`, each local corpus is taken from that folder if it is there, and is kept there if not.
+    """
+    rows, warnings = {}, {name: list[str]() for name in recipe.corpora}
+    for name in picking_order(recipe):
+        corpus = recipe.corpora[name]
+        kept = readings / f"{name}.clips.json" if readings and is_local(corpus.locations[0]) else None
         try:
-            rows[name] = _read(recipe, corpora[name], fetcher, warnings[name])
-            if any((holdout := corpora[name].holdout).sizes):
+            if kept and kept.exists():
+                rows[name] = _load_rows(kept, warnings[name])
+            else:
+                rows[name] = _read(recipe, corpus, fetcher, warnings[name])
+                if kept:
+                    files.write_json(kept, {"rows": list(map(asdict, rows[name])), "warnings": warnings[name]})
+            if any(corpus.holdout.sizes):
                 _drop_leaks([row for each in rows.values() for row in each])  # so that none of them is drawn
-                seed = recipe.seed if holdout.seed is None else holdout.seed
-                warnings[name] += _hold_out(rows[name], holdout.model_copy(update={"seed": seed}))
+                holdout = seeded_holdout(recipe, name)
+                earlier = earlier_splits(context.earlier, holdout, _digest(rows[name]))
+                record_split(folder, name, holdout, _hold_out(rows[name], holdout, earlier, warnings[name]))
         except InputError as error:
             raise InputError(f"corpora.{name}: {error}") from None
-    _drop_leaks([row for each in rows.values() for row in each])
-    trained = {row.words for each in rows.values() for row in each if row.fate == "train"}
-    identity = [(name, warnings[name], [tuple(vars(row).values()) for row in rows[name]]) for name in corpora]
-    folder = fetcher.cache / "splits" / files.value_hash(_VERSION, identity)[:32]
-    if not folder.exists():
-        with files.atomically(folder) as draft:
-            draft.mkdir()
-            written = {name: asdict(_write(name, rows[name], warnings[name], trained, draft)) for name in corpora}
-            packs = {Path(row.clip.pack).parent.name for each in rows.values() for row in each}
-            files.write_json(draft / PACKS_FILE, sorted(packs))
-            files.write_json(draft / INDEX_FILE, written)
-    os.utime(folder)  # so that `prune` leaves it
-    return folder
+    every_row = [row for each in rows.values() for row in each]
+    _drop_leaks(every_row)
+    for name in unused_corpora(recipe):
+        warnings[name].append(ONLY_HELD_OUT_ROWS)
+        for row in rows[name]:
+            row.fate = "unused" if row.fate == "train" else row.fate
+
+    packs = {pack_file(row.clip.pack): row.clip.pack for row in every_row}
+    for name, pack in packs.items():
+        files.link_or_copy(pack, folder / name)
+    files.write_json(folder / PACKS_FILE, sorted(Path(name).stem for name in packs))
+    trained = {row.words for row in every_row if row.fate == "train"}
+    write_index(folder, {name: _write(name, rows[name], warnings[name], trained, folder) for name in recipe.corpora})
+
+
+def _load_rows(path: Path, warnings: list[str]) -> list[_Row]:
+    saved = files.read_json(path)
+    warnings += saved["warnings"]
+    return [_Row(**row | {"clip": Clip(*row["clip"]).kept_in(path.parent)}) for row in saved["rows"]]
 
 
 def _read(recipe: Recipe, corpus: Corpus, fetcher: Fetcher, warnings: list[str]) -> list[_Row]:
@@ -111,8 +128,8 @@ def _unfitness(row: _Row, most_seconds: float) -> str | None:
     return next((name for name, applies in faults.items() if applies), None)
 
 
-def _hold_out(rows: Sequence[_Row], holdout: Holdout) -> list[str]:
-    """Whole speakers, where there are enough of them. Gives warnings."""
+def _hold_out(rows: Sequence[_Row], holdout: Holdout, earlier: Iterable[Split], warnings: list[str]) -> Split:
+    """Holds out whole speakers, where there are enough of them."""
     rows = [row for row in rows if row.fate == "train"]
     speakers = Counter(row.clip.speaker for row in rows if row.clip.speaker)
     by_speaker = len(speakers) > sum(map(bool, holdout.sizes))
@@ -125,15 +142,21 @@ def _hold_out(rows: Sequence[_Row], holdout: Holdout) -> list[str]:
     if by_speaker:
         largest = _largest_to_draw(sorted(speakers.values()), counts)
         fates[[speakers[row.clip.speaker] > largest for row in rows]] = Fate.LEAKED  # any other fate bars a row
-    hold_out(keys, groups, fates, holdout.model_copy(update={"group": "speaker" if by_speaker else None}), ())
+    holdout = holdout.model_copy(update={"group": "speaker" if by_speaker else None})
+    split = hold_out(keys, groups, fates, holdout, earlier)
+    if split.note:
+        warnings.append(split.note)
     for row, fate in zip(rows, fates.tolist(), strict=True):
         row.fate, row.shares_speaker = _SIDES[fate] if fate in (Fate.DEV, Fate.TEST) else "train", not by_speaker
     if by_speaker:
         drawn = Counter(row.fate for row in rows)
         large = [(side, count) for side, count in zip(_SIDES[1:], counts, strict=True) if drawn[side] > 2 * count]
-        return [f"{side} has {drawn[side]:,} clips, not {count:,}, since speakers stay whole." for side, count in large]
-    cause = f"too few speakers ({len(speakers)})" if speakers else "no column of speakers"
-    return [f"it has {cause}, so the clips held out from it may be in voices that were trained on."]
+        for side, count in large:
+            warnings.append(f"{side} has {drawn[side]:,} clips, not {count:,}, since speakers stay whole.")
+    else:
+        cause = f"too few speakers ({len(speakers)})" if speakers else "no column of speakers"
+        warnings.append(f"it has {cause}, so the clips held out from it may be in voices that were trained on.")
+    return split
 
 
 def _largest_to_draw(sizes: Sequence[int], wanted: Sequence[int]) -> int:
@@ -168,7 +191,8 @@ def _write(name: str, rows: Sequence[_Row], warnings: list[str], trained: set[st
     for side in _SIDES:
         if kept := [row for row in rows if row.fate == side]:
             path = folder / f"{name}.{side}.tsv"
-            path.write_text("".join(f"{row.clip.cell}\t{row.text}\n" for row in kept), encoding="utf-8")
+            cells = (f"{row.clip.kept_in(Path()).cell}\t{row.text}\n" for row in kept)
+            path.write_text("".join(cells), encoding="utf-8")
             parts[side], seconds[side] = Part(path.name, len(kept), _digest(kept)), sum(r.clip.seconds for r in kept)
     counts = Counter(row.fate for row in dropped)
     if counts["leaked_speaker"]:
@@ -187,5 +211,4 @@ def _write(name: str, rows: Sequence[_Row], warnings: list[str], trained: set[st
 
 
 def _digest(rows: Sequence[_Row]) -> str:
-    """By sound and text, so that it is the same wherever the files lie."""
-    return files.value_hash([(row.clip.digest, row.text) for row in rows])
+    return content_hash((row.clip, row.text) for row in rows)

@@ -1,21 +1,28 @@
 """What every step takes and gives, and where a run keeps its files."""
 
 import importlib
+import os
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from lrmt.jobs import files
-from lrmt.jobs.corpus.prepared import PreparedCorpus, open_prepared
+from lrmt.jobs.corpus.prepared import PreparedCorpus
+from lrmt.jobs.corpus.run_data import INPUTS_FILE, TEXT_FOLDER, part_hashes, read_inputs
+from lrmt.jobs.corpus.store import open_run_data
+from lrmt.jobs.corpus.streams import Fetcher
 from lrmt.jobs.errors import LrmtError
 from lrmt.jobs.recipes.schema import EvaluationRequest, Recipe
-from lrmt.jobs.reporting import Reporter
+from lrmt.jobs.reporting import Reporter, carry_on
+from lrmt.jobs.steps.base_check import require_ancestors_base_unchanged, require_unchanged
 from lrmt.jobs.training.checkpoints import Checkpoints, best_first, is_intact
 from lrmt.jobs.training.history import dev_ranks
 from lrmt.jobs.translation.base_model import SCRATCH_NAME, BaseModel, find_base_model
 
-INPUTS_FILE = "inputs.json"
 SCORES_FILE = "scores.json"  # for `plot`
+_MOST_TRIES_WITHOUT_CACHE = 3
 
 
 class Score(NamedTuple):
@@ -75,7 +82,7 @@ class StepSpec:
     @property
     def text_folder(self) -> Path:
         """Orthography rules, and any tokenizer that the run made or extended. Each checkpoint gets a copy."""
-        return self.training_folder / "text"
+        return self.training_folder / TEXT_FOLDER
 
     def phase_folder(self, name: str) -> Path:
         return self.training_folder / "phases" / name
@@ -96,7 +103,12 @@ class StepSpec:
         return self.folder / "hypotheses" / test_set / direction / f"{model}.txt"
 
     def saved_scores(self) -> list[dict[str, Any]]:
-        return list(files.read_json(path)) if (path := self.folder / SCORES_FILE).exists() else []
+        """With their files where they are now, since the home may have moved after `evaluate`."""
+        saved = files.read_json(path) if (path := self.folder / SCORES_FILE).exists() else []
+        return [
+            each | {"hypotheses": str(self.hypotheses(each["test_set"], each["direction"], each["model"]))}
+            for each in saved
+        ]
 
     @property
     def attention_file(self) -> Path:
@@ -104,45 +116,57 @@ class StepSpec:
 
     def fetch_base(self, reporter: Reporter, progress: float = 0.0) -> BaseModel:
         def on_bytes(done: int) -> None:
-            reporter.progress(progress, f"fetching {self.recipe.model.base}: {done >> 20:,} MiB")
+            carry_on(reporter, progress, f"fetching {self.recipe.model.base}: {done >> 20:,} MiB")
 
         on_bytes(0)
+        require_ancestors_base_unchanged(self.recipe.model, self.cache)
         return find_base_model(self.recipe.model, with_weights=True, on_bytes=on_bytes)
 
-    def save_inputs(self, base: BaseModel, revision: str, corpora: Path) -> None:
-        saved = {"model": str(base.folder), "commit": base.commit, "revision": revision, "corpora": str(corpora)}
+    def save_inputs(self, base: BaseModel, revision: str, corpora: dict[str, PreparedCorpus]) -> None:
+        is_in_home = base.folder.is_relative_to(self.cache.parent)
+        model = os.path.relpath(base.folder, self.folder) if is_in_home else str(base.folder)
+        saved = {"model": model, "commit": base.commit, "revision": revision, "data": part_hashes(corpora)}
         files.write_json(self.folder / INPUTS_FILE, saved)
 
     def inputs(self, reporter: Reporter) -> Inputs:
-        saved = self._saved_inputs()
-        return Inputs(self.base(reporter), saved["revision"], open_prepared(Path(saved["corpora"])))
+        return Inputs(self.base(reporter), read_inputs(self.training_folder)["revision"], self.corpora(reporter))
+
+    def corpora(self, reporter: Reporter) -> dict[str, PreparedCorpus]:
+        """The run's split, checked against the hashes that `prepare` recorded."""
+        fetcher, folder = Fetcher(self.cache, partial(carry_on, reporter, 0.0)), self.training_folder
+        return open_run_data(self.recipe, fetcher, folder, read_inputs(folder)["data"])
 
     def base(self, reporter: Reporter | None = None) -> BaseModel:
-        if self.recipe.model.base is None:
+        model = self.recipe.model
+        if model.base is None:
             return BaseModel(SCRATCH_NAME, self.text_folder, text_folder=self.text_folder)
-        saved = self._saved_inputs()
-        base = BaseModel(self.recipe.model.base, Path(saved["model"]), saved["commit"])
-        if not base.weight_files or self.recipe.model.parent:  # another host's download, or one that was cleared away
+        saved = read_inputs(self.training_folder)
+        base = BaseModel(model.base, Path(os.path.normpath(self.training_folder / saved["model"])), saved["commit"])
+        # The recorded download may be another host's, or may have been cleared away.
+        if not base.commit or not base.weight_files:
             base = self.fetch_base(reporter or Reporter())
-        elif not base.commit and self._was_touched(base) and base.revision() != saved["revision"]:
-            raise LrmtError(
-                f"the files in {base.folder} have changed since {self.training_folder.name} began. "
-                "Put them back as they were, or submit the recipe again."
-            )
+        if not model.parent:
+            require_unchanged(base, self.training_folder, self.cache)
         return replace(base, text_folder=self.text_folder if self.text_folder.exists() else None)
-
-    def _was_touched(self, base: BaseModel) -> bool:
-        """Since `prepare`. Hashing the weights at every use would take seconds."""
-        prepared = (self.training_folder / INPUTS_FILE).stat().st_ctime_ns
-        return any(path.stat().st_ctime_ns > prepared for path in base.description_files + base.weight_files)
-
-    def _saved_inputs(self) -> dict[str, Any]:
-        if not (path := self.training_folder / INPUTS_FILE).exists():
-            raise LrmtError(f"{path} is missing. Every worker needs the same LRMT_HOME, at the same path.")
-        return dict(files.read_json(path))
 
 
 def run_step(kind: str, spec: StepSpec, reporter: Reporter) -> StepResult:
     """Imports only the step's own module, so that prepare and plot do not load torch."""
-    result: StepResult = getattr(importlib.import_module(f"lrmt.jobs.steps.{kind}"), kind)(spec, reporter)
-    return result
+    module = importlib.import_module(f"lrmt.jobs.steps.{kind}")
+    step: Callable[[StepSpec, Reporter], StepResult] = getattr(module, kind)
+    for _ in range(_MOST_TRIES_WITHOUT_CACHE - 1):
+        try:
+            return step(spec, reporter)
+        except Exception as error:
+            if not _lost_a_file_in(spec.cache, error) or not spec.folder.exists():
+                raise
+            reporter.log("The cache was deleted while this step used it; starting the step again")
+    return step(spec, reporter)
+
+
+def _lost_a_file_in(folder: Path, error: BaseException | None) -> bool:
+    while error:
+        if isinstance(error, FileNotFoundError) and Path(str(error.filename)).is_relative_to(folder):
+            return True
+        error = error.__context__
+    return False

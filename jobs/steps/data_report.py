@@ -1,14 +1,16 @@
 """The report on a recipe's data, which `data check` prints and `prepare` stores."""
 
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from lrmt.jobs.corpus.fitness import require_every_corpus_used
+from lrmt.jobs.corpus.lineage import Lineage, lineage_of_base
 from lrmt.jobs.corpus.locations import Location, name_after
-from lrmt.jobs.corpus.overlap import find_seen_rows
-from lrmt.jobs.corpus.prepared import open_prepared
+from lrmt.jobs.corpus.prepared import PreparedCorpus, open_prepared
 from lrmt.jobs.corpus.reading import PairReader
+from lrmt.jobs.corpus.run_data import runs_folder
 from lrmt.jobs.corpus.store import prepare_corpora
 from lrmt.jobs.corpus.streams import Fetcher
 from lrmt.jobs.errors import InputError
@@ -29,20 +31,25 @@ _ROWS_TO_GUESS_FROM = 1000
 _UNKNOWN = ("unknown-source", "unknown-target")
 
 
-def report_on(recipe: Recipe, prepared: Path, on_progress: Callable[[], None] = lambda: None) -> dict[str, Any]:
-    corpora = open_prepared(prepared)
+def corpus_warnings(recipe: Recipe, corpora: Mapping[str, PreparedCorpus], inherited: Lineage) -> list[str]:
+    """`inherited` is the lineage of the base model."""
     warnings = [f"{name}: {each}" for name, corpus in corpora.items() for each in corpus.report["warnings"]]
+    for name, corpus in corpora.items():
+        keyboard = recipe.corpora[name].is_stored_as_typed
+        test = corpus.parts.get("test")
+        if test and (rows := inherited.trained_rows(test, rules_for_recipe(recipe), keyboard)):
+            warnings.append(
+                f"{name}: {len(rows):,} of its {test.pairs:,} test rows have a sentence that the base model was "
+                "trained on, and will be left out of the scores."
+            )
+    return warnings
+
+
+def report_on(recipe: Recipe, prepared: Path, inherited: Lineage) -> dict[str, Any]:
+    corpora = open_prepared(prepared)
+    warnings = corpus_warnings(recipe, corpora, inherited)
     for phase in (each for each in recipe.phases if each.patience and not dev_corpus(recipe, each, corpora)):
         warnings.append(f"{phase.name}: there are no dev rows, so it cannot stop early. Add `holdout: {{dev: 100}}`.")
-    if inherited := [path for ancestor in recipe.model.ancestors for path in ancestor.training_files]:
-        parts = {f"{name}, {kind}": part for name, each in corpora.items() for kind, part in each.parts.items()}
-        held_out = {name: part for name, part in parts.items() if not name.endswith(", train")}
-        seen = find_seen_rows(held_out, inherited, rules_for_recipe(recipe), on_progress)
-        warnings += [
-            f"{name}: {len(rows):,} rows have a sentence that the base run trained on."
-            for name, rows in seen.items()
-            if rows
-        ]
     return {
         "languages": recipe.languages.model_dump(),
         "corpora": {
@@ -62,14 +69,19 @@ def report_on(recipe: Recipe, prepared: Path, on_progress: Callable[[], None] = 
 
 
 def report_with_model(
-    recipe: Recipe, prepared: Path, base: BaseModel, text_folder: Path, on_progress: Callable[[str], None]
+    recipe: Recipe,
+    prepared: Path,
+    inherited: Lineage,
+    base: BaseModel,
+    text_folder: Path,
+    on_progress: Callable[[str], None],
 ) -> dict[str, Any]:
     """Leaves the extended tokenizer, if one is needed, in `text_folder`."""
     if recipe.task == "speech":
         return _report_with_alphabet(recipe, prepared, base, text_folder)
     from lrmt.jobs.translation.coverage import fit_tokenizer  # imports transformers
 
-    report = report_on(recipe, prepared, lambda: on_progress("looking for trained sentences"))
+    report = report_on(recipe, prepared, inherited)
     report["added_tokens"], coverage = fit_tokenizer(recipe, base, open_prepared(prepared), text_folder, on_progress)
     for name, found in coverage.items():
         report["corpora"][name] |= found
@@ -80,7 +92,7 @@ def report_with_model(
 
 
 def _report_with_alphabet(recipe: Recipe, prepared: Path, base: BaseModel, text_folder: Path) -> dict[str, Any]:
-    report, corpora = report_on(recipe, prepared), open_prepared(prepared)
+    report, corpora = report_on(recipe, prepared, Lineage()), open_prepared(prepared)
     if is_whisper(base):
         return report
     trained = [corpora[name].parts["train"] for name in recipe.trained_corpora if "train" in corpora[name].parts]
@@ -97,7 +109,8 @@ def _report_with_alphabet(recipe: Recipe, prepared: Path, base: BaseModel, text_
 
 
 def check_data(recipe: Recipe, fetcher: Fetcher, with_model: bool) -> dict[str, Any]:
-    prepared = prepare_corpora(recipe, fetcher)
+    require_every_corpus_used(recipe)
+    prepared, inherited = prepare_corpora(recipe, fetcher), lineage_of_base(recipe.model, runs_folder(fetcher.cache))
     unchecked = []
     if {recipe.languages.source, recipe.languages.target} & set(_UNKNOWN):
         unchecked.append("spelling and the order of the columns were not checked. Give --languages.")
@@ -110,8 +123,8 @@ def check_data(recipe: Recipe, fetcher: Fetcher, with_model: bool) -> dict[str, 
             except InputError as error:
                 unchecked.append(f"the tokenizer was not checked. {error}")
             else:
-                return report_with_model(recipe, prepared, base, Path(folder), fetcher.on_progress)
-    report = report_on(recipe, prepared)
+                return report_with_model(recipe, prepared, inherited, base, Path(folder), fetcher.on_progress)
+    report = report_on(recipe, prepared, inherited)
     report["warnings"] += unchecked
     return report
 

@@ -4,16 +4,15 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 from lrmt.jobs.corpus.columns import MissingColumnError
-from lrmt.jobs.corpus.overlap import find_seen_rows
+from lrmt.jobs.corpus.lineage import lineage_of_run
 from lrmt.jobs.corpus.prepared import Part, PreparedCorpus, open_prepared
 from lrmt.jobs.corpus.snapshots import Snapshot, take_snapshot
-from lrmt.jobs.corpus.store import whole_part
+from lrmt.jobs.corpus.store import prepare_corpora
 from lrmt.jobs.corpus.streams import Fetcher
 from lrmt.jobs.orthography.rules import rules_for_recipe
 from lrmt.jobs.recipes.corpora import Corpus
 from lrmt.jobs.recipes.schema import Recipe
 from lrmt.jobs.speech.clips import find_heard_clips
-from lrmt.jobs.speech.preparation import prepare_clips
 from lrmt.jobs.steps.contract import StepSpec
 
 
@@ -21,39 +20,45 @@ def choose_tests(
     spec: StepSpec, corpora: Mapping[str, PreparedCorpus], fetcher: Fetcher
 ) -> tuple[dict[str, Part], list[str]]:
     """By name, and warnings about any that were read just now."""
-    if not spec.rescoring or not spec.rescoring.request.tests:
+    if not (given := _given_tests(spec)):
         return {name: corpus.parts["test"] for name, corpus in corpora.items() if "test" in corpus.parts}, []
     if spec.recipe.task == "speech":
-        return _read_clips(spec.recipe, spec.rescoring.request.tests, fetcher)
-    snapshots = {name: _read(spec, name, corpus, fetcher) for name, corpus in spec.rescoring.request.tests.items()}
+        return _read_clips(spec.recipe, given, fetcher)
+    snapshots = {name: _read(spec, name, corpus, fetcher) for name, corpus in given.items()}
     notes = []
     for name, snapshot in snapshots.items():
         findings = snapshot.findings()
         notes += [f"{name}: {warning}" for warning in findings.warnings]
         if empty := findings.counts.get("empty"):
             notes.append(f"{name}: rows left out because they have an empty side: {empty:,}.")
-    return {name: whole_part(snapshot) for name, snapshot in snapshots.items()}, notes
-
-
-def _training_files(spec: StepSpec, corpora: Mapping[str, PreparedCorpus]) -> list[str]:
-    """Those that may hold test sentences. A run's own test sets were taken out of its own training data."""
-    paths = [path for ancestor in spec.recipe.model.ancestors for path in ancestor.training_files]
-    if spec.rescoring and spec.rescoring.request.tests:
-        paths += [corpora[name].parts["train"].path for name in spec.recipe.trained_corpora]
-    return list(dict.fromkeys(paths))
+    return {name: snapshot.as_part() for name, snapshot in snapshots.items()}, notes
 
 
 def find_seen(
     spec: StepSpec, tests: Mapping[str, Part], corpora: Mapping[str, PreparedCorpus], on_batch: Callable[[], None]
 ) -> dict[str, list[int]]:
+    """For each test set, the rows that this run or an ancestor has met in training, counted from 0."""
     if spec.recipe.task == "speech":
-        return find_heard_clips(tests, _training_files(spec, corpora), on_batch)
-    return find_seen_rows(tests, _training_files(spec, corpora), rules_for_recipe(spec.recipe), on_batch)
+        # A run's own test clips were kept apart from its training clips as far as its recipe asked.
+        trained = [corpora[name].parts["train"] for name in spec.recipe.trained_corpora] if _given_tests(spec) else []
+        return find_heard_clips(tests, trained, on_batch)
+    lineage, rules = lineage_of_run(spec.training_folder, on_batch), rules_for_recipe(spec.recipe)
+    return {name: lineage.trained_rows(part, rules, is_typed(spec, name)) for name, part in tests.items()}
+
+
+def is_typed(spec: StepSpec, test_set: str) -> bool:
+    """Whether the test set's sources still need the keyboard repair."""
+    return (_given_tests(spec) or spec.recipe.corpora)[test_set].is_stored_as_typed
+
+
+def _given_tests(spec: StepSpec) -> dict[str, Corpus]:
+    """Those that take the place of the run's own."""
+    return spec.rescoring.request.tests if spec.rescoring else {}
 
 
 def _read_clips(recipe: Recipe, tests: Mapping[str, Corpus], fetcher: Fetcher) -> tuple[dict[str, Part], list[str]]:
     parts, notes = {}, []
-    for name, corpus in open_prepared(prepare_clips(recipe, fetcher, tests)).items():
+    for name, corpus in open_prepared(prepare_corpora(recipe.model_copy(update={"corpora": tests}), fetcher)).items():
         parts[name] = corpus.parts["test"]
         notes += [f"{name}: {warning}" for warning in corpus.report["warnings"]]
         notes += [

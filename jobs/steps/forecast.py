@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from lrmt.jobs.corpus.fitness import require_training_rows
 from lrmt.jobs.corpus.prepared import PreparedCorpus, open_prepared
-from lrmt.jobs.corpus.store import prepare_corpora, require_training_rows
+from lrmt.jobs.corpus.store import prepare_corpora
 from lrmt.jobs.corpus.streams import Fetcher
 from lrmt.jobs.recipes.phases import Phase
 from lrmt.jobs.recipes.schema import BASELINE, Direction, Recipe

@@ -4,12 +4,17 @@ import os
 from itertools import islice
 from pathlib import Path
 
+from lrmt.jobs.corpus.findings import Findings
+from lrmt.jobs.corpus.fitness import require_every_corpus_used, require_training_rows
 from lrmt.jobs.corpus.hub import is_on_hub, pin_revision
+from lrmt.jobs.corpus.lineage import lineage_of_base
 from lrmt.jobs.corpus.locations import Location, format_suffix, is_local
 from lrmt.jobs.corpus.prepared import open_prepared
-from lrmt.jobs.corpus.reading import PairReader
-from lrmt.jobs.corpus.store import prepare_corpora, require_training_rows
+from lrmt.jobs.corpus.reading import Batch, PairReader
+from lrmt.jobs.corpus.run_data import runs_folder
+from lrmt.jobs.corpus.store import local_part
 from lrmt.jobs.corpus.streams import Fetcher, File
+from lrmt.jobs.corpus.suspicions import judge_columns
 from lrmt.jobs.errors import InputError
 from lrmt.jobs.orthography.rules import rules_for_recipe
 from lrmt.jobs.recipes.corpora import Corpus
@@ -18,39 +23,36 @@ from lrmt.jobs.recipes.schema import Recipe, Scoring
 from lrmt.jobs.redaction import redact
 from lrmt.jobs.speech.families import settle_speech_model
 from lrmt.jobs.speech.manifests import read_groups
-from lrmt.jobs.steps.data_report import report_on
+from lrmt.jobs.steps.data_report import corpus_warnings
 from lrmt.jobs.translation.base_model import find_base_model
 from lrmt.jobs.translation.languages import check_languages
 
-# Faults further in are found by `prepare`, still before any training.
-_BYTES_PREPARED_AT_ONCE = 32 << 20
-_LOCAL_PAIRS_CHECKED = 200_000
-_REMOTE_PAIRS_CHECKED = 100
+_FIRST_PAIRS_CHECKED = 400
+_TEST_PAIRS_CHECKED = 200_000
+_REMOTE_PAIRS_CHECKED = 100  # Faults further in are found by `prepare`, still before any training.
 _LOCAL_GROUPS_CHECKED = 20
 _READ_FROM_THE_END = (".xlsx", ".xlsm", ".parquet")
 
 
-def preflight(recipe: Recipe, cache: Path) -> tuple[Recipe, list[str]]:
-    """Raise InputError for what would fail later. Gives the recipe with hub revisions pinned, and warnings."""
-    rules_for_recipe(recipe)
-    fetcher, warnings = Fetcher(cache), []
-    check_start = _read_first_clips if recipe.task == "speech" else _read_start
-    # Local files go first: their faults need no network to find.
-    local = {name: corpus for name, corpus in recipe.corpora.items() if all(map(is_local, corpus.locations))}
-    if (
-        recipe.task == "translation"
-        and len(local) == len(recipe.corpora)
-        and sum(map(_size, local.values())) <= _BYTES_PREPARED_AT_ONCE
-    ):
-        prepared = prepare_corpora(recipe, fetcher)
-        require_training_rows(recipe, open_prepared(prepared))
-        warnings = report_on(recipe, prepared)["warnings"]
-    else:
-        for name, corpus in recipe.corpora.items():
-            _refuse_secrets(name, corpus)
-        for name, corpus in local.items():
-            check_start(name, corpus, fetcher)
+def preflight(recipe: Recipe, fetcher: Fetcher) -> Recipe:
+    """Raises InputError for faults that are quick to find. Returns the recipe with hub revisions pinned."""
+    rules = rules_for_recipe(recipe)
+    require_every_corpus_used(recipe)
+    for name, corpus in recipe.corpora.items():
+        _refuse_secrets(name, corpus)
 
+    def check_start(name: str, corpus: Corpus) -> None:
+        if recipe.task == "speech":
+            _read_first_clips(name, corpus, fetcher)
+        elif first_rows := _read_start(name, corpus, fetcher, _FIRST_PAIRS_CHECKED):
+            judge_columns(first_rows, [each.language for each in rules], corpus.clean, findings := Findings())
+            if findings.swapped:
+                raise InputError(f"corpora.{name}: {findings.swapped}")
+
+    # Local files go first: their faults need no network to find.
+    local = local_part(recipe).corpora
+    for name, corpus in local.items():
+        check_start(name, corpus)
     if recipe.task == "translation":  # a folder of speech may bring its own
         _require_dev_rows(recipe)
     model = recipe.model if recipe.model.scratch else _checked_base(recipe)
@@ -62,13 +64,24 @@ def preflight(recipe: Recipe, cache: Path) -> tuple[Recipe, list[str]]:
     corpora = {name: pin_revision(corpus) if is_on_hub(corpus) else corpus for name, corpus in recipe.corpora.items()}
     for name in corpora:
         if name not in local:
-            check_start(name, corpora[name], fetcher)
-    return recipe.model_copy(update={"model": model, "corpora": corpora}), warnings
+            check_start(name, corpora[name])
+    return recipe.model_copy(update={"model": model, "corpora": corpora})
+
+
+def review_local_corpora(recipe: Recipe, prepared: Path, fetcher: Fetcher) -> list[str]:
+    """Raises InputError for what shows only once the local corpora have been split. Returns warnings."""
+    corpora = open_prepared(prepared)
+    require_every_corpus_used(recipe, corpora)
+    require_training_rows(recipe, corpora)
+    return corpus_warnings(recipe, corpora, lineage_of_base(recipe.model, runs_folder(fetcher.cache)))
 
 
 def check_test_set(name: str, corpus: Corpus, cache: Path, task: str) -> None:
     _refuse_secrets(name, corpus)
-    (_read_first_clips if task == "speech" else _read_start)(name, corpus, Fetcher(cache))
+    if task == "speech":
+        _read_first_clips(name, corpus, Fetcher(cache))
+    else:
+        _read_start(name, corpus, Fetcher(cache), _TEST_PAIRS_CHECKED)
 
 
 def _checked_base(recipe: Recipe) -> Model:
@@ -89,11 +102,6 @@ def _require_dev_rows(recipe: Recipe) -> None:
             raise InputError(
                 f"phases.{phase.name}.patience: stopping early needs dev rows; add `holdout: {{dev: 300}}`"
             )
-
-
-def _size(corpus: Corpus) -> int:
-    paths = {Path(Location.parse(location).container) for location in corpus.locations}
-    return sum(path.stat().st_size for path in paths if path.is_file())
 
 
 def _refuse_secrets(name: str, corpus: Corpus) -> None:
@@ -118,16 +126,18 @@ def _read_first_clips(name: str, corpus: Corpus, fetcher: Fetcher) -> None:
         raise InputError(f"corpora.{name}: none of its recordings is there. The first would be {sources[0]!r}.")
 
 
-def _read_start(name: str, corpus: Corpus, fetcher: Fetcher) -> None:
-    """Of a remote file that would have to be downloaded whole, only that it is there."""
+def _read_start(name: str, corpus: Corpus, fetcher: Fetcher, pairs: int) -> Batch | None:
+    """Returns the first rows. A remote file that would have to be downloaded whole is only seen to be there."""
     remote = [Location.parse(location) for location in corpus.locations if not is_local(location)]
     bulky = [each for each in remote if each.archive_kind or format_suffix(each.name) in _READ_FROM_THE_END]
-    limit = min(corpus.limit or _LOCAL_PAIRS_CHECKED, _REMOTE_PAIRS_CHECKED if remote else _LOCAL_PAIRS_CHECKED)
+    limit = min(corpus.limit or pairs, _REMOTE_PAIRS_CHECKED if remote else pairs)
     try:
         for each in bulky:
             with File(Location(each.container), corpus.encoding, fetcher, only_start=True).open():
                 pass
-        for _ in () if bulky else PairReader(corpus.model_copy(update={"limit": limit}), fetcher).batches():
-            pass
+        if bulky:
+            return None
+        first, *_ = PairReader(corpus.model_copy(update={"limit": limit}), fetcher).batches()
+        return first
     except InputError as error:
         raise InputError(f"corpora.{name}: {error}") from None

@@ -6,13 +6,17 @@ from importlib import metadata
 from typing import Any
 
 from lrmt.jobs import files
-from lrmt.jobs.corpus.prepared import PreparedCorpus, open_prepared
-from lrmt.jobs.corpus.store import prepare_corpora, remember_split, require_training_rows
+from lrmt.jobs.corpus.fitness import require_training_rows
+from lrmt.jobs.corpus.lineage import lineage_of_base
+from lrmt.jobs.corpus.prepared import PreparedCorpus
+from lrmt.jobs.corpus.run_data import DATA_FOLDER, runs_folder
+from lrmt.jobs.corpus.store import complete_run_data
 from lrmt.jobs.corpus.streams import Fetcher
 from lrmt.jobs.licences import licence_of
 from lrmt.jobs.orthography.rules import rules_for_recipe, save_rules
 from lrmt.jobs.recipes.corpora import Holdout
 from lrmt.jobs.reporting import Reporter, carry_on
+from lrmt.jobs.steps.base_check import revision_of
 from lrmt.jobs.steps.contract import StepResult, StepSpec
 from lrmt.jobs.steps.data_report import report_with_model
 from lrmt.jobs.translation.scratch import describe_new_model
@@ -23,10 +27,8 @@ _NOTABLE_SHARE = 0.1
 
 def prepare(spec: StepSpec, reporter: Reporter) -> StepResult:
     recipe = spec.recipe
-    folder = prepare_corpora(recipe, Fetcher(spec.cache, partial(carry_on, reporter, 0.0)))
-    corpora = open_prepared(folder)
+    corpora = complete_run_data(recipe, Fetcher(spec.cache, partial(carry_on, reporter, 0.0)), spec.folder)
     require_training_rows(recipe, corpora)
-    remember_split(folder)
     for name, corpus in corpora.items():
         kept = ", ".join(f"{part.pairs:,} {kind}" for kind, part in corpus.parts.items())
         dropped = ", ".join(f"{count:,} {reason}" for reason, count in corpus.dropped.items())
@@ -34,14 +36,19 @@ def prepare(spec: StepSpec, reporter: Reporter) -> StepResult:
 
     base = None if recipe.model.scratch else spec.fetch_base(reporter, progress=0.5)
     if spec.text_folder.exists():
-        files.discard(spec.text_folder)  # an earlier attempt's, perhaps from a corpus that has changed since
+        files.discard(spec.text_folder)  # an earlier attempt's
     with files.atomically(spec.text_folder) as draft:
         draft.mkdir()
         on_progress = partial(carry_on, reporter, 0.9)
         base = base or describe_new_model(recipe, corpora, draft, on_progress)
-        revision, report = base.revision(), report_with_model(recipe, folder, base, draft, on_progress)
-        save_rules(rules_for_recipe(recipe), draft)
-    spec.save_inputs(base, revision, folder)
+        revision, rules = revision_of(base, spec.cache), rules_for_recipe(recipe)
+        inherited = lineage_of_base(recipe.model, runs_folder(spec.cache))
+        report = report_with_model(recipe, spec.folder / DATA_FOLDER, inherited, base, draft, on_progress)
+        save_rules(rules, draft)
+        if recipe.task == "translation":
+            typed = [name for name, corpus in recipe.corpora.items() if corpus.is_stored_as_typed]
+            inherited.with_corpora(corpora, rules, partial(on_progress, "listing the sentences"), typed).save(draft)
+    spec.save_inputs(base, revision, corpora)
     facts = {
         "model": {"base": base.name, "revision": revision, "licence": licence_of(recipe.model) or "not stated"},
         "corpora": {name: _describe(corpus) for name, corpus in corpora.items()},

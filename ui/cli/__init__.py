@@ -20,6 +20,7 @@ from lrmt.ui.cli import (
     record_commands,
     result_commands,
     service_commands,
+    transfer_commands,
 )
 from lrmt.ui.cli.completion import add_completion
 
@@ -59,6 +60,7 @@ for module in (
     model_commands,
     input_commands,
     service_commands,
+    transfer_commands,
 ):
     for command in module.COMMANDS:
         main.add_command(command)

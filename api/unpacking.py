@@ -1,0 +1,151 @@
+"""Adding a packed run to this home. A pack may come from anyone, so no name or path in it is taken on trust."""
+
+import os
+import re
+import shutil
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy.exc import StatementError
+
+from lrmt.api.context import transaction
+from lrmt.api.packing import PACK_FORMAT, RECORDS_FILE
+from lrmt.db.home_paths import HomePaths
+from lrmt.db.models import ACTIVE, Run, State
+from lrmt.db.transfer import add_dumped_run
+from lrmt.jobs import files
+from lrmt.jobs.errors import InputError
+from lrmt.scheduler.planning import STEP_KINDS
+from lrmt.scheduler.settings import Settings
+
+_RUN_ID = re.compile(r"[a-z0-9][a-z0-9-]{0,60}")
+_BASE_ID = re.compile(r"[0-9a-f]{32}")
+_MOST_RECORD_BYTES = 1 << 30
+_MALFORMED = (zipfile.BadZipFile, EOFError, ValueError, LookupError, TypeError, AttributeError, RecursionError)
+
+
+def unpack(file: str | Path) -> dict[str, Any]:
+    """Add a pack's runs to this home. Nothing is started: a run that was paused waits for `resume`."""
+    settings = Settings.from_environment()
+    try:
+        with zipfile.ZipFile(file) as archive:
+            return _unpack(archive, settings)
+    except (*_MALFORMED, StatementError) as error:
+        cause = str(getattr(error, "orig", error)).partition("\n")[0]
+        raise InputError(f"{file} is damaged, or was not written by `lrmt-jobs pack`: {cause}") from None
+    except OSError as error:
+        raise InputError(f"cannot unpack {file}: {error.strerror}") from None
+
+
+def _unpack(archive: zipfile.ZipFile, settings: Settings) -> dict[str, Any]:
+    run, records = _read_records(archive, settings.home)
+    with transaction() as session:
+        new = [record for record in records.values() if not session.get(Run, record["id"])]
+    # Runs that it builds on may be here already, from this pack's sibling or because they were trained here.
+    if records[run] not in new:
+        raise InputError(f"{run} is already in this home. To replace it, first `lrmt-jobs delete {run}`.")
+    folders = [Path("runs", record["id"]) for record in new]
+    for folder in folders:
+        if (settings.home / folder).exists():
+            raise InputError(f"{settings.home / folder} is in the way; move it elsewhere and try again")
+    members = _members_by_folder(archive, records)
+    bases = [folder for folder in members if folder.parts[0] == "bases" and not (settings.home / folder).exists()]
+    wanted = [member for folder in bases + folders for member in members.get(folder, ())]
+    if (size := sum(member.file_size for member in wanted)) > shutil.disk_usage(settings.home).free:
+        raise InputError(f"{run} needs {size >> 20:,} MiB, and {settings.home} does not have that much free")
+
+    with files.scratch_folder(settings.home / "runs") as scratch:
+        for folder in folders:
+            (scratch / folder).mkdir(parents=True)
+        for member in wanted:
+            _extract(archive, member, scratch / member.filename)
+        for record in new:
+            _check_corpus_names(scratch / "runs" / record["id"], record)
+        with transaction() as session:
+            for record in new:
+                add_dumped_run(session, record)
+            for folder in bases + folders:
+                (settings.home / folder).parent.mkdir(exist_ok=True)
+                shutil.move(scratch / folder, settings.home / folder)
+    return {"run": run, "state": records[run]["state"], "runs": [record["id"] for record in new]}
+
+
+def _read_records(archive: zipfile.ZipFile, home: Path) -> tuple[str, dict[str, dict[str, Any]]]:
+    """The id of the run that was packed, and every run's record by its id."""
+    for member in archive.infolist():
+        # A member that is stored as it is cannot unpack to more than the pack's own size.
+        if member.compress_type != zipfile.ZIP_STORED or member.flag_bits & 1:
+            raise ValueError(f"{member.filename} is compressed or encrypted")
+    if archive.getinfo(RECORDS_FILE).file_size > _MOST_RECORD_BYTES:
+        raise ValueError(f"{RECORDS_FILE} is too large")
+    index = HomePaths(home).loads(archive.read(RECORDS_FILE))
+    if index["format"] != PACK_FORMAT:
+        raise InputError("this pack was written by a newer lrmt-jobs; upgrade this one to open it")
+    records: dict[str, dict[str, Any]] = {}
+    for record in index["runs"]:
+        _check_record(record, records, home)
+        records[record["id"]] = record
+    return index["run"], records
+
+
+def _check_record(record: Mapping[str, Any], earlier: Mapping[str, Any], home: Path) -> None:
+    """Later commands write to and delete the paths in a record, so each must lie in its own run's folder."""
+    from lrmt.jobs.recipes.schema import Recipe  # slow to import
+
+    if not _RUN_ID.fullmatch(record["id"]) or Path(record["folder"]) != home / "runs" / record["id"]:
+        raise ValueError(f"{record['id']!r} is not the id of a run in this pack")
+    recipe, folder = Recipe.model_validate(record["recipe"]), Path(record["folder"])
+    if record["state"] in ACTIVE or any(step["state"] in ACTIVE for step in record["steps"]):
+        raise ValueError(f"{record['id']} was packed while at work")
+    if record["evaluation"] and record["evaluation"]["subject_id"] not in earlier:
+        raise ValueError(f"{record['id']} evaluates a run that is not in the pack")
+    for step in record["steps"]:
+        State(step["state"])
+        if step["kind"] not in STEP_KINDS or step["phase"] not in (None, *(p.name for p in recipe.phases_to_train)):
+            raise ValueError(f"{record['id']} has a step that its recipe does not")
+        paths = [each["path"] for each in step["checkpoints"] + step["artifacts"]]
+        for path in paths + [score["hypotheses"] for score in step["scores"]]:
+            _require_inside(path, folder)
+    for ancestor in recipe.model.ancestors:
+        _require_inside(ancestor.checkpoint, Path(earlier[ancestor.run]["folder"], "phases"))
+
+
+def _require_inside(path: str, folder: Path) -> None:
+    if ".." in Path(path).parts or folder not in Path(path).parents:
+        raise ValueError(f"the path {path} lies outside its run")
+
+
+def _members_by_folder(archive: zipfile.ZipFile, records: Mapping[str, Any]) -> dict[Path, list[zipfile.ZipInfo]]:
+    """By `runs/ID` or `bases/ID`."""
+    members: dict[Path, list[zipfile.ZipInfo]] = {}
+    for member in archive.infolist():
+        if member.filename == RECORDS_FILE:
+            continue
+        parts = member.filename.split("/")
+        is_known = len(parts) > 2 and (
+            (parts[0] == "runs" and parts[1] in records) or (parts[0] == "bases" and _BASE_ID.fullmatch(parts[1]))
+        )
+        if not is_known or {"", ".", ".."} & set(parts):
+            raise ValueError(f"its file {member.filename} belongs to none of its runs")
+        members.setdefault(Path(*parts[:2]), []).append(member)
+    return members
+
+
+def _extract(archive: zipfile.ZipFile, member: zipfile.ZipInfo, path: Path) -> None:
+    """Always as a plain file, so that no link can lead out of the home. zipfile checks its checksum."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with archive.open(member) as source, path.open("xb") as target:
+        shutil.copyfileobj(source, target)
+        target.flush()
+        os.fsync(target.fileno())
+
+
+def _check_corpus_names(folder: Path, record: Mapping[str, Any]) -> None:
+    """`evaluate` names folders after them."""
+    from lrmt.jobs.corpus.prepared import INDEX_FILE  # slow to import
+
+    for index in folder.glob(f"*/{INDEX_FILE}"):
+        if files.read_json(index).keys() - record["recipe"]["corpora"].keys():
+            raise ValueError(f"{record['id']} holds a corpus that its recipe does not name")
