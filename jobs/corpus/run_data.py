@@ -1,6 +1,7 @@
 """The data in a run's own folder, and the check that it is what the run recorded."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -29,13 +30,13 @@ def part_hashes(corpora: Mapping[str, PreparedCorpus]) -> PartHashes:
 
 
 def open_checked(folder: Path, recorded: PartHashes | None = None) -> dict[str, PreparedCorpus]:
-    """Opens a split, once its files are seen to have the recorded hashes: by default, those in its own index."""
+    """Opens the recorded parts of a split, if they still have their hashes. By default, its own index records them."""
     try:
         corpora = open_prepared(folder)
         for name, hashes in (recorded or part_hashes(corpora)).items():
-            for kind, expected in hashes.items():
-                part = corpora[name].parts[kind]
-                if part.sha256 != expected or not part.is_intact():
+            corpora[name] = replace(corpora[name], parts={kind: corpora[name].parts[kind] for kind in hashes})
+            for kind, part in corpora[name].parts.items():
+                if part.sha256 != hashes[kind] or not part.is_intact():
                     raise DamagedDataError(f"{part.path} no longer holds the rows that the run recorded")
     except (FileNotFoundError, ValueError, KeyError, TypeError):
         raise DamagedDataError(f"the rows in {folder} are missing or damaged") from None

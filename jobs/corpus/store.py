@@ -10,7 +10,7 @@ from lrmt.jobs import files
 from lrmt.jobs.corpus.earlier_splits import split_folders
 from lrmt.jobs.corpus.lineage import Lineage, lineage_of_base
 from lrmt.jobs.corpus.locations import is_local
-from lrmt.jobs.corpus.prepared import INDEX_FILE, PreparedCorpus, open_prepared
+from lrmt.jobs.corpus.prepared import INDEX_FILE, PreparedCorpus
 from lrmt.jobs.corpus.run_data import (
     DATA_FOLDER,
     SUBMITTED_FOLDER,
@@ -82,7 +82,7 @@ def open_run_data(
             with suppress(FileNotFoundError):
                 files.discard(folder)
             files.publish(scratch / "split", folder)
-            return open_prepared(folder)
+            return open_checked(folder, recorded)
     raise DamagedDataError(
         f"{damage}, and the corpora no longer give the same rows. Put {folder} or the corpora back as they were, "
         "or submit the recipe again."
