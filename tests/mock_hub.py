@@ -4,6 +4,7 @@ import base64
 import hashlib
 import json
 import re
+import select
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -11,6 +12,10 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 COMMIT = "a1" * 20
+# What can go wrong with a download, besides an HTTP status.
+BREAKS_OFF = "sends half and closes the connection"
+STALLS = "sends half and then nothing, until the client leaves"
+DAMAGED = "sends other bytes"
 
 
 @contextmanager
@@ -51,12 +56,20 @@ def upload_handler(repositories):
     return Handler
 
 
-def hub_handler(repositories):
-    """`repositories` maps ids such as `team/name` to folders."""
+def hub_handler(repositories, faults=None):
+    """`repositories` maps ids such as `team/name` to folders.
+
+    `faults` maps a file's name to what goes wrong with its next downloads, one fault each: an HTTP status, BREAKS_OFF,
+    STALLS or DAMAGED. The handler's `downloads` lists each one as (file, first byte), and `requests` every path.
+    """
+    pending_faults = {name: list(each) for name, each in (faults or {}).items()}
 
     class Handler(BaseHTTPRequestHandler):
+        downloads, requests = [], []
+
         def do_GET(self):
             path = unquote(urlsplit(self.path).path)
+            self.requests.append(path)
             match = re.fullmatch(r"(/api)?(?:/models|/datasets)?/([^/]+/[^/]+)(?:/([\w-]+)/[^/]+/?(.*))?", path)
             if not match or match[2] not in repositories:
                 return self.answer(b"{}", 404, {"X-Error-Code": "RepoNotFound"})
@@ -82,15 +95,35 @@ def hub_handler(repositories):
                 return self.answer(json.dumps(inside).encode())
             if action != "resolve" or not (folder / inner).is_file():
                 return self.answer(b"{}", 404, {"X-Error-Code": "EntryNotFound"})
-            body, headers = (folder / inner).read_bytes(), {"ETag": f'"{self.oid(folder / inner)}"'}
-            if span := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", "")):
-                return self.answer(body[int(span[1]) : int(span[2]) + 1], 206, headers)
-            return self.answer(body, 200, headers)
+            return self.send_file(folder / inner, inner)
 
         do_HEAD = do_POST = do_GET
 
+        def send_file(self, file, name):
+            body, status, first = file.read_bytes(), 200, 0
+            is_large = file.suffix in (".bin", ".safetensors")
+            headers = {"ETag": f'"{hashlib.sha256(body).hexdigest() if is_large else self.oid(file)}"'}
+            if span := re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", "")):
+                first, size = int(span[1]), len(body)
+                if first >= size:
+                    return self.answer(b"", 416)
+                body, status = body[first : int(span[2] or size) + 1], 206
+                headers["Content-Range"] = f"bytes {first}-{first + len(body) - 1}/{size}"
+            if self.command == "HEAD":
+                return self.answer(body, status, headers)
+            self.downloads.append((name, first))
+            fault = pending_faults[name].pop(0) if pending_faults.get(name) else None
+            if isinstance(fault, int):
+                return self.answer(b"{}", fault)
+            if fault in (BREAKS_OFF, STALLS):
+                body, headers = body[: len(body) // 2], headers | {"Content-Length": len(body)}
+            self.answer(body[::-1] if fault == DAMAGED else body, status, headers)
+            if fault == STALLS:
+                select.select([self.connection], [], [], 60)
+            return None
+
         def oid(self, file):
-            return hashlib.sha1(file.read_bytes()).hexdigest()
+            return hashlib.sha1(b"blob %d\0" % file.stat().st_size + file.read_bytes()).hexdigest()
 
         def answer(self, body, status=200, headers=None):
             self.send_response(status)

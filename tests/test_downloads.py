@@ -6,8 +6,10 @@ from http.server import BaseHTTPRequestHandler
 import pytest
 
 from lrmt import api
+from lrmt.jobs.corpus.downloads import download
+from lrmt.jobs.errors import Stopped
 from tests import formats, toy
-from tests.mock_hub import serving
+from tests.mock_hub import STALLS, hub_handler, serving
 
 PAIRS = toy.pairs(300, seed=1)
 
@@ -56,7 +58,7 @@ def test_a_download_that_breaks_off_continues(server):
 
 @pytest.mark.parametrize("options", [{}, {"limit": 1000}])
 def test_a_download_that_never_ends_is_not_taken_for_the_whole_corpus(server, options, monkeypatch):
-    monkeypatch.setattr("lrmt.jobs.corpus.downloads.time.sleep", lambda _: None)
+    monkeypatch.setattr("lrmt.jobs.waiting.time.sleep", lambda _: None)
     server.breaks_after, server.resumes = 500, False
     with pytest.raises(api.InputError, match="ended early"):
         read(server, **options)
@@ -74,3 +76,19 @@ def test_the_start_of_a_file_is_streamed_and_an_archive_is_fetched_once(server, 
 def test_a_missing_file_points_to_a_local_copy(server):
     with pytest.raises(api.InputError, match=r"404.*local copy"):
         read(server, "missing.csv")
+
+
+def test_a_stalled_download_can_be_stopped_and_then_continues(tmp_path):
+    (tmp_path / "pairs.csv").write_bytes(body := formats.delimited(PAIRS, ","))
+    handler, cache = hub_handler({"team/data": tmp_path}, {"pairs.csv": [STALLS]}), tmp_path / "cache"
+
+    def stop_at_half(_):
+        if any(path.stat().st_size == len(body) // 2 for path in cache.glob("*/partial")):
+            raise Stopped
+
+    with serving(handler) as address:
+        url = f"{address}/team/data/resolve/main/pairs.csv"
+        with pytest.raises(Stopped):
+            download(url, cache, stop_at_half)
+        assert download(url, cache, lambda _: None).read_bytes() == body
+    assert handler.downloads == [("pairs.csv", 0), ("pairs.csv", len(body) // 2)]
