@@ -15,12 +15,13 @@ from lrmt.jobs.scoring.normalising import normalise as normalise_text
 from lrmt.jobs.speech.alphabet import Alphabet
 from lrmt.jobs.speech.audio import SHORTEST, Samples
 from lrmt.jobs.speech.families import can_transcribe
-from lrmt.jobs.speech.model import SpeechModel, Transcript, open_quietly
+from lrmt.jobs.speech.model import SpeechModel, Transcript
 from lrmt.jobs.speech.preparation import frames_needed
 from lrmt.jobs.training.hardware import Hardware
 from lrmt.jobs.translation.architecture import Architecture, Attention, FeedForward, Layer, Stack
 from lrmt.jobs.translation.base_model import BaseModel
 from lrmt.jobs.translation.operations import normalise, project
+from lrmt.jobs.translation.pretrained import open_pretrained
 
 _MASK_FRAMES = 10
 
@@ -38,7 +39,7 @@ class CtcModel(SpeechModel):
 
     def _open(self) -> Any:
         base, taught = self._base, can_transcribe(self._base)
-        whole = open_quietly(transformers.Wav2Vec2ForCTC if taught else transformers.Wav2Vec2Model, base.folder)
+        whole = open_pretrained(transformers.Wav2Vec2ForCTC if taught else transformers.Wav2Vec2Model, base.folder)
         model = whole.wav2vec2 if taught else whole
         parametrize.remove_parametrizations(model.encoder.pos_conv_embed.conv, "weight")  # computed once, in fp32
         theirs = Alphabet.load(base.folder, base.config.get("pad_token_id", 0)) if taught else None

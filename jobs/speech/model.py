@@ -9,12 +9,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-import transformers
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from lrmt.jobs import files
-from lrmt.jobs.errors import InputError
 from lrmt.jobs.recipes.models import Bottleneck, Lora
 from lrmt.jobs.recipes.schema import Recipe
 from lrmt.jobs.speech.adapters import Bottlenecks
@@ -129,21 +127,6 @@ class SpeechModel(ABC):
         for name, module in self._files.items():
             if module is not None:
                 module.load_state_dict(load_file(folder / name))
-
-
-def open_quietly(kind: Any, folder: Path) -> Any:
-    """transformers would list the pretraining layers that it leaves out, which reads like a fault."""
-    verbosity = transformers.logging.get_verbosity()
-    transformers.logging.set_verbosity_error()
-    try:
-        model, loading = kind.from_pretrained(folder, dtype="auto", output_loading_info=True)
-    finally:
-        transformers.logging.set_verbosity(verbosity)
-    for name in loading["missing_keys"]:
-        if not name.endswith("masked_spec_embed"):
-            raise InputError(f"model.base: {folder} has no weights for {name}; copy it again")
-        model.get_parameter(name).data.zero_()  # base-960h has none, and transformers would leave it unset
-    return model
 
 
 def _trained(*modules: nn.Module | None) -> list[nn.Parameter]:

@@ -15,7 +15,7 @@ from torch.nn.utils.rnn import pad_sequence
 from lrmt.jobs.recipes.schema import Recipe
 from lrmt.jobs.speech.audio import RATE, Samples
 from lrmt.jobs.speech.families import whisper_language
-from lrmt.jobs.speech.model import SpeechModel, Transcript, open_quietly
+from lrmt.jobs.speech.model import SpeechModel, Transcript
 from lrmt.jobs.training.hardware import Hardware
 from lrmt.jobs.translation.architecture import Architecture, describe
 from lrmt.jobs.translation.base_model import BaseModel
@@ -23,6 +23,7 @@ from lrmt.jobs.translation.beam_search import beam_search
 from lrmt.jobs.translation.decoder_state import DecoderState
 from lrmt.jobs.translation.next_tokens import NextTokens
 from lrmt.jobs.translation.output_loss import ExactLoss
+from lrmt.jobs.translation.pretrained import open_pretrained
 from lrmt.jobs.translation.transformer import View
 
 _MOST_TOKENS_PER_SECOND = 32  # Devanagari takes about 25; more is a loop
@@ -43,7 +44,7 @@ class WhisperModel(SpeechModel):
         self._loss = ExactLoss(self.transformer.architecture)
 
     def _open(self) -> Any:
-        return open_quietly(transformers.WhisperForConditionalGeneration, self._base.folder)
+        return open_pretrained(transformers.WhisperForConditionalGeneration, self._base.folder)
 
     def _describe(self) -> Architecture:
         architecture = describe(self._model)

@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 from lrmt.jobs.recipes.phases import Phase
+from lrmt.jobs.training.bitsandbytes_import import import_bitsandbytes
 from lrmt.jobs.training.hardware import Hardware
 from lrmt.jobs.training.muon import Muon
 
@@ -61,9 +62,7 @@ class Optimizer:
         ]
         self._adam: torch.optim.Optimizer
         if bits == 8:
-            import bitsandbytes
-
-            self._adam = bitsandbytes.optim.AdamW8bit(groups, betas=phase.betas)
+            self._adam = import_bitsandbytes().optim.AdamW8bit(groups, betas=phase.betas)
         else:
             self._adam = torch.optim.AdamW(groups, betas=phase.betas, fused=True)
 

@@ -1,6 +1,5 @@
 """Loading a model to train or to score, and saving what was trained."""
 
-import logging
 import shutil
 from collections.abc import Callable
 from dataclasses import replace
@@ -14,6 +13,7 @@ from safetensors.torch import load_file, save_file
 
 from lrmt.jobs import files
 from lrmt.jobs.recipes.models import Lora, Model
+from lrmt.jobs.training.bitsandbytes_import import import_bitsandbytes
 from lrmt.jobs.training.hardware import Hardware
 from lrmt.jobs.translation import added_rows
 from lrmt.jobs.translation.architecture import describe
@@ -21,6 +21,7 @@ from lrmt.jobs.translation.base_model import BaseModel
 from lrmt.jobs.translation.examples import Tokens
 from lrmt.jobs.translation.first_weights import create_model
 from lrmt.jobs.translation.placement import place, prepack, quantise, separate_aliases
+from lrmt.jobs.translation.pretrained import open_pretrained
 from lrmt.jobs.translation.trained_rows import TrainedRows
 from lrmt.jobs.translation.transformer import Transformer
 
@@ -29,8 +30,6 @@ ADAPTER_WEIGHTS = "adapter_model.safetensors"
 _EXACT_ROWS = "trained_rows.state"  # the model file holds them in the frozen table's precision
 
 transformers.logging.disable_progress_bar()
-# On import it reports failing to load a kernel that we never use, which reads like a failed step.
-logging.getLogger("bitsandbytes.backends.cpu.ops").setLevel(logging.ERROR)
 
 
 class TrainableModel:
@@ -166,8 +165,7 @@ def _save_whole(model: Any, folder: Path) -> None:
 
 
 def _open(folder: Path) -> Any:
-    """On the CPU and in the file's own precision, which maps the file and copies nothing."""
-    model = transformers.AutoModelForSeq2SeqLM.from_pretrained(folder, dtype="auto")
+    model = open_pretrained(transformers.AutoModelForSeq2SeqLM, folder)
     separate_aliases(chain(model.parameters(), model.buffers()))
     return model
 
@@ -184,6 +182,7 @@ def load_lora(adapted: Any, folder: Path) -> None:
 
 
 def add_lora(model: Any, base: BaseModel, adapter: Lora, targets: list[str], task: str | None = "SEQ_2_SEQ_LM") -> Any:
+    import_bitsandbytes()  # before PEFT does
     from peft import LoraConfig, get_peft_model  # slow to import, and scoring does without it
 
     config = LoraConfig(

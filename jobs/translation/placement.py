@@ -9,6 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from lrmt.jobs.training.bitsandbytes_import import import_bitsandbytes
+
 _ELEMENTS_PER_COPY = 1 << 23
 _USUAL_ROWS = 256
 
@@ -20,9 +22,8 @@ class Nf4Linear(nn.Module):
     """
 
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
-        import bitsandbytes  # slow to import, and only NF4 needs it
-
         super().__init__()
+        bitsandbytes = import_bitsandbytes()
         self._multiply = bitsandbytes.matmul_4bit
         self._packed, self._state = bitsandbytes.functional.quantize_4bit(
             weight, quant_type="nf4", compress_statistics=True
