@@ -6,6 +6,7 @@ import json
 import sentencepiece
 import torch
 import transformers as hf
+from transformers.models.m2m_100.tokenization_m2m_100 import FAIRSEQ_LANGUAGE_CODES
 
 from benchmarks import miniature
 from lrmt.jobs.recipes.schema import Direction
@@ -22,6 +23,8 @@ def direction(name):
 
 def save(name, folder):
     torch.manual_seed(0)
+    if name == "m2m-100":
+        return _save_m2m_100(folder)
     if name.startswith("nllb"):
         tokenizer = miniature.train_tokenizer(_TEXT, 120)
         config = hf.M2M100Config(vocab_size=len(tokenizer) + 2, tie_word_embeddings=name == "nllb", **_SHAPE)
@@ -49,6 +52,31 @@ def save(name, folder):
                 tensor += 0.1 * torch.randn_like(tensor)  # zeros and ones would hide a forgotten one
     model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
+    return folder
+
+
+def _save_m2m_100(folder):
+    """Laid out as facebook/m2m100_418M is: no file names the tokenizer's class, and the codes are in no vocabulary."""
+    pieces = [piece for piece, _ in _unigrams("<s>", "<pad>", "</s>", "<unk>")]
+    codes = [f"__{code}__" for code in FAIRSEQ_LANGUAGE_CODES["m2m100"]]
+    specials = {
+        "bos_token": "<s>",
+        "eos_token": "</s>",
+        "sep_token": "</s>",
+        "unk_token": "<unk>",
+        "pad_token": "<pad>",
+    }
+    descriptions = {
+        "vocab.json": {piece: index for index, piece in enumerate(pieces)},
+        "tokenizer_config.json": {"src_lang": None, "tgt_lang": None, "tokenizer_file": None} | specials,
+        "special_tokens_map.json": specials | {"additional_special_tokens": codes},
+    }
+    for file, content in descriptions.items():
+        (folder / file).write_text(json.dumps(content))
+    (folder / "sentencepiece.bpe.model").write_bytes(_sentencepiece().serialized_model_proto())
+    config = hf.M2M100Config(vocab_size=len(pieces) + len(codes) + 8, **_SHAPE)
+    config.save_pretrained(folder)
+    torch.save(hf.M2M100ForConditionalGeneration(config).state_dict(), folder / "pytorch_model.bin")
     return folder
 
 

@@ -18,15 +18,19 @@ from lrmt.jobs.translation.base_model import ADDITIONS_FILE, Additions, BaseMode
 _MOST_RELATIVES = 64
 
 
-def can_add_tokens(base: BaseModel) -> bool:
-    """M2M-100 numbers its language codes after its vocabulary, and some Marian models have one for each side."""
-    settings = base.read_json("tokenizer_config.json")
-    return not (str(settings.get("tokenizer_class")).startswith("M2M100") or settings.get("separate_vocabs"))
+def _can_be_extended(tokenizer: Any) -> bool:
+    """M2M-100 numbers its language codes after its vocabulary, and some Marian models have one for each side.
+
+    The loaded tokenizer is asked, because M2M-100's files do not name their class.
+    """
+    return not (hasattr(tokenizer, "lang_token_to_id") or getattr(tokenizer, "separate_vocabs", False))
 
 
 def add_tokens(base: BaseModel, characters: Sequence[str], languages: Mapping[str, str], folder: Path) -> list[str]:
-    """Saves the extended tokenizer in `folder`, and gives the tokens that it gained."""
+    """Saves the extended tokenizer in `folder`, and gives the tokens that it gained: none if it cannot take any."""
     tokenizer = AutoTokenizer.from_pretrained(base.tokenizer_folder)
+    if not _can_be_extended(tokenizer):
+        return []
     known: dict[str, int] = tokenizer.get_vocab()
     normaliser = tokenizer.backend_tokenizer.normalizer if tokenizer.is_fast else None
     # The vocabulary is consulted after normalising, which may turn one character into others.

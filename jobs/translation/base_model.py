@@ -13,13 +13,15 @@ from lrmt.jobs.orthography.rules import RULES_FILE
 from lrmt.jobs.recipes.models import Model, Parent
 from lrmt.jobs.training.checkpoints import is_intact
 from lrmt.jobs.translation.families import FAMILIES, Family
+from lrmt.jobs.translation.weight_files import complete_weights, missing_weights
 
 SCRATCH_NAME = "scratch"
 ADDITIONS_FILE = "added_by_run.json"
 _TEXT_FILES = ["*token*.json", "*vocab.json", "*.model", "*.spm", RULES_FILE]
 _DESCRIPTION_FILES = ["*.json", "*.model", "*.spm"]
-# NLLB ships only the second kind, which transformers loads with `weights_only`.
-_WEIGHT_FILES = ["model*.safetensors", "pytorch_model*.bin"]
+# A folder's revision covers every file of the first of these kinds that it has, even variants that are not loaded.
+# Runs store the revision, so this must not change.
+_HASHED_WEIGHT_FILES = ["model*.safetensors", "pytorch_model*.bin"]
 _LOCAL_COPY_HINT = "To use a local copy, give the folder that holds its config.json: --set model.base=FOLDER"
 
 
@@ -62,11 +64,12 @@ class BaseModel:
             raise InputError(
                 f"model.base: {self.name} is of type '{kind}'; use one of {', '.join(FAMILIES)}, or set `task: speech`"
             )
-        return FAMILIES["marian" if self._tokenizer_class == "MarianTokenizer" else kind]
+        return FAMILIES["marian" if self.tokenizer_class == "MarianTokenizer" else kind]
 
     @cached_property
-    def _tokenizer_class(self) -> str | None:
-        return self.read_json("tokenizer_config.json").get("tokenizer_class")
+    def tokenizer_class(self) -> str | None:
+        """The class that the files name, looked for where transformers looks. M2M-100's files name none."""
+        return self.read_json("tokenizer_config.json").get("tokenizer_class") or self.config.get("tokenizer_class")
 
     @property
     def description_files(self) -> list[Path]:
@@ -74,7 +77,8 @@ class BaseModel:
 
     @property
     def weight_files(self) -> list[Path]:
-        return next((found for pattern in _WEIGHT_FILES if (found := sorted(self.folder.glob(pattern)))), [])
+        """The files that loading reads. It is empty unless they are all there."""
+        return complete_weights(self.folder)
 
     def read_json(self, name: str) -> dict[str, Any]:
         """One of the model's JSON files; empty if it has no such file."""
@@ -88,25 +92,50 @@ class BaseModel:
         """The hub commit, or a hash of a local folder's weights, configuration and tokenizer."""
         if self.commit:
             return self.commit
-        return "sha256:" + files.value_hash(
-            [files.file_hash(path) for path in self.description_files + self.weight_files]
-        )
+        by_kind = (sorted(self.folder.glob(pattern)) for pattern in _HASHED_WEIGHT_FILES)
+        weights = next(filter(None, by_kind), None) or self.weight_files
+        return "sha256:" + files.value_hash([files.file_hash(path) for path in self.description_files + weights])
 
 
 def find_base_model(model: Model, with_weights: bool, on_bytes: Callable[[int], None] = lambda _: None) -> BaseModel:
+    """`on_bytes` is called several times a second during a download. It may raise to stop it; nothing is lost."""
     if model.parent:
         return _from_run(model.parent, with_weights, on_bytes)
     assert model.base, "a model from scratch has no files until `prepare` describes it"
     if not Path(model.base).is_absolute():
-        return _download(model.base, model.revision, with_weights, on_bytes)
+        return _from_hub(model.base, model.revision, with_weights, on_bytes)
     base = BaseModel(model.base, Path(model.base))
-    if not base.config or not base.weight_files:
+    if not base.config:
         raise InputError(f"model.base: {model.base} is not a folder with config.json and weights. {_LOCAL_COPY_HINT}")
-    needs_tokenizer = base.config.get("model_type") != "wav2vec2"
-    if needs_tokenizer and not any(
-        any(base.folder.glob(pattern)) for pattern in ("tokenizer.json", "*.model", "*.spm")
-    ):
+    if missing := missing_weights(base.folder):
+        raise InputError(f"model.base: {model.base} lacks {', '.join(missing)}; copy the model's weights into it again")
+    if _lacks_tokenizer(base):
         raise InputError(f"model.base: {model.base} has no tokenizer; copy the model's tokenizer files into it")
+    return base
+
+
+def _lacks_tokenizer(base: BaseModel) -> bool:
+    if base.config.get("model_type") == "wav2vec2":  # Its alphabet can come from the training text.
+        return False
+    return not any(any(base.folder.glob(pattern)) for pattern in ("tokenizer.json", "*.model", "*.spm"))
+
+
+def _from_hub(name: str, revision: str | None, with_weights: bool, on_bytes: Callable[[int], None]) -> BaseModel:
+    from lrmt.jobs.translation.hub_download import HubError, download_model  # slow to import
+
+    try:
+        folder = download_model(name, revision, _DESCRIPTION_FILES, with_weights, on_bytes)
+    except HubError as error:
+        raise InputError(f"model.base: cannot get {name} from the hub: {error}\n{_LOCAL_COPY_HINT}") from None
+    base = BaseModel(name, folder, commit=folder.name)
+    if not base.config:
+        raise InputError(f"model.base: {name} has no PyTorch model on the hub. {_LOCAL_COPY_HINT}")
+    missing = missing_weights(folder) + (["its tokenizer"] if _lacks_tokenizer(base) else [])
+    if with_weights and missing:
+        raise InputError(
+            f"model.base: {name} lacks {', '.join(missing)}. "
+            f"Either the hub cannot be reached, or the model is incomplete there.\n{_LOCAL_COPY_HINT}"
+        )
     return base
 
 
@@ -146,26 +175,16 @@ def copy_text_files(base: BaseModel, checkpoint: Path, folder: Path) -> None:
     for source in (replace(base, text_folder=checkpoint).tokenizer_folder, checkpoint):
         for path in (path for pattern in _TEXT_FILES for path in source.glob(pattern)):
             shutil.copyfile(path, folder / path.name)
+    if not BaseModel(folder.name, folder).config.get("model_type"):
+        _name_tokenizer_class(base, folder)
 
 
-def _download(name: str, revision: str | None, with_weights: bool, on_bytes: Callable[[int], None]) -> BaseModel:
-    from huggingface_hub import snapshot_download
-    from huggingface_hub.utils.tqdm import disable_progress_bars, tqdm
+def _name_tokenizer_class(base: BaseModel, folder: Path) -> None:
+    """M2M-100's tokenizer files name no class, and transformers cannot infer one without the model's config.json."""
+    path = folder / "tokenizer_config.json"
+    settings = files.read_json(path) if path.exists() else {}
+    if "tokenizer_class" not in settings and base.config.get("model_type") in FAMILIES:
+        from transformers import AutoTokenizer  # slow to import
 
-    class Progress(tqdm):
-        def update(self, n: float | None = 1) -> None:
-            self.n += n or 0
-            on_bytes(int(self.n))
-
-    disable_progress_bars()
-    for weights in [[pattern] for pattern in _WEIGHT_FILES] if with_weights else [[]]:
-        try:
-            patterns = _DESCRIPTION_FILES + weights
-            folder = Path(snapshot_download(name, revision=revision, allow_patterns=patterns, tqdm_class=Progress))
-        except Exception as error:  # the hub's client and its HTTP library share no base class
-            cause = str(error).strip().partition("\n")[0]
-            raise InputError(f"model.base: cannot get {name} from the hub: {cause}\n{_LOCAL_COPY_HINT}") from None
-        base = BaseModel(name, folder, commit=folder.name)
-        if base.config and (base.weight_files or not with_weights):
-            return base
-    raise InputError(f"model.base: {name} has no PyTorch model on the hub. {_LOCAL_COPY_HINT}")
+        tokenizer = AutoTokenizer.from_pretrained(base.folder)
+        files.write_json(path, settings | {"tokenizer_class": type(tokenizer).__name__})

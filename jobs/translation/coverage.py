@@ -13,7 +13,7 @@ from lrmt.jobs.corpus.characters import code_points
 from lrmt.jobs.corpus.prepared import Part, PreparedCorpus
 from lrmt.jobs.orthography.rules import rules_for_recipe
 from lrmt.jobs.recipes.schema import Recipe
-from lrmt.jobs.translation.added_tokens import add_tokens, can_add_tokens
+from lrmt.jobs.translation.added_tokens import add_tokens
 from lrmt.jobs.translation.base_model import BaseModel
 from lrmt.jobs.translation.codec import Codec
 from lrmt.jobs.translation.examples import Examples
@@ -42,7 +42,7 @@ def fit_tokenizer(
     # Held-out rows choose nothing, and a row that training never touches would be of no use.
     trained = sum((found[name, "train"][0] for name in recipe.trained_corpora if (name, "train") in found), Counter())
     wanted = [each for each, _ in trained.most_common() if each in unknown][:_MOST_ADDED_CHARACTERS]
-    wanted = wanted if recipe.model.add_characters and can_add_tokens(base) else []
+    wanted = wanted if recipe.model.add_characters else []
     added = []
     if wanted or recipe.model.new_languages:
         added = add_tokens(base, wanted, recipe.model.new_languages, folder)

@@ -50,7 +50,7 @@ def _check_new_languages(base: BaseModel, new: Mapping[str, str]) -> None:
 
 
 def _takes_new_codes(base: BaseModel) -> bool:
-    return str(base.read_json("tokenizer_config.json").get("tokenizer_class")).startswith("Nllb")
+    return str(base.tokenizer_class).startswith("Nllb")
 
 
 def _lacks(base: BaseModel, code: str, known: list[str]) -> str:
