@@ -34,6 +34,7 @@ ON_REAL_TEXT = {
     "speech-others": "benchmarks.speech:other_corpora",
     "corpora": "benchmarks.corpora:compare",
     "corpora-20m": "benchmarks.corpora:at_twenty_million",
+    "disturbed": "benchmarks.disturbed:compare",
     "chaos": "benchmarks.chaos:run_chaos",
 }
 

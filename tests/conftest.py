@@ -13,11 +13,13 @@ from lrmt.db.connection import Database
 from lrmt.jobs.recipes.schema import Recipe
 from lrmt.jobs.reporting import Reporter
 from lrmt.jobs.steps.contract import StepSpec, run_step
+from lrmt.jobs.training.bitsandbytes_import import import_bitsandbytes
 from tests import families, faults, servers, toy, toy_speech
 
 # The tests compare bit for bit, and leave the card to real runs. `lrmt-jobs doctor` checks a GPU.
 os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
+import_bitsandbytes()  # Tests that use PEFT directly would otherwise make it try a download.
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=40)
 settings.load_profile("seeded")
 

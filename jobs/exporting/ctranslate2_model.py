@@ -8,7 +8,6 @@ from pathlib import Path
 import torch
 from ctranslate2.converters import transformers as loaders
 
-from lrmt.jobs import files
 from lrmt.jobs.trained_model import TrainedModel
 from lrmt.jobs.translation.base_model import copy_text_files
 from lrmt.jobs.translation.codec import Codec
@@ -38,9 +37,6 @@ def write_ctranslate2(trained: TrainedModel, codec: Codec, folder: Path) -> None
     spec.optimize()
     spec.save(str(folder))
     copy_text_files(trained.base, trained.checkpoint, folder)
-    # transformers would look for the class in config.json, which is CTranslate2's here.
-    settings = files.read_json(path) if (path := folder / "tokenizer_config.json").exists() else {}
-    files.write_json(path, {"tokenizer_class": type(codec.tokenizer).__name__} | settings)
 
 
 def _vocabulary(codec: Codec, rows: int, as_target: bool) -> list[str]:
