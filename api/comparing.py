@@ -5,11 +5,18 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from sqlalchemy.orm import Session
+
 from lrmt.api.context import find_run, transaction
+from lrmt.api.deletion import reading_runs
 from lrmt.api.records import results
+from lrmt.db import queries
+from lrmt.db.models import Evaluation, Run, State
 from lrmt.jobs import files
 from lrmt.jobs.errors import InputError, suggest
 from lrmt.jobs.scoring.names import BY_TASK, LOWER_IS_BETTER
+from lrmt.jobs.scoring.stored import chosen_models
+from lrmt.jobs.training.history import STARTING_STEP, is_start_best
 
 if TYPE_CHECKING:
     from lrmt.jobs.recipes.schema import Recipe
@@ -34,20 +41,23 @@ class _TestSet(NamedTuple):
 
 class _Side(NamedTuple):
     run: str
-    model: str
+    chosen: dict[str, str]  # by direction, the model that stands for the run
+    models: dict[str, dict[str, Any]]  # by direction, the model that is compared, its step and whether that is best
     recipe: "Recipe"
     trained_run: str  # the run itself, or the one that it evaluates
     settings: dict[str, Any]
-    checkpoint: dict[str, Any]
     tests: dict[tuple[str, str], _TestSet]  # by direction and content
 
 
 def compare(first: str, second: str) -> dict[str, Any]:
-    """Each is a run, for its last phase, or RUN:MODEL for another phase or the baseline."""
+    """Each is a run, for the model that it uses in each direction, or RUN:MODEL for a phase or the baseline."""
+    with reading_runs(*(name.partition(":")[0] for name in (first, second))):
+        return _compare(_side(first), _side(second))
+
+
+def _compare(one: _Side, other: _Side) -> dict[str, Any]:
     from lrmt.api.differences import differences
 
-    sides = _side(first), _side(second)
-    one, other = sides
     if one.recipe.task != other.recipe.task:
         raise InputError(f"{one.run} is a {one.recipe.task} run and {other.run} a {other.recipe.task} one")
     tests, refused = [], list[dict[str, Any]]()
@@ -60,61 +70,100 @@ def compare(first: str, second: str) -> dict[str, Any]:
             tests.append(_paired(one.tests[key], other.tests[key], rows, one.recipe.task))
             refused += _other_signatures(one.tests[key], other, other.tests[key])
         else:
-            has, lacks = sides if key in one.tests else sides[::-1]
+            has, lacks = (one, other) if key in one.tests else (other, one)
             refused.append(_one_sided(has, has.tests[key].scores[0], lacks))
     return {
-        "first": {"run": one.run, "model": one.model, **one.checkpoint},
-        "second": {"run": other.run, "model": other.model, **other.checkpoint},
+        "first": _described(one),
+        "second": _described(other),
         "recipe": differences(one.settings, other.settings),
         "tests": tests,
         "not_comparable": refused,
     }
 
 
+def _described(side: _Side) -> dict[str, Any]:
+    first = next(iter(side.models.values()))
+    others = {direction: model for direction, model in side.models.items() if model != first}
+    return {"run": side.run, **first} | ({"other_directions": others} if others else {})
+
+
 def _side(name: str) -> _Side:
     from lrmt.api.differences import settings_of
     from lrmt.jobs.recipes.schema import BASELINE, Recipe
-    from lrmt.jobs.scoring.outputs import Outputs
 
-    start, _, model = name.partition(":")
+    start, _, named_model = name.partition(":")
     with transaction() as session:
         run = find_run(session, start)
         trained = run.evaluation.subject if run.evaluation else run
-        prepared = trained.steps[0].facts
-        best = {step.phase: each.training_step for step in trained.steps for each in step.checkpoints if each.best}
-    recipe, scores = Recipe.model_validate(run.recipe), results([run.id])
-    own = [each for each in scores if each["run"] == run.id]
-    if not (models := list(dict.fromkeys(each["model"] for each in own or scores))):
+        prepared, best = trained.steps[0].facts, _best_steps(session, trained)
+        evaluations = [each.run for each in queries.evaluations(session, Evaluation.subject_id == run.id)]
+    recipe = Recipe.model_validate(run.recipe)
+    stored = results([run.id]) + [entry for each in (run, *evaluations) for entry in _unscored(each)]
+    own = [each for each in stored if each["run"] == run.id]
+    if not (known := list(dict.fromkeys(each["model"] for each in own or stored))):
         raise InputError(f"{run.id} has no scores yet; `lrmt-jobs evaluate {run.id} --test FILE` makes some")
-    if (model := model or models[-1]) not in models:
-        raise InputError(f"{run.id} has no scores of '{model}'. {suggest(model, models)}")
-    scores = [
-        each for each in own + [each for each in reversed(scores) if each["run"] != run.id] if each["model"] == model
-    ]
-    # A nightly evaluation may have scored an earlier checkpoint, which is another model.
-    scores = [
-        each for each in scores if model == BASELINE or each["details"].get("step") == scores[0]["details"].get("step")
-    ]
+    if named_model and named_model not in known:
+        raise InputError(f"{run.id} has no scores of '{named_model}'. {suggest(named_model, known)}")
+    chosen = chosen_models(own or stored, recipe)
+    candidates = own + [each for each in reversed(stored) if each["run"] != run.id]
+    models, scores = {}, []
+    for direction, chosen_model in chosen.items():
+        model = named_model or chosen_model
+        if found := [each for each in candidates if (each["model"], each["direction"]) == (model, direction)]:
+            step = found[0]["details"].get("step")
+            models[direction] = {"model": model, "step": step, "is_best": step == best.get(model)}
+            # A nightly evaluation may have scored an earlier checkpoint, which is another model.
+            scores += [each for each in found if model == BASELINE or each["details"].get("step") == step]
+    tests = _test_sets(scores, recipe.task)
+    return _Side(run.id, chosen, models, recipe, trained.id, settings_of(recipe, prepared), tests)
+
+
+def _best_steps(session: Session, run: Run) -> dict[str | None, int]:
+    """Returns the best step of each phase. Version 0.3.0 never marked the starting model, so the curves are asked."""
+    best = {step.phase: each.training_step for step in run.steps for each in step.checkpoints if each.best}
+    for step in run.steps:
+        if step.phase and step.state == State.SUCCEEDED:
+            curves = {name: dict(curve) for name, curve in queries.curves(session, step.id).items()}
+            if is_start_best(curves):
+                best[step.phase] = STARTING_STEP
+    return best
+
+
+def _unscored(run: Run) -> list[Score]:
+    """Returns an entry with no metric for each output whose rows were all trained on, so that it can be refused."""
+    from lrmt.jobs.scoring.outputs import UNSCORED_FILE
+
+    folder = Path(run.folder)
+    entries = files.read_json(folder / UNSCORED_FILE) if (folder / UNSCORED_FILE).exists() else []
+    blank = {"run": run.id, "metric": None, "sentences": 0}
+    return [each | blank | {"hypotheses": str(folder / each["hypotheses"])} for each in entries]
+
+
+def _test_sets(scores: list[Score], task: str) -> dict[tuple[str, str], _TestSet]:
+    """Groups scores by their whole test set, whichever of its rows each left out."""
+    from lrmt.jobs.scoring.outputs import Outputs
+
     tests: dict[tuple[str, str], _TestSet] = {}
     keys: dict[tuple[str, str], tuple[str, str]] = {}
     for score in scores:
-        if (stored := (score["direction"], score["test_set_hash"])) not in keys:
+        whole_set = score["details"].get("whole_set_hash", score["test_set_hash"])
+        if (stored := (score["direction"], whole_set)) not in keys:
             outputs = Outputs.of(score)
             # By its text, so that it does not matter which column a recipe calls the source.
-            content = stored[1] if recipe.task == "speech" else files.value_hash(outputs.sources, outputs.references)
-            keys[stored] = (stored[0], content)
+            content = whole_set if task == "speech" else files.value_hash(outputs.sources, outputs.references)
+            keys[stored] = (score["direction"], content)
             tests.setdefault(keys[stored], _TestSet(outputs, []))
         tests[keys[stored]].scores.append(score)
-    step = scores[0]["details"].get("step")
-    checkpoint = {"step": step, "is_best": step == best.get(model)}
-    return _Side(run.id, model, recipe, trained.id, settings_of(recipe, prepared), checkpoint, tests)
+    return tests
 
 
 def _unseen_rows(one: _TestSet, other: _TestSet) -> list[int]:
     """A model that trained on a row would win on it by memory."""
-    from lrmt.jobs.scoring.outputs import seen_rows
+    from lrmt.jobs.scoring.outputs import unseen_rows
 
-    return sorted(set(range(len(one.outputs.written))) - seen_rows(one.scores[0]) - seen_rows(other.scores[0]))
+    count = len(one.outputs.written)
+    by_file = {score["hypotheses"]: score for score in one.scores + other.scores}
+    return sorted(set(range(count)).intersection(*(unseen_rows(score, count) for score in by_file.values())))
 
 
 def _paired(one: _TestSet, other: _TestSet, rows: list[int], task: str) -> dict[str, Any]:
@@ -133,7 +182,7 @@ def _paired(one: _TestSet, other: _TestSet, rows: list[int], task: str) -> dict[
             figures = {"first": first, "second": second, "difference": difference, **verdict}
             metrics.append({"metric": metric, **figures, "signature": pair[0]["signature"]})
     described = {key: one.scores[0][key] for key in ("test_set", "direction", "test_set_hash")}
-    sizes = {"sentences": len(rows), "seen_rows": one.scores[0]["sentences"] - len(rows)}
+    sizes = {"sentences": len(rows), "seen_rows": len(one.outputs.written) - len(rows)}
     changed = _changed(one.outputs, other.outputs, rows, "cer" if task == "speech" else "chrf++")
     return described | sizes | {"metrics": metrics, "changed": changed}
 
@@ -165,6 +214,8 @@ def _other_signatures(one: _TestSet, side: _Side, other: _TestSet) -> Iterator[d
 
 
 def _one_sided(has: _Side, score: Score, lacks: _Side) -> dict[str, Any]:
+    if not score["sentences"]:
+        return _refusal(score, f"{has.run} was trained on every row", None)
     if score["direction"] not in [each.name for each in lacks.recipe.directions(*lacks.recipe.phases)]:
         return _refusal(score, f"{lacks.run} was not trained in this direction", None)
     reason = f"only {has.run} was scored on these {score['sentences']:,} rows"
@@ -173,7 +224,7 @@ def _one_sided(has: _Side, score: Score, lacks: _Side) -> dict[str, Any]:
     corpus = has.recipe.corpora.get(score["test_set"])
     if corpus and score["run"] == has.run and not (corpus.holdout.test or corpus.folder or corpus.limit):
         columns = ["--columns", ",".join(corpus.columns)] if corpus.columns else []
-        return _refusal(score, reason, _evaluate(lacks, f"{score['test_set']}={corpus.locations[0]}", *columns))
+        return _refusal(score, reason, _evaluate(lacks, score, f"{score['test_set']}={corpus.locations[0]}", *columns))
     return _refusal(score, f"{reason}; give both the same manifest with `evaluate --test`", None)
 
 
@@ -182,12 +233,13 @@ def _command(side: _Side, score: Score) -> str | None:
     is_backward = side.recipe.directions_named("backward")[0].name == score["direction"]
     test = f"{score['test_set']}={','.join(paths[::-1] if is_backward else paths)}"
     tokenizer = score["details"].get("tokenizer", "13a")
-    return _evaluate(side, test, *["--tokenizer", tokenizer] * (tokenizer != side.recipe.scoring.tokenizer))
+    return _evaluate(side, score, test, *["--tokenizer", tokenizer] * (tokenizer != side.recipe.scoring.tokenizer))
 
 
-def _evaluate(side: _Side, test: str, *options: str) -> str | None:
-    if side.model in [phase.name for phase in side.recipe.phases[:-1]]:
-        return None  # `evaluate` scores the last phase
+def _evaluate(side: _Side, score: Score, test: str, *options: str) -> str | None:
+    compared = side.models.get(score["direction"])
+    if not compared or compared["model"] not in ("baseline", side.chosen[score["direction"]]):
+        return None  # `evaluate` scores only the baseline and the model that the run uses
     words = ["evaluate", side.trained_run, "--checkpoint", "best", "--test", test, *options, "--wait"]
     return shlex.join(["lrmt-jobs", *words])
 

@@ -27,12 +27,13 @@ def evaluate(
     tests: Sequence[str] = (),
     columns: Sequence[str] | None = None,
     encoding: str = "utf-8",
-    checkpoint: str = "newest",
+    checkpoint: str = "auto",
     tokenizer: str | None = None,
 ) -> dict[str, Any]:
     """Queue an evaluation, ahead of all training. It is a run of its own, whose id is returned.
 
     Each of `tests` is FILE or SOURCE_FILE,TARGET_FILE, after an optional NAME=. With none, the run's own are used.
+    `checkpoint` is best, newest or auto: what `translator` uses, but the newest while a phase is in training.
     """
     request = _request(tests, columns, encoding, checkpoint, run, None, tokenizer)
     with submitting() as session:
@@ -55,7 +56,7 @@ def add_schedule(
     tests: Sequence[str] = (),
     columns: Sequence[str] | None = None,
     encoding: str = "utf-8",
-    checkpoint: str = "newest",
+    checkpoint: str = "auto",
 ) -> dict[str, Any]:
     """Evaluate a run, or a recipe's latest run, whenever `cron` comes due. The rest is as for `evaluate`."""
     if not _NAME.fullmatch(name):

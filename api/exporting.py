@@ -1,14 +1,18 @@
 """Writing what a run made for other programs."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
+from lrmt.api.deletion import RunDeletedError, reading_runs
 from lrmt.api.models import trained_model
 from lrmt.api.records import results, show
 from lrmt.jobs import files
 from lrmt.jobs.errors import InputError, suggest
 
 FORMATS = ("merged", "adapter", "ctranslate2", "tensorboard")
+
+logger = logging.getLogger(__name__)
 
 
 def export(
@@ -17,22 +21,36 @@ def export(
     format: str | None = None,
     push_to_hub: str | None = None,
     public: bool = False,
+    backward: bool | None = None,
 ) -> dict[str, Any]:
-    """Write the last phase's best checkpoint, or the run's curves, to a new folder.
+    """Write the checkpoint that `translator` uses, or the run's curves, to a new folder.
 
     The default format is merged, or adapter for speech. `push_to_hub` names a repository, private unless `public`.
+    The two directions may have different checkpoints; `backward` asks for the one that translates backward.
     """
-    record = show(run)
+    with reading_runs(run):
+        record = show(run)
     kind = format or ("adapter" if record["recipe"]["task"] == "speech" else "merged")
     if kind not in FORMATS:
         raise InputError(f"there is no format '{kind}'. {suggest(kind, FORMATS)}")
     if public and not push_to_hub:
         raise InputError("--public goes with --push-to-hub")
-    path = Path(folder or record["run"] + (f"-{format}" if format else "")).absolute()
+    if backward and kind == "tensorboard":
+        raise InputError("--backward chooses a model, and the tensorboard format holds only curves")
+    name = record["run"] + ("-backward" if backward else "") + (f"-{format}" if format else "")
+    path = Path(folder or name).absolute()
     if path.exists():
         raise InputError(f"{path} already exists; name a new folder with --output")
     try:
-        _write_curves(record, path) if kind == "tensorboard" else _write_model(record["run"], kind, path)
+        with reading_runs(record["run"]):
+            if kind == "tensorboard":
+                _write_curves(record, path)
+            else:
+                _write_model(record["run"], kind, backward, path)
+    except RunDeletedError:
+        if path.exists():
+            files.discard(path)  # It may lack files that went while it was written.
+        raise
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
     written = {"run": record["run"], "path": str(path), "format": kind}
@@ -47,13 +65,25 @@ def export(
     return written
 
 
-def _write_model(run: str, kind: str, path: Path) -> None:
+def _write_model(run: str, kind: str, backward: bool | None, path: Path) -> None:
     from lrmt.jobs.exporting.formats import export_model
+    from lrmt.jobs.training.checkpoints import step_of
 
-    model, scores = trained_model(run), results([run])
-    of_it = {each["run"] for each in scores if each["details"].get("checkpoint") == str(model.checkpoint)}
-    shown = [each for each in scores if each["run"] in of_it]
-    shown = [each for each in shown if each["model"] in ("baseline", model.checkpoint.parent.name)]
+    model = trained_model(run, backward)
+    if backward is None and model.directions != model.run_directions:
+        other = model.run_directions[-1].name
+        logger.warning("%s: another checkpoint is better for %s; export that one with --backward.", run, other)
+    directions = [direction.name for direction in model.directions]
+    scores = [each for each in results([run]) if each["direction"] in directions]
+    checkpoint = (model.checkpoint.parent.name, step_of(model.checkpoint))
+    # Its own scores, and the baseline's from the same evaluations.
+    own = [each for each in scores if (each["model"], each["details"].get("step")) == checkpoint]
+    scored_in = {(each["run"], each["direction"]) for each in own}
+    shown = [
+        each
+        for each in scores
+        if (each["run"], each["direction"]) in scored_in and each["model"] in ("baseline", checkpoint[0])
+    ]
     latest = {
         (each["test_set_hash"], each["direction"], each["model"], each["signature"], each["metric"]): each
         for each in shown

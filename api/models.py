@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lrmt.api.context import find_run, transaction
+from lrmt.api.deletion import reading_runs
 from lrmt.db.models import Run, State
 from lrmt.jobs.errors import InputError
 from lrmt.scheduler.settings import Settings
@@ -20,7 +21,8 @@ logger = logging.getLogger(__name__)
 
 def translator(run: str, backward: bool | None = None, keyboard: bool = False) -> "LineTranslator":
     """Call the result with lines, for one translation each. It runs on the CPU, so it never disturbs training."""
-    return trained_model(run).translator(backward, keyboard, Settings.from_environment().cache)
+    with reading_runs(run):
+        return trained_model(run, backward).translator(backward, keyboard, Settings.from_environment().cache)
 
 
 def transcribe(run: str, recordings: Sequence[str | Path]) -> Iterator[dict[str, str]]:
@@ -29,7 +31,8 @@ def transcribe(run: str, recordings: Sequence[str | Path]) -> Iterator[dict[str,
     for path in paths:
         if not path.is_file():
             raise InputError(f"{path} is not a file")
-    return trained_model(run).transcribe(paths)
+    with reading_runs(run):
+        return trained_model(run).transcribe(paths)
 
 
 def trained_directions(run: str) -> list["Direction"]:
@@ -40,9 +43,14 @@ def trained_directions(run: str) -> list["Direction"]:
     return recipe.directions(*recipe.phases) if recipe.task == "translation" else []
 
 
-def trained_model(run: str) -> "TrainedModel":
+def trained_model(run: str, backward: bool | None = None) -> "TrainedModel":
+    """Returns the checkpoint that is best on dev for a direction, by default the run's first.
+
+    Unless `backward` names a direction, the model also serves the other one if it is the best for that too.
+    """
+    from lrmt.jobs.steps.checkpoint_choice import best_checkpoint, phase_for, warnings_for
     from lrmt.jobs.steps.contract import StepSpec
-    from lrmt.jobs.trained_model import TrainedModel
+    from lrmt.jobs.trained_model import TrainedModel, pick_direction
 
     with transaction() as session:
         found = find_run(session, run)
@@ -50,13 +58,20 @@ def trained_model(run: str) -> "TrainedModel":
     if not recipe.phases:
         raise InputError(f"{found.id} has not finished training a model")
     spec = StepSpec(recipe, Path(found.folder), Settings.from_environment().cache)
-    checkpoint, notes = spec.best_checkpoint(recipe.phases[-1].name)
+    finished, directions = [phase.name for phase in recipe.phases], recipe.directions(*recipe.phases)
+    direction = pick_direction(found.id, directions, backward)
+    phase = phase_for(spec, finished, direction)
+    chosen_for = [each for each in directions if phase_for(spec, finished, each) == phase]
+    checkpoint, notes = best_checkpoint(spec, phase)
+    notes += warnings_for(spec, phase)
     if len(recipe.phases) < len(found.recipe["phases"]):
-        notes.append(f"its last phase has not finished, so this is the model after {recipe.phases[-1].name}.")
+        notes.append(f"its last phase has not finished, so this is the model after {phase}.")
     for note in notes:
         logger.warning("%s: %s", found.id, note)
     assert checkpoint
-    return TrainedModel(found.id, spec.recipe, spec.base(), checkpoint)
+    return TrainedModel(
+        found.id, spec.recipe, spec.base(), checkpoint, tuple(chosen_for if backward is None else [direction])
+    )
 
 
 def _as_trained(run: Run) -> "Recipe":

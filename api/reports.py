@@ -8,9 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from lrmt.api.comparing import compare
+from lrmt.api.deletion import reading_runs
 from lrmt.api.records import results, show
 from lrmt.jobs import files
 from lrmt.jobs.errors import InputError, LrmtError
+from lrmt.jobs.scoring.stored import chosen_models
 
 _EXAMPLES = 3
 _DRAWING = threading.Lock()  # matplotlib's fonts are shared between threads
@@ -20,7 +22,9 @@ def report(run: str, output: str | Path | None = None, pdf: bool = False) -> dic
     """Write one self-contained HTML file, by default in the run's folder, and with `pdf` a PDF beside it."""
     from lrmt.api.views.pages import render
 
-    record = show(run)
+    with reading_runs(run):
+        record = show(run)
+        page = render("report.html", **run_page_values(record))
     path = Path(output or Path(record["folder"]) / "report.html").absolute()
     path = path / f"{record['run']}.html" if path.is_dir() else path
     if path.suffix.lower() not in (".html", ".htm", ".pdf"):
@@ -28,7 +32,7 @@ def report(run: str, output: str | Path | None = None, pdf: bool = False) -> dic
     beside = path.with_suffix(".pdf")
     if pdf and beside != path and beside.stem != record["run"] and output and beside.exists():
         raise InputError(f"{beside} already exists; to replace it, name it with --output")
-    page, written = render("report.html", **run_page_values(record)), {"run": record["run"]}
+    written = {"run": record["run"]}
     try:
         if path.suffix.lower() != ".pdf":
             files.write_text(path, page)
@@ -47,8 +51,12 @@ def run_page_values(record: Mapping[str, Any]) -> dict[str, Any]:
     values: dict[str, Any] = {"run": record, "scores": scores, "gains": [], "examples": [], "faults": []}
     try:
         for model in list(dict.fromkeys(score["model"] for score in own))[1:]:
-            values["gains"].append(_gain(record["run"], model, len(scores)))
-        values["examples"] = _examples(own)
+            gain = _gain(record["run"], model, len(scores))
+            # An evaluation scores a model only in the directions that it is used for.
+            directions = {score["direction"] for score in own if score["model"] == model}
+            refusals = [each for each in gain["not_comparable"] if each["direction"] in directions]
+            values["gains"].append(gain | {"not_comparable": refusals})
+        values["examples"] = _examples(own, record["recipe"])
     except LrmtError as error:
         values["faults"].append(str(error))
     saved = {Path(path).stem: Path(path) for path in record["artifacts"] if path.endswith(".png")}
@@ -80,7 +88,7 @@ def _live_curves(record: Mapping[str, Any]) -> dict[str, str]:
 
     best = {each["phase"]: each["step"] for each in record["checkpoints"] if each["best"]}
     phases = [
-        PhaseCurves(phase, None, best.get(phase, 0), {name: dict(curve) for name, curve in curves.items()})
+        PhaseCurves(phase, None, best.get(phase), {name: dict(curve) for name, curve in curves.items()})
         for phase, curves in record["metrics"].items()
         if "loss" in curves
     ]
@@ -89,14 +97,17 @@ def _live_curves(record: Mapping[str, Any]) -> dict[str, str]:
         return {name: _data_url(png_bytes(figure)) for name, figure in figures.items()}
 
 
-def _examples(scores: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
-    """The last model's best and worst rows of each test set."""
+def _examples(scores: Sequence[Mapping[str, Any]], recipe: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """Returns the best and worst unseen rows of each test set, for the model that is used in each direction."""
+    from lrmt.jobs.recipes.schema import Recipe
     from lrmt.jobs.scoring.outputs import Outputs
 
-    found = []
+    found, models = [], chosen_models(scores, Recipe.model_validate(recipe))
     for score in scores:
-        if score["model"] == scores[-1]["model"] and score["metric"] in ("chrf++", "cer"):
-            outputs = Outputs.of(score)
+        if score["model"] == models[score["direction"]] and score["metric"] in ("chrf++", "cer"):
+            outputs = Outputs.unseen(score)
+            if not outputs.written:
+                continue
             values = outputs.measure(score["metric"]).by_sentence()
             order = (values if score["metric"] == "cer" else -values).argsort(kind="stable").tolist()
             ends = {"best": order[:_EXAMPLES], "worst": order[_EXAMPLES:][::-1][:_EXAMPLES]}

@@ -17,15 +17,29 @@ if TYPE_CHECKING:
     from lrmt.jobs.translation.documents import LineTranslator
 
 
+def pick_direction(run: str, trained: Sequence[Direction], backward: bool | None) -> Direction:
+    """Returns the direction that was asked for, or the first if `backward` is None."""
+    for direction in trained:
+        if backward is None or direction.swapped == backward:
+            return direction
+    raise InputError(f"{run} was trained for {trained[0].name} only")
+
+
 @dataclass(frozen=True)
 class TrainedModel:
     run: str
     recipe: Recipe
     base: BaseModel
     checkpoint: Path
+    # The directions that it is used for. By default, they are all that the run has trained.
+    chosen_for: tuple[Direction, ...] = ()
 
     @property
     def directions(self) -> list[Direction]:
+        return list(self.chosen_for) or self.run_directions
+
+    @property
+    def run_directions(self) -> list[Direction]:
         return self.recipe.directions(*self.recipe.phases)
 
     def translator(self, backward: bool | None, keyboard: bool, cache: Path) -> "LineTranslator":
@@ -34,12 +48,10 @@ class TrainedModel:
         from lrmt.jobs.translation.scoring_setup import ScoringSetup
 
         self._require("translation", "transcribe")
-        if not (fitting := [each for each in self.directions if backward is None or each.swapped == backward]):
-            raise InputError(f"{self.run} was trained for {self.directions[0].name} only")
-        model = ScoringSetup(self._for_cpu, self.base, open_cpu()).kept(
-            self.run, self.checkpoint, self.directions, cache
-        )
-        return LineTranslator(model, load_rules(self.checkpoint, fitting[0].source), fitting[0], keyboard)
+        direction = pick_direction(self.run, self.directions, backward)
+        setup = ScoringSetup(self._for_cpu, self.base, open_cpu())
+        model = setup.kept(self.run, self.checkpoint, self.run_directions, cache)
+        return LineTranslator(model, load_rules(self.checkpoint, direction.source), direction, keyboard)
 
     def transcribe(self, paths: Sequence[Path]) -> Iterator[dict[str, str]]:
         from lrmt.jobs.speech.recogniser import SpeechScoringSetup

@@ -42,7 +42,7 @@ def subject_of(session: Session, schedule: Schedule) -> Run | None:
 def latest_trained(session: Session, which: ColumnElement[bool], checkpoint: str) -> Run | None:
     """The latest such run that has that checkpoint, or will write it as it gives way to an evaluation."""
     has_it = Step.state == State.SUCCEEDED
-    if checkpoint == "newest":
+    if checkpoint != "best":
         has_it = or_(Step.checkpoints.any(), (Step.state == State.RUNNING) & (Step.progress > 0))
     query = select(Run).where(which, Run.steps.any((Step.kind == "train_phase") & (Step.phase != "baseline") & has_it))
     return session.scalar(query.order_by(Run.created_at.desc()).limit(1))

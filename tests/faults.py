@@ -81,7 +81,7 @@ def same_checkpoints(first_phase, second_phase):
     """Whether two phases' best and last checkpoints are equal, bit for bit."""
 
     def weights(phase):
-        best = Path(json.loads((phase / "summary.json").read_text())["best_checkpoint"])
+        best = phase / json.loads((phase / "summary.json").read_text())["best_checkpoint"]
         folders = (best, max(phase.glob("step-*")))
         return [
             (folder.name, name, tensor.numpy().tobytes())

@@ -7,9 +7,11 @@ from collections.abc import Sequence
 
 from lrmt.api.views.score_tables import NUMERIC_COLUMNS, REMARKS, ScoreTable, legend, score_tables
 from lrmt.api.views.wording import Record
+from lrmt.jobs.scoring.stored import interval_of
 
 _CSV_COLUMNS = ["run", "recipe", "date", "model", "test_set", "direction", "metric", "value", "low", "high"]
-_CSV_COLUMNS += ["sentences", "test_set_hash", "signature", "evaluates", "step", *REMARKS]
+_CSV_COLUMNS += ["sentences", "test_set_hash", "signature", "evaluates", "step", "seen_rows", *REMARKS]
+_CSV_COLUMNS += ["seen_rows_left_out", "chosen"]
 _LATEX = {mark: f"\\{mark}" for mark in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -24,7 +26,7 @@ _LATEX = {mark: f"\\{mark}" for mark in "&%$#_{}"} | {
 
 def as_csv(scores: Sequence[Record]) -> str:
     text = io.StringIO()
-    records = ({**score["details"], **score} for score in scores)
+    records = map(_flattened, scores)
     rows = ([_not_a_formula(record.get(column)) for column in _CSV_COLUMNS] for record in records)
     csv.writer(text, lineterminator="\n").writerows([_CSV_COLUMNS, *rows])
     return text.getvalue().removesuffix("\n")
@@ -67,6 +69,11 @@ def as_latex(scores: Sequence[Record]) -> str:
 
     notes = [rf"{{\footnotesize {escaped(line)}\par}}" for line in legend(scores)] if scores else []
     return "\n".join([*(line for table in score_tables(scores) for line in lines(table)), *notes])
+
+
+def _flattened(score: Record) -> Record:
+    low, high = interval_of(score) or (None, None)
+    return {**score["details"], **score, "low": low, "high": high}
 
 
 def _not_a_formula(cell: object) -> object:

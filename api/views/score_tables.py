@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 from lrmt.api.views.wording import Record, local_time
 from lrmt.jobs.scoring.names import LABELS, LOWER_IS_BETTER, signature_marks
+from lrmt.jobs.scoring.stored import interval_of, seen_rows_remark
 
 NUMERIC_COLUMNS = ("rows", "step", *LABELS.values())
 _DROP = "▼"
 REMARKS = {
-    "seen_rows": "rows seen in training",
     "empty_outputs": "empty",
     "copied_outputs": "copied",
     "looping_outputs": "looping",
@@ -47,7 +47,7 @@ def score_tables(scores: Sequence[Record]) -> list[ScoreTable]:
                 _without_repeated_baselines(sorted(history, key=by_set)),
                 marks,
                 ["evaluated", "run", "step"],
-                lambda score: [local_time(score["evaluated_at"]), score["evaluates"], score["details"]["step"] or ""],
+                lambda score: [local_time(score["evaluated_at"]), score["evaluates"], _step(score)],
             )
         )
     return tables
@@ -68,12 +68,17 @@ def _table(
     title: str, scores: Sequence[Record], marks: _Marks, leading: list[str], lead: Callable[[Record], list[Any]]
 ) -> ScoreTable:
     rows = []
+    split_runs = _runs_with_a_model_for_each_direction(scores)
     present = set(map(itemgetter("metric"), scores))
     metrics = [metric for metric in LABELS if metric in present]
     for _, group in groupby(scores, key=itemgetter("hypotheses")):
         line = {score["metric"]: score for score in group}
         first, cells = next(iter(line.values())), [_cell(line[name], marks) if name in line else "" for name in metrics]
         remarks = ["significant drop"] if title and any(_DROP in cell for cell in cells) else []
+        if first["run"] in split_runs and first["details"].get("chosen"):
+            remarks.append("used for this direction")
+        if seen := seen_rows_remark(first["details"]):
+            remarks.append(seen)
         remarks += [f"{count} {words}" for key, words in REMARKS.items() if (count := first["details"].get(key))]
         described = (
             first["test_set"],
@@ -90,8 +95,21 @@ def _table(
     )
 
 
+def _runs_with_a_model_for_each_direction(scores: Sequence[Record]) -> set[str]:
+    models = defaultdict(set)
+    for score in scores:
+        if score["details"].get("chosen"):
+            models[score["run"]].add(score["model"])
+    return {run for run, chosen in models.items() if len(chosen) > 1}
+
+
+def _step(score: Record) -> int | str:
+    step: int | None = score["details"]["step"]
+    return "" if step is None else step
+
+
 def _cell(score: Record, marks: _Marks) -> str:
-    spread = "" if score["low"] is None else f" ±{(score['high'] - score['low']) / 2:.1f}"
+    spread = f" ±{(ends[1] - ends[0]) / 2:.1f}" if (ends := interval_of(score)) else ""
     drop = _DROP if score["details"].get("significant_drop") else ""
     return f"{drop}{score['value']:.2f}{spread}{marks[score['metric'], score['signature']]}"
 

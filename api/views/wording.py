@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
+from lrmt.jobs.scoring.stored import interval_of
+
 Record = Mapping[str, Any]
 _CHECKS_SHOWN = 6
 _NULL_IS_A_CHOICE = ("adapter", "max_ratio")
@@ -86,8 +88,11 @@ def verdict(metric: Record, names: Sequence[str]) -> str:
 
 
 def compared_model(side: Record) -> str:
-    step = f", step {side['step']:,}" if side["step"] else ""
-    return f"{side['model']}{step}{'' if side['is_best'] else ' (not its best checkpoint)'}"
+    step = "" if side["step"] is None else f", step {side['step']:,}"
+    text = f"{side['model']}{step}{'' if side['is_best'] else ' (not its best checkpoint)'}"
+    for direction, other in side.get("other_directions", {}).items():
+        text += f"; for {direction}, {compared_model(other)}"
+    return text
 
 
 def left_out(test: Record) -> str:
@@ -95,7 +100,8 @@ def left_out(test: Record) -> str:
 
 
 def with_interval(score: Record) -> str:
-    return f"{score['value']:.2f}" + ("" if score["low"] is None else f" [{score['low']:.1f}, {score['high']:.1f}]")
+    ends = interval_of(score)
+    return f"{score['value']:.2f}" + (f" [{ends[0]:.1f}, {ends[1]:.1f}]" if ends else "")
 
 
 def setting(value: Any) -> str:

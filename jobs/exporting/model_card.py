@@ -10,7 +10,10 @@ import yaml
 from lrmt.jobs.licences import first_model, licence_of
 from lrmt.jobs.recipes.models import Model
 from lrmt.jobs.scoring.names import LABELS
+from lrmt.jobs.scoring.stored import interval_of, seen_rows_remark
 from lrmt.jobs.trained_model import TrainedModel
+from lrmt.jobs.training.checkpoints import step_of
+from lrmt.jobs.training.history import STARTING_STEP
 
 _LIBRARIES = {"merged": "transformers", "adapter": "peft", "ctranslate2": "ctranslate2"}
 
@@ -48,6 +51,7 @@ def model_card(model: TrainedModel, kind: str, scores: Sequence[Mapping[str, Any
         "---\n" + yaml.safe_dump({key: value for key, value in metadata.items() if value}, allow_unicode=True) + "---",
         f"# {model.run}",
         f"{task}, trained with lrmt-jobs from {base or 'random weights'}{earlier}.",
+        *_caveats(model),
         "## Scores",
         _score_table(scores),
         *[f"The baseline is {_baseline(recipe.model)}."] * bool(scores),
@@ -59,6 +63,17 @@ def model_card(model: TrainedModel, kind: str, scores: Sequence[Mapping[str, Any
     return "\n\n".join(parts) + "\n"
 
 
+def _caveats(model: TrainedModel) -> list[str]:
+    caveats = []
+    if step_of(model.checkpoint) == STARTING_STEP:
+        phase = model.checkpoint.parent.name
+        caveats.append(f"Training did not help in the phase `{phase}`, so this is the model that it started from.")
+    for direction in model.run_directions:
+        if direction not in model.directions:
+            caveats.append(f"The run also learned {direction.source} to {direction.target}, which is exported apart.")
+    return caveats
+
+
 def _score_table(scores: Sequence[Mapping[str, Any]]) -> str:
     if not scores:
         return "This checkpoint has not been scored."
@@ -67,8 +82,8 @@ def _score_table(scores: Sequence[Mapping[str, Any]]) -> str:
         "|---" * 9 + "|",
     ]
     for each in scores:
-        interval = "" if each["low"] is None else f"{each['low']:.1f} to {each['high']:.1f}"
-        seen = f" ({rows} seen in training)" if (rows := each["details"].get("seen_rows")) else ""
+        interval = f"{ends[0]:.1f} to {ends[1]:.1f}" if (ends := interval_of(each)) else ""
+        seen = f" ({remark})" if (remark := seen_rows_remark(each["details"])) else ""
         cells = [
             each["test_set"],
             f"{each['sentences']}{seen}",

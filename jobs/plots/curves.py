@@ -14,7 +14,7 @@ from lrmt.jobs.training.history import BASELINE_PREFIX, lead_curve
 class PhaseCurves(NamedTuple):
     name: str
     dev_set: str | None
-    best_step: int
+    best_step: int | None
     curves: Mapping[str, Mapping[int, float]]
 
 
@@ -53,7 +53,7 @@ def _draw_dev_scores(phases: Sequence[PhaseCurves], baseline: str) -> Figure:
             axes.plot(*_points(scores), "o-", color=style.TRAINED, label="trained")
             if floor := phase.curves.get(BASELINE_PREFIX + metric):
                 axes.axhline(floor[0], color=style.BASELINE, linestyle="--", label=baseline)
-            if (best := phase.best_step) in scores:
+            if (best := phase.best_step) is not None and best in scores:
                 axes.plot(best, scores[best], "*", color=style.DEV, markersize=15, label="best checkpoint")
             axes.set(title=f"Phase {phase.name}, dev rows" + f" of {phase.dev_set}" * bool(phase.dev_set), ylabel=label)
     figure.legend(*grid[0][0].get_legend_handles_labels(), loc="outside lower center", ncols=3, fontsize="small")

@@ -1,5 +1,6 @@
 """Test scores with their intervals, from phase to phase and from night to night."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
@@ -10,6 +11,7 @@ from matplotlib.figure import Figure
 
 from lrmt.jobs.plots import style
 from lrmt.jobs.scoring.names import LABELS, signature_marks
+from lrmt.jobs.scoring.stored import includes_seen_rows, interval_of
 
 Scores = Sequence[Mapping[str, Any]]
 _SHOWN = ("chrf++", "bleu", "wer", "cer")
@@ -42,13 +44,15 @@ def _draw(scores: Scores, title: str, place_of: Callable[[Mapping[str, Any]], An
     for score in (score for score in scores if score["metric"] in metrics):
         mark = marks[score["metric"], score["signature"]]
         way = f", {LABELS[score['metric']]}{mark}" if mark else ""
+        if includes_seen_rows(score["details"]):
+            way += ", with rows seen in training"
         lines[f"{score['direction']}, {score['test_set']} ({score['test_set_hash'][:8]}){way}"].append(score)
     handles = {}
     for axes, metric in zip(figure.subplots(1, len(metrics), squeeze=False)[0], metrics, strict=True):
         for label, colour in zip(list(lines)[-_MOST_LINES:], style.SERIES, strict=False):
             if line := [each for each in lines[label] if each["metric"] == metric]:
                 values, places = [each["value"] for each in line], list(map(place_of, line))
-                spread = [[_distance(each["value"], each[end]) for each in line] for end in ("low", "high")]
+                spread = list(zip(*map(_error_bar, line), strict=True))
                 handles[label] = axes.errorbar(places, values, spread, color=colour, marker="o", capsize=3)
         axes.set_ylabel(LABELS[metric])
         axes.grid(alpha=0.25)
@@ -56,5 +60,7 @@ def _draw(scores: Scores, title: str, place_of: Callable[[Mapping[str, Any]], An
     return figure
 
 
-def _distance(value: float, end: float | None) -> float:
-    return 0.0 if end is None else abs(value - end)
+def _error_bar(score: Mapping[str, Any]) -> tuple[float, float]:
+    """Returns its lengths below and above the score. matplotlib draws no bar for NaN."""
+    low, high = interval_of(score) or (math.nan, math.nan)
+    return abs(score["value"] - low), abs(high - score["value"])

@@ -62,7 +62,7 @@ class Scoring(Section):
 class EvaluationRequest(Section):
     """What to score, for `evaluate RUN` or a schedule."""
 
-    checkpoint: Literal["newest", "best"] = "newest"
+    checkpoint: Literal["auto", "newest", "best"] = "auto"  # auto is best, but newest while a phase is in training
     tokenizer: Tokenizer | None = None  # by default the run's
     tests: dict[Name, Corpus] = {}  # read afresh each time; with none, the run's own test sets
     languages: Languages | None = None  # of those files, where a recipe's name might later stand for others

@@ -1,6 +1,5 @@
 """One model's outputs on one test set, as `evaluate` stored them."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -8,8 +7,10 @@ from typing import Any, Self
 from lrmt.jobs import files
 from lrmt.jobs.errors import LrmtError
 from lrmt.jobs.scoring.metrics import Measurement, measure
+from lrmt.jobs.scoring.stored import StoredScore
 
 SEEN_FILE = "test.seen"  # the line numbers of rows that were trained on
+UNSCORED_FILE = "unscored.json"  # the outputs that have no score because every row was trained on
 
 
 @dataclass
@@ -18,6 +19,7 @@ class Outputs:
     written: list[str]
     references: list[str]
     tokenizer: str = "13a"
+    rows: list[int] | None = None  # where these stand in the test set, if they are not all of it
     _measured: dict[str, Measurement] = field(default_factory=dict)
 
     @classmethod
@@ -32,8 +34,19 @@ class Outputs:
         return cls(sources, written, references, tokenizer)
 
     @classmethod
-    def of(cls, score: Mapping[str, Any]) -> Self:
+    def of(cls, score: StoredScore) -> Self:
+        """Returns every row, even those that the score leaves out."""
         return cls.read(Path(score["hypotheses"]), score["details"].get("tokenizer", "13a"))
+
+    @classmethod
+    def unseen(cls, score: StoredScore) -> Self:
+        """Returns the rows that were not trained on, of which there may be none."""
+        whole = cls.of(score)
+        rows = unseen_rows(score, len(whole.written))
+        sources, written, references = (
+            [lines[row] for row in rows] for lines in (whole.sources, whole.written, whole.references)
+        )
+        return cls(sources, written, references, whole.tokenizer, rows)
 
     def measure(self, metric: str) -> Measurement:
         if metric not in self._measured:
@@ -41,12 +54,16 @@ class Outputs:
         return self._measured[metric]
 
     def example(self, row: int) -> dict[str, Any]:
-        return {"line": row + 1, "source": self.sources[row], "reference": self.references[row]}
+        line = (row if self.rows is None else self.rows[row]) + 1
+        return {"line": line, "source": self.sources[row], "reference": self.references[row]}
 
 
-def seen_rows(score: Mapping[str, Any]) -> set[int]:
-    """If some were trained on and their list is missing, any may have been."""
+def unseen_rows(score: StoredScore, rows_in_set: int) -> list[int]:
+    """Returns the rows that are known to be new to the model. If the list of seen rows is missing, none is."""
     if not score["details"].get("seen_rows"):
-        return set()
-    path = Path(score["hypotheses"]).with_name(SEEN_FILE)
-    return {int(line) - 1 for line in files.read_lines(path)} if path.exists() else set(range(score["sentences"]))
+        return list(range(rows_in_set))
+    try:
+        seen = {int(line) - 1 for line in files.read_lines(Path(score["hypotheses"]).with_name(SEEN_FILE))}
+    except FileNotFoundError:
+        return []
+    return [row for row in range(rows_in_set) if row not in seen]

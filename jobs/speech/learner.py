@@ -81,6 +81,7 @@ class SpeechLearner:
         log: Callable[[str], None],
     ) -> None:
         self._model, self._known_baseline = model, known_baseline
+        self.is_pretrained = recipe.model.baseline != "head"
         self._data = SpeechData(recipe, phase, corpora, lambda *each: bool(self._utterance(*each).labels))
         self.parameters, self.layer_matrices = model.parameters, model.layer_matrices
         self.order, self.optimizer_bits, self.dev_name = self._data.order, plan.optimizer_bits, self._data.dev_name

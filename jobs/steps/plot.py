@@ -15,6 +15,7 @@ from lrmt.jobs.plots.style import font_notes, letters_without_a_font, save_png
 from lrmt.jobs.recipes.schema import BASELINE
 from lrmt.jobs.reporting import Reporter, carry_on
 from lrmt.jobs.scoring.outputs import Outputs
+from lrmt.jobs.scoring.stored import chosen_models
 from lrmt.jobs.steps.contract import StepResult, StepSpec
 
 
@@ -45,17 +46,21 @@ def _figures(spec: StepSpec) -> Iterator[tuple[str, Figure]]:
 
 
 def _of_test_sets(spec: StepSpec, scores: list[dict[str, Any]]) -> Iterator[tuple[str, Figure]]:
-    """The last phase beside the baseline."""
-    last, is_speech, transcripts = spec.recipe.phases[-1].name, spec.recipe.task == "speech", list[tuple[str, str]]()
+    """Draws the model that is used for each direction beside the baseline, on the rows that were not trained on."""
+    is_speech, transcripts = spec.recipe.task == "speech", list[tuple[str, str]]()
+    chosen = chosen_models(scores, spec.recipe)
     by_model = {(score["test_set"], score["direction"], score["model"]): score for score in scores}
     for name, direction in dict.fromkeys(key[:2] for key in by_model):
-        models = {model: Outputs.of(by_model[name, direction, model]) for model in (BASELINE, last)}
+        models = {model: Outputs.unseen(by_model[name, direction, model]) for model in (BASELINE, chosen[direction])}
+        trained = models[chosen[direction]]
+        if not trained.written:
+            continue
         title, suffix = f"Test set {name}, {direction}", f"{name}.{direction}"
         spread, by_length = (
             (("wer", "cer"), ("cer", "wer")) if is_speech else (("bleu", "chrf", "ter"), ("chrf++", "bleu"))
         )
         yield f"sentences.{suffix}", draw_distributions(title, models, spread)
         yield f"lengths.{suffix}", draw_lengths(title, models, by_length, by_source=not is_speech)
-        transcripts += zip(models[last].written, models[last].references, strict=True)
-    if is_speech:
+        transcripts += zip(trained.written, trained.references, strict=True)
+    if is_speech and transcripts:
         yield "confusions", draw_confusions(transcripts)

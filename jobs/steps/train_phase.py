@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict
-from itertools import pairwise
 from pathlib import Path
 
 import torch
@@ -10,19 +9,31 @@ import torch
 from lrmt.jobs import files
 from lrmt.jobs.corpus.prepared import PreparedCorpus
 from lrmt.jobs.recipes.phases import Phase
-from lrmt.jobs.recipes.schema import BASELINE
-from lrmt.jobs.reporting import Reporter, carry_on
+from lrmt.jobs.recipes.schema import BASELINE, Direction
+from lrmt.jobs.reporting import KeptCheckpoint, Reporter, carry_on
+from lrmt.jobs.scoring.names import BY_TASK, LABELS
 from lrmt.jobs.speech.families import SpeechShape
 from lrmt.jobs.speech.learner import SpeechLearner
 from lrmt.jobs.speech.memory_plan import feature_cache_bytes, plan_speech
 from lrmt.jobs.speech.recogniser import open_model
-from lrmt.jobs.steps.contract import Chosen, StepResult, StepSpec
+from lrmt.jobs.steps.checkpoint_choice import best_checkpoint, best_phase, previous_checkpoint, starting_checkpoint
+from lrmt.jobs.steps.contract import StepResult, StepSpec
 from lrmt.jobs.training.batching import dev_corpus
 from lrmt.jobs.training.calibration import remember_device
 from lrmt.jobs.training.checkpoints import Checkpoints
 from lrmt.jobs.training.device import Device
 from lrmt.jobs.training.hardware import Hardware, favour_speed_on_cpu, open_device
-from lrmt.jobs.training.history import History
+from lrmt.jobs.training.history import (
+    SAMPLE_LOSS,
+    STARTING_STEP,
+    Curves,
+    History,
+    baseline_curves,
+    dev_ranks,
+    is_below_baseline,
+    is_start_best,
+    lead_curve,
+)
 from lrmt.jobs.training.loop import Learner, TrainingLoop
 from lrmt.jobs.translation.base_model import BaseModel
 from lrmt.jobs.translation.codec import Codec
@@ -35,6 +46,7 @@ from lrmt.jobs.translation.shape import Shape
 from lrmt.jobs.translation.translator import Translator
 
 Corpora = Mapping[str, PreparedCorpus]
+DevByDirection = dict[str, dict[str, float]]  # chrF++ on one phase's dev rows, by direction and then by phase
 
 
 def train_phase(spec: StepSpec, reporter: Reporter) -> StepResult:
@@ -51,12 +63,14 @@ def train_phase(spec: StepSpec, reporter: Reporter) -> StepResult:
     reporter.log(", ".join(f"{name} {value}" for name, value in (facts | learner.facts()).items()))
 
     loop = TrainingLoop(learner, phase, hardware, folder, reporter)
-    before = {later.name: earlier.name for earlier, later in pairwise(recipe.phases)}.get(phase.name)
-    previous = spec.best_checkpoint(before) if before else Chosen(None, [])
-    best = loop.run(previous.path)
+    previous = previous_checkpoint(spec, phase.name)
+    best = loop.run(previous.path, save_start=lambda: starting_checkpoint(spec, phase.name))
     history = loop.history
-    summary = {"best_checkpoint": best.path, "best_step": best.step, "dev_set": learner.dev_name}
-    files.write_json(spec.phase_summary(phase.name), summary | {"curves": history.curves})
+    by_direction = _compare_phases(spec, phase, learner, history.curves, best, reporter)
+    summary = {"best_checkpoint": Path(best.path).name, "best_step": best.step, "dev_set": learner.dev_name}
+    files.write_json(
+        spec.phase_summary(phase.name), summary | {"curves": history.curves, "dev_by_direction": by_direction}
+    )
     facts |= learner.facts() | {
         "dev_set": learner.dev_name,
         "updates": history.updates,
@@ -67,7 +81,42 @@ def train_phase(spec: StepSpec, reporter: Reporter) -> StepResult:
         learner.speed: round(history.tokens / history.seconds, 1 if recipe.task == "speech" else None),
         "peak_memory_bytes": max(hardware.peak_memory(), *history.curves["peak_memory_bytes"].values()),
     }
-    return StepResult(facts, previous.notes + _notes(phase, learner, history, folder))
+    notes = _notes(phase, learner, history, folder) + _notes_on_gain(recipe.task, history.curves, best.step)
+    notes += _notes_on_directions(phase, by_direction)
+    return StepResult(facts, previous.notes + [f"{phase.name}: {note}" for note in notes])
+
+
+def _compare_phases(
+    spec: StepSpec, phase: Phase, learner: Learner, curves: Curves, best: KeptCheckpoint, reporter: Reporter
+) -> DevByDirection:
+    """Scores the best checkpoint of each phase so far on this phase's dev rows, in each direction trained so far.
+
+    Training one direction can harm the other, which an earlier phase's model then translates better.
+    """
+    recipe = spec.recipe
+    if not isinstance(learner, TranslationLearner) or learner.dev_name is None:
+        return {}
+    so_far = recipe.phases[: recipe.phases.index(phase) + 1]
+    directions = recipe.directions(*so_far)
+    if len(directions) == 1:
+        return {}
+
+    def score(candidate: Phase, direction: Direction) -> float:
+        if recipe.directions(phase) == [direction]:  # The dev checks have scored these two already.
+            if candidate == phase:
+                return lead_curve(curves)[best.step]
+            if candidate == so_far[-2]:
+                return lead_curve(curves)[STARTING_STEP]
+        checkpoint = Path(best.path) if candidate == phase else best_checkpoint(spec, candidate.name).path
+        assert checkpoint
+        return learner.dev_chrf(checkpoint, direction, lambda _: carry_on(reporter, 1.0, "comparing phases on dev"))
+
+    compared = {}
+    for direction in directions:
+        first = next(index for index, each in enumerate(so_far) if direction in recipe.directions(each))
+        if len(candidates := so_far[first:]) > 1:
+            compared[direction.name] = {each.name: score(each, direction) for each in candidates}
+    return compared
 
 
 def _for_translation(
@@ -135,6 +184,40 @@ def _notes(phase: Phase, learner: Learner, history: History, folder: Path) -> li
         notes.append(f"{stopped}, after {phase.patience} dev checks without a better score.")
     if damaged := Checkpoints(folder).damaged():
         notes.append(f"training carried on without damaged checkpoints: {', '.join(each.name for each in damaged)}.")
-    if learner.dev_name is None:
-        notes.append("there is no dev set, so nothing was measured in training and the last checkpoint is used.")
-    return [f"{phase.name}: {note}" for note in notes + learner.notes()]
+    if learner.dev_name is None and not is_start_best(history.curves):
+        notes.append("there is no dev set, so nothing was scored in training and the last checkpoint is used.")
+    return notes + learner.notes()
+
+
+def _notes_on_gain(task: str, curves: Curves, best_step: int) -> list[str]:
+    """Says so if training made the model no better than it was, or no better than the baseline."""
+    advice = "Try a lower learning rate, and check the data with `lrmt-jobs data check`."
+    kept = "The model that the phase started from is kept as its best."
+    scores, ranks, metric = lead_curve(curves), dev_ranks(curves), f"dev {LABELS[BY_TASK[task][0]]}"
+    if not scores:
+        if best_step != STARTING_STEP:
+            return []
+        before, *_, after = (curves.get(SAMPLE_LOSS) or curves["loss"]).values()
+        return [f"training did not help: the loss rose from {before:.2f} to {after:.2f}. {kept} {advice}"]
+    if best_step == STARTING_STEP:
+        trained = max(ranks.keys() - {STARTING_STEP}, key=ranks.__getitem__)
+        change = f"{metric} was {scores[STARTING_STEP]:.2f} at the start, and {scores[trained]:.2f} at best after it"
+        return [f"training did not help: {change}. {kept} {advice}"]
+    if is_below_baseline(curves):
+        baseline = lead_curve(baseline_curves(curves))[STARTING_STEP]
+        gap = f"{metric} is {scores[best_step]:.2f} at best, and the baseline's is {baseline:.2f}"
+        return [f"training did not help enough to beat the baseline: {gap}."]
+    if ranks[best_step] == ranks.get(STARTING_STEP):
+        return [f"training did not help: {metric} is {scores[best_step]:.2f}, as it was at the start."]
+    return []
+
+
+def _notes_on_directions(phase: Phase, by_direction: DevByDirection) -> list[str]:
+    notes = []
+    for direction, scores in by_direction.items():
+        if (best := best_phase(scores)) != phase.name:
+            notes.append(
+                f"for {direction}, the model of the phase {best} is used. On this phase's dev rows its chrF++ is "
+                f"{scores[best]:.2f}, against {scores[phase.name]:.2f} for this phase's model."
+            )
+    return notes

@@ -6,25 +6,68 @@ from dataclasses import dataclass, field
 from typing import Any
 
 BASELINE_PREFIX = "baseline_"
+STARTING_STEP = 0  # the model as the phase found it
+# A phase with no dev set measures the loss of the same few batches before and after training.
+SAMPLE_LOSS = "sample_loss"
+_SAMPLE_LOSS_TOLERANCE = 0.1
 
 Rank = tuple[float, ...]
+Curves = Mapping[str, Mapping[Any, float]]  # by metric and step; in JSON, the steps are strings
 
 
-def dev_ranks(curves: Mapping[str, Mapping[Any, float]]) -> dict[int, Rank]:
-    """By step; higher is better.
+def dev_ranks(curves: Curves) -> dict[int, Rank]:
+    """Ranks the steps that were measured, the starting one included. Higher is better.
 
     Early on, writing nothing has a WER of 100 and trying has more. Those tie, and CER and then loss decide.
     """
-    if "dev_wer" not in curves:
-        return {int(step): (value,) for step, value in lead_curve(curves).items()}
-    return {
-        int(step): (-min(value, 100), -curves["dev_cer"][step], -curves.get("dev_loss", {}).get(step, math.inf))
-        for step, value in lead_curve(curves).items()
-    }
+    scores, losses = _by_step(lead_curve(curves)), _by_step(curves.get("dev_loss", {}))
+    if not scores:
+        return {STARTING_STEP: (0.0,)} if _has_loss_risen(curves) else {}
+    if "dev_wer" in curves:
+        cer = _by_step(curves["dev_cer"])
+        return {step: (-min(wer, 100), -cer[step], -losses.get(step, math.inf)) for step, wer in scores.items()}
+    ranks: dict[int, Rank] = {step: (score,) for step, score in scores.items()}
+    if STARTING_STEP in scores:
+        # Ties go to the later step, but a trained model that only equals the starting one must not have more loss.
+        last_equal = max(step for step, score in scores.items() if score == scores[STARTING_STEP])
+        if losses.get(STARTING_STEP, math.inf) < losses.get(last_equal, math.inf):
+            ranks[STARTING_STEP] += (1.0,)
+    return ranks
 
 
-def lead_curve(curves: Mapping[str, Mapping[Any, float]]) -> Mapping[Any, float]:
+def is_start_best(curves: Curves) -> bool:
+    """Tells whether a finished phase made no model as good as the one that it started from."""
+    ranks = dev_ranks(curves)
+    start = ranks.pop(STARTING_STEP, None)
+    return start is not None and all(rank < start for rank in ranks.values())
+
+
+def is_below_baseline(curves: Curves) -> bool:
+    """Tells whether the phase's best model scores worse than the baseline on the same dev rows."""
+    baseline = dev_ranks(baseline_curves(curves))
+    # Loss is left out, because it is not measured for every kind of baseline.
+    scores = 2 if "dev_wer" in curves else 1
+    return bool(baseline) and max(dev_ranks(curves).values())[:scores] < baseline[STARTING_STEP][:scores]
+
+
+def baseline_curves(curves: Curves) -> Curves:
+    return {name.removeprefix(BASELINE_PREFIX): curves[name] for name in curves if name.startswith(BASELINE_PREFIX)}
+
+
+def lead_curve(curves: Curves) -> Mapping[Any, float]:
     return curves.get("dev_wer") or curves.get("dev_chrf++", {})
+
+
+def _has_loss_risen(curves: Curves) -> bool:
+    if sample := list(curves.get(SAMPLE_LOSS, {}).values()):
+        return sample[-1] > sample[0] + _SAMPLE_LOSS_TOLERANCE
+    # Version 0.3.0 measured no sample. Its logged losses are of different batches, so only a large rise counts.
+    logged = list(curves.get("loss", {}).values())
+    return bool(logged) and logged[-1] > 2 * logged[0] + 1
+
+
+def _by_step(curve: Mapping[Any, float]) -> dict[int, float]:
+    return {int(step): value for step, value in curve.items()}
 
 
 @dataclass

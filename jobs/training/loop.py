@@ -16,7 +16,17 @@ from lrmt.jobs.reporting import KeptCheckpoint, Reporter
 from lrmt.jobs.training.batching import ExampleOrder
 from lrmt.jobs.training.checkpoints import STATE_FILE, Checkpoints, best_first
 from lrmt.jobs.training.hardware import Hardware
-from lrmt.jobs.training.history import BASELINE_PREFIX, History, Rank, Window, dev_ranks, lead_curve
+from lrmt.jobs.training.history import (
+    BASELINE_PREFIX,
+    SAMPLE_LOSS,
+    STARTING_STEP,
+    History,
+    Rank,
+    Window,
+    dev_ranks,
+    is_start_best,
+    lead_curve,
+)
 from lrmt.jobs.training.optimizer import Optimizer, learning_rate
 
 # Checkpoints come as often as these allow, while taking at most this share of the time.
@@ -25,6 +35,8 @@ _SHARE_FOR_CHECKPOINTS = 0.02
 DEV_ROWS_AS_PROBES = 3
 _MOST_STEPS_PER_ROW = 10
 _MOST_SKIPPED_IN_A_ROW = 20
+_SAMPLE_BATCHES = 4
+_OVERFLOWED_LOSS = 1e9  # recorded in place of a loss that is not finite
 
 
 class UpdateLoss(NamedTuple):
@@ -47,6 +59,7 @@ class Learner(Protocol):
     order: ExampleOrder
     optimizer_bits: int
     dev_name: str | None
+    is_pretrained: bool  # false if a part of the model that it cannot do without starts from random weights
     speed: str  # the name of the curve of `UpdateLoss.tokens` a second
 
     def probe_memory(self) -> None: ...
@@ -74,10 +87,13 @@ class TrainingLoop:
         self._steps_per_row = min(_MOST_STEPS_PER_ROW, math.ceil(self._steps / 50))
         self._save_by = time.monotonic() + SECONDS_BETWEEN_CHECKPOINTS[0]
 
-    def run(self, start_from: Path | None) -> KeptCheckpoint:
-        """Train to the end, or continue doing so, and return the best checkpoint."""
+    def run(self, start_from: Path | None, save_start: Callable[[], object]) -> KeptCheckpoint:
+        """Trains to the end, or continues doing so, and returns the best checkpoint.
+
+        `save_start` writes the checkpoint of step 0. It is called if training made nothing as good.
+        """
         self._checkpoints.set_aside_damaged(self._reporter.log)
-        if saved := self._checkpoints.steps():
+        if saved := self._trained_steps():
             self._resume(saved[-1])
         else:
             self._begin(start_from)
@@ -91,11 +107,20 @@ class TrainingLoop:
                 raise Stopped
         if not self.history.averaged and len(steps := self._best_measured()) > 1:
             self._average(steps)
+        if SAMPLE_LOSS in self.history.curves:
+            self._measure_sample_loss()
+        if is_start_best(self.history.curves):
+            self._report_progress("saving the starting model")
+            save_start()
+            self._prune()
         return next(checkpoint for checkpoint in self._kept() if checkpoint.best)
 
     @property
     def is_out_of_patience(self) -> bool:
-        """Only a higher score counts as better, so a score that stands still uses it up."""
+        """Only a higher score counts as better, so a score that stands still uses it up.
+
+        The starting model's score does not count, because fine-tuning often dips before it gains.
+        """
         history = self.history
         scores = [value for step, value in self._dev_scores().items() if 0 < step <= history.updates]
         patience = self._phase.patience
@@ -109,10 +134,28 @@ class TrainingLoop:
         self._learner.probe_memory()
         if (baseline := self._learner.measure_baseline(self._carry_on)) is None:
             baseline = self._check_dev()  # a new adapter changes nothing, so this is the base model
+        elif self._learner.is_pretrained and not start_from:
+            self._check_dev()
         if start_from:
             self._learner.load(start_from, same_phase=False)
             self._check_dev()
         self._record({BASELINE_PREFIX + name: value for name, value in baseline.items()})
+        if self._learner.dev_name is None:
+            self._measure_sample_loss()
+
+    def _measure_sample_loss(self) -> None:
+        """Records the loss of the first few batches, with the same dropout each time. No weight changes."""
+        summed, labels = 0.0, 0
+        for step in range(min(_SAMPLE_BATCHES, self._steps)):
+            self._report_progress("measuring the loss")
+            loss = self._compute_gradients(step)
+            summed += float(loss.summed)
+            labels += loss.labels
+        self._record({SAMPLE_LOSS: summed / labels if math.isfinite(summed) else _OVERFLOWED_LOSS})
+
+    def _compute_gradients(self, step: int) -> UpdateLoss:
+        torch.manual_seed(self._learner.order.noise_seed(step))
+        return self._learner.compute_gradients(step, self._optimizer.loss_scale)
 
     def _resume(self, step: int) -> None:
         folder = self._checkpoints.path(step)
@@ -130,9 +173,8 @@ class TrainingLoop:
 
     def _update(self) -> None:
         history, started = self.history, time.perf_counter()
-        torch.manual_seed(self._learner.order.noise_seed(history.step))
         rate = learning_rate(self._phase, history.step, self._steps)
-        loss = self._learner.compute_gradients(history.step, self._optimizer.loss_scale)
+        loss = self._compute_gradients(history.step)
         norm = self._optimizer.step(rate)
         summed, seconds = float(loss.summed), time.perf_counter() - started
         history.window.add(summed, loss.labels, loss.tokens, seconds, norm)
@@ -191,6 +233,9 @@ class TrainingLoop:
         """Measure the newest if that is due, then prune. It is on disk already, so a stop here loses nothing."""
         if self._dev_is_due():
             self._check_dev()
+        self._prune()
+
+    def _prune(self) -> None:
         kept = self._kept()
         leaders = self._best_measured()[: 2 if self.history.averaged else None]  # an average may be damaged later
         self._checkpoints.keep_only(leaders + [each.step for each in kept if each.best or each in kept[-2:]])
@@ -209,9 +254,13 @@ class TrainingLoop:
     def _dev_scores(self) -> dict[int, Rank]:
         return dev_ranks(self.history.curves)
 
+    def _trained_steps(self) -> list[int]:
+        return [step for step in self._checkpoints.steps() if step != STARTING_STEP]
+
     def _best_measured(self) -> list[int]:
+        """Returns the steps that an average would be made of."""
         scores = self._dev_scores()
-        return best_first(filter(scores.__contains__, self._checkpoints.steps()), scores)[: self._phase.average]
+        return best_first(filter(scores.__contains__, self._trained_steps()), scores)[: self._phase.average]
 
     def _carry_on(self, _: float) -> None:
         self._report_progress("measuring on dev")

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from lrmt.jobs.recipes.phases import Phase
-from lrmt.jobs.recipes.schema import Recipe
+from lrmt.jobs.recipes.schema import Direction, Recipe
 from lrmt.jobs.scoring.metrics import measure
 from lrmt.jobs.training.hardware import is_out_of_memory
 from lrmt.jobs.training.loop import DEV_ROWS_AS_PROBES, DevCheck, UpdateLoss
@@ -41,6 +41,7 @@ class TranslationLearner:
         self.layer_matrices = model.layer_matrices
         self.order, self.dev_name = data.order, data.dev_name
         self.optimizer_bits = plan.optimizer_bits
+        self.is_pretrained = not recipe.model.scratch
         self._model = model
         self._translator = translator
         self._data = data
@@ -103,6 +104,15 @@ class TranslationLearner:
         """Random weights write noise, which anything beats. Copying the source is what a user has without a model."""
         copies = [oriented(self._data.dev, direction) for direction in self._data.directions]
         return self._scores(copies) if self._recipe.model.scratch else None
+
+    def dev_chrf(self, checkpoint: Path, direction: Direction, on_progress: Callable[[float], None]) -> float:
+        """Returns a checkpoint's chrF++ on this phase's dev rows. Its weights replace those in memory."""
+        self._model.load(checkpoint, same_phase=False)
+        self._model.refresh()
+        self.gradients.release_memory()
+        sources, references = oriented(self._data.dev, direction)
+        written = self._translator.translate(sources, direction, on_progress).sentences
+        return measure("chrf++", written, references).value
 
     def save(self, folder: Path) -> None:
         self._model.save(folder)

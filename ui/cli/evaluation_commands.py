@@ -20,7 +20,13 @@ _request_options = stacked(
         help="A table, or two aligned files, in place of the run's own test sets. May be repeated.",
     ),
     text_options("The default is the recipe's columns if the table has them, else its first two."),
-    click.option("--checkpoint", type=click.Choice(["newest", "best"]), default="newest", show_default=True),
+    click.option(
+        "--checkpoint",
+        type=click.Choice(["auto", "newest", "best"]),
+        default="auto",
+        show_default=True,
+        help="best is what `translate` uses. auto is the same, but the newest while a phase is in training.",
+    ),
     json_option,
 )
 
@@ -31,7 +37,7 @@ _request_options = stacked(
 @click.option("--tokenizer", type=click.Choice(TOKENIZERS), help="For BLEU, in place of the recipe's.")
 @_request_options
 def evaluate(run: str, then_wait: bool, as_json: bool, **request: Any) -> None:
-    """Score a run's newest checkpoint, ahead of any training.
+    """Score a run's model, ahead of any training.
 
     \b
     Example: lrmt-jobs evaluate twi-direct --test new-sentences.csv --wait

@@ -8,6 +8,7 @@ from fastapi import APIRouter
 from starlette.responses import HTMLResponse, Response
 
 from lrmt import api
+from lrmt.api.deletion import reading_runs
 from lrmt.api.models import trained_directions
 from lrmt.api.reports import nights_picture, run_page_values
 from lrmt.api.views.pages import render
@@ -29,10 +30,11 @@ def queue_page() -> HTMLResponse:
 
 @router.get("/runs/{run}")
 def run_page(run: str) -> HTMLResponse:
-    values = run_page_values(api.show(run))
-    run = values["run"]["run"]
-    trial = {"directions": trained_directions(run), "most_characters": MOST_CHARACTERS}
-    return _page("run.html", **values, **trial, log=deque(api.logs(run), _LOG_LINES))
+    with reading_runs(run):
+        values = run_page_values(api.show(run))
+        run = values["run"]["run"]
+        trial = {"directions": trained_directions(run), "most_characters": MOST_CHARACTERS}
+        return _page("run.html", **values, **trial, log=deque(api.logs(run), _LOG_LINES))
 
 
 @router.get("/compare")
