@@ -47,8 +47,8 @@ def test_a_schedule_goes_ahead_of_training_and_reads_a_growing_file(cli, stack, 
     leaked = trained_on.read_text().splitlines()[0].upper().split("\t")
     toy.write_csv(tmp_path / "draft.csv", [*fresh, leaked]).replace(growing)
     grown = night("often")
-    assert (grown["sentences"], grown["details"]["seen_rows"], "previous" in grown["details"]) == (13, 1, False)
-    assert "1 rows seen in training" in cli.run("results", "often").stdout
+    assert (grown["sentences"], grown["details"]["seen_rows"], "previous" in grown["details"]) == (12, 1, False)
+    assert "1 rows seen in training left out" in cli.run("results", "often").stdout
 
     cli.run("schedule", "remove", "often")
     await_new_checkpoint(run, attempt=training(run)["attempts"])

@@ -42,7 +42,7 @@ def test_the_best_and_last_two_are_kept_and_the_next_phase_starts_from_the_best(
     recipe["phases"].append({"name": "next", "corpus": "words", "steps": 1})
     spec, recorder = prepared(recipe), Recorder()
     with monkeypatch.context() as patch:
-        script_dev_scores(patch, [99, 10, 50, 40, 30, 20])
+        script_dev_scores(patch, [5, 10, 50, 40, 30, 20])
         run_step("train_phase", spec, recorder)
     assert [(each.step, each.best) for each in recorder.kept] == [(4, True), (8, False), (10, False)]
     assert sorted(map(str, spec.phase_folder("main").glob("step-*"))) == [each.path for each in recorder.kept]
@@ -55,6 +55,7 @@ def test_the_best_and_last_two_are_kept_and_the_next_phase_starts_from_the_best(
 
 def test_a_slow_run_also_checkpoints_by_time(prepared, toy_model, toy_corpus, monkeypatch):
     monkeypatch.setattr(loop, "SECONDS_BETWEEN_CHECKPOINTS", (0, 0))
+    script_dev_scores(monkeypatch, [10, 20])
     recorder = Recorder()
     run_step("train_phase", prepared(toy.recipe(toy_model, toy_corpus, steps=4)), recorder)
     assert [(each.step, each.dev_score is not None) for each in recorder.kept] == [(3, False), (4, True)]
