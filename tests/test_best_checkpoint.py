@@ -4,7 +4,6 @@ import shutil
 from dataclasses import replace
 
 import pytest
-import torch
 from safetensors.torch import load_file
 
 from lrmt.jobs import files
@@ -68,7 +67,7 @@ def test_a_wrecked_later_phase_keeps_what_the_earlier_one_learned_even_if_it_is_
     assert earlier.read_bytes() == kept.read_bytes()
 
 
-def test_without_a_dev_set_a_risen_loss_keeps_the_starting_model(prepared, toy_model, toy_corpus):
+def test_without_a_dev_set_a_fall_on_training_rows_keeps_the_starting_model(prepared, toy_model, toy_corpus):
     recipe = toy.recipe(toy_model, toy_corpus, **WRECKING) | QUICK
     recipe["corpora"]["words"]["holdout"] = {"test": 10}
     spec = prepared(recipe)
@@ -76,17 +75,17 @@ def test_without_a_dev_set_a_risen_loss_keeps_the_starting_model(prepared, toy_m
         run_step("train_phase", spec, Recorder(("training", 3)))
     result = run_step("train_phase", spec, Reporter())
     assert (result.facts["best_step"], len(result.notes)) == (0, 1)
-    assert "training did not help: the loss rose" in result.notes[0]
+    assert "training did not help: chrF++ on a sample of the training rows fell" in result.notes[0]
     scores = lead_scores(spec)
     assert scores["main"] == scores["baseline"]
 
 
-def test_measuring_the_loss_without_a_dev_set_changes_no_weight(prepared, toy_model, toy_corpus, monkeypatch):
+def test_measuring_a_sample_without_a_dev_set_changes_no_weight(prepared, toy_model, toy_corpus, monkeypatch):
     recipe = toy.recipe(toy_model, toy_corpus, steps=8)
     del recipe["corpora"]["words"]["holdout"]
     measured, unmeasured = prepared(recipe, "measured"), prepared(recipe, "unmeasured")
     assert run_step("train_phase", measured, Reporter()).facts["best_step"] == 8
-    monkeypatch.setattr(TrainingLoop, "_measure_sample_loss", lambda _: None)
+    monkeypatch.setattr(TrainingLoop, "_measure_sample", lambda _: None)
     run_step("train_phase", unmeasured, Reporter())
     assert faults.same_checkpoints(measured.phase_folder("main"), unmeasured.phase_folder("main"))
 
@@ -99,11 +98,14 @@ def test_measuring_the_loss_without_a_dev_set_changes_no_weight(prepared, toy_mo
         ({"dev_chrf++": [0, 0, 0], "dev_loss": [6, 30, 55]}, True),
         ({"dev_chrf++": [100, 100, 100], "dev_loss": [2, 1, 0.5]}, False),
         ({"dev_wer": [100, 100], "dev_cer": [60, 100], "dev_loss": [3, 2]}, True),
+        ({"dev_chrf++": [3, 7], "dev_loss": [6, 55]}, True),
+        ({"dev_chrf++": [20, 35], "dev_loss": [2, 6]}, False),
+        ({"sample_loss": [6, 55]}, True),
         ({"loss": [6, 20, 55]}, True),
         ({"loss": [0.5, 2.5, 1.5]}, False),
     ],
 )
-def test_ties_go_by_loss_and_logged_losses_count_only_if_they_rose_far(found, start_is_best):
+def test_loss_decides_ties_and_tells_a_wreck_from_a_weak_model(found, start_is_best):
     assert is_start_best({name: dict(enumerate(values)) for name, values in found.items()}) == start_is_best
 
 
@@ -134,15 +136,16 @@ def test_an_older_run_that_went_on_from_a_wrecked_phase_falls_back_to_the_base_m
     assert phase_for(spec, ["main", "next"], models.FORWARD) == "main"
 
 
-def test_a_wrecked_recogniser_keeps_the_model_that_could_transcribe(prepared, speech_model, toy_clips):
+@pytest.mark.parametrize("holdout", [{"dev": 10, "test": 10}, {"test": 10}])
+def test_a_wrecked_recogniser_keeps_its_starting_model(prepared, speech_model, toy_clips, holdout):
     recipe = toy_speech.recipe(speech_model("base"), toy_clips, epochs=0.5, learning_rate=0.9)
+    recipe["corpora"]["clips"]["holdout"] = holdout
     spec = prepared(recipe)
     result = run_step("train_phase", spec, Reporter())
-    assert "training did not help" in result.notes[-1]
+    assert (result.facts["best_step"], "training did not help" in result.notes[-1]) == (0, True)
     kept = load_file(best_checkpoint(spec, "main").path / "bottleneck.safetensors")
-    assert result.facts["best_step"] == 0
-    assert not any(torch.any(tensor) for name, tensor in kept.items() if "up" in name.split("."))
-    assert lead_scores(spec)["main"] < 100
+    assert max(tensor.abs().max() for tensor in kept.values()) < 0.01
+    assert lead_scores(spec).keys() == {"baseline", "main"}
 
 
 def test_a_rejected_average_is_never_scored_and_random_weights_are_no_candidate(prepared, toy_corpus, monkeypatch):

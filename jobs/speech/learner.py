@@ -17,7 +17,8 @@ from lrmt.jobs.speech.clips import Clip
 from lrmt.jobs.speech.ctc_model import CtcModel
 from lrmt.jobs.speech.model import SpeechModel, Transcript
 from lrmt.jobs.speech.phase_data import SpeechData
-from lrmt.jobs.training.loop import DEV_ROWS_AS_PROBES, DevCheck, UpdateLoss
+from lrmt.jobs.training.history import SAMPLE_CER
+from lrmt.jobs.training.loop import DEV_ROWS_AS_PROBES, SAMPLE_ROWS, DevCheck, UpdateLoss
 from lrmt.jobs.training.passes import Passes, in_order_within
 from lrmt.jobs.translation.memory_plan import TrainingPlan
 
@@ -121,7 +122,7 @@ class SpeechLearner:
     @torch.no_grad()
     def measure_dev(self, on_progress: Callable[[float], None]) -> DevCheck:
         written, loss, labels = list[Transcript](), 0.0, 0
-        for batch in self._dev_batches(on_progress):
+        for batch in self._batches(self._data.dev, on_progress):
             seconds, features = [each.clip.seconds for each in batch], self._features(batch)
             transcripts, summed = self._model.check(features, seconds, [each.labels for each in batch])
             written, loss, labels = (
@@ -137,8 +138,16 @@ class SpeechLearner:
     def measure_baseline(self, on_progress: Callable[[float], None]) -> dict[str, float] | None:
         if self._known_baseline is not None or not isinstance(model := self._model, CtcModel):
             return self._known_baseline
-        batches = self._dev_batches(on_progress)
+        batches = self._batches(self._data.dev, on_progress)
         return self._scores([each for batch in batches for each in model.transcribe_as_base(self._features(batch))])
+
+    @torch.no_grad()
+    def score_training_sample(self, on_progress: Callable[[float], None]) -> dict[str, float]:
+        clips, written = self._data.train[0][:SAMPLE_ROWS], list[str]()
+        for batch in self._batches(clips, on_progress):
+            transcripts = self._model.transcribe(self._features(batch), [each.clip.seconds for each in batch], beams=1)
+            written += [each.text or "" for each in transcripts]
+        return {SAMPLE_CER: measure("cer", written, [text for _, text in clips]).value}
 
     def save(self, folder: Path) -> None:
         self._model.save(folder)
@@ -150,8 +159,10 @@ class SpeechLearner:
         frames = self._model.frames(clip.length)
         return Utterance(clip, self._model.labels(text, frames) or [], frames)
 
-    def _dev_batches(self, on_progress: Callable[[float], None]) -> Iterator[list[Utterance]]:
-        utterances = (self._utterance(*each) for each in self._data.dev)
+    def _batches(
+        self, clips: Sequence[tuple[Clip, str]], on_progress: Callable[[float], None]
+    ) -> Iterator[list[Utterance]]:
+        utterances = (self._utterance(*each) for each in clips)
         for batch in in_order_within(utterances, lambda each: each.tokens, self._passes.tokens_per_pass):
             on_progress(0)
             yield batch

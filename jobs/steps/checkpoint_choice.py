@@ -35,10 +35,10 @@ def best_checkpoint(spec: StepSpec, phase: str) -> Chosen:
     for step in best_first(checkpoints.steps(), ranks):
         if not is_intact(path := checkpoints.path(step)):
             continue
-        if step == summary["best_step"]:
-            return Chosen(path, [])
         if step in ranks and ranks[step] < ranks.get(STARTING_STEP, ()):
             path = starting_checkpoint(spec, phase)
+        if step == summary["best_step"] or is_intact(checkpoints.path(summary["best_step"])):
+            return Chosen(path, [])
         note = f"{phase}: the best checkpoint, of step {summary['best_step']}, is damaged; used step {step_of(path)}."
         return Chosen(path, [note])
     raise LrmtError(f"every checkpoint in {spec.phase_folder(phase)} is damaged or gone; submit the recipe again")

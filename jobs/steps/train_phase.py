@@ -24,12 +24,12 @@ from lrmt.jobs.training.checkpoints import Checkpoints
 from lrmt.jobs.training.device import Device
 from lrmt.jobs.training.hardware import Hardware, favour_speed_on_cpu, open_device
 from lrmt.jobs.training.history import (
-    SAMPLE_LOSS,
     STARTING_STEP,
     Curves,
     History,
     baseline_curves,
     dev_ranks,
+    harm_without_dev,
     is_below_baseline,
     is_start_best,
     lead_curve,
@@ -195,13 +195,13 @@ def _notes_on_gain(task: str, curves: Curves, best_step: int) -> list[str]:
     kept = "The model that the phase started from is kept as its best."
     scores, ranks, metric = lead_curve(curves), dev_ranks(curves), f"dev {LABELS[BY_TASK[task][0]]}"
     if not scores:
-        if best_step != STARTING_STEP:
-            return []
-        before, *_, after = (curves.get(SAMPLE_LOSS) or curves["loss"]).values()
-        return [f"training did not help: the loss rose from {before:.2f} to {after:.2f}. {kept} {advice}"]
+        harm = harm_without_dev(curves)
+        return [f"training did not help: {harm}. {kept} {advice}"] if harm else []
     if best_step == STARTING_STEP:
         trained = max(ranks.keys() - {STARTING_STEP}, key=ranks.__getitem__)
-        change = f"{metric} was {scores[STARTING_STEP]:.2f} at the start, and {scores[trained]:.2f} at best after it"
+        change = f"{metric} was {scores[STARTING_STEP]:.2f} at the start, and {scores[trained]:.2f} after training"
+        if {STARTING_STEP, trained} <= (losses := curves.get("dev_loss", {})).keys():
+            change += f", while dev loss went from {losses[STARTING_STEP]:.2f} to {losses[trained]:.2f}"
         return [f"training did not help: {change}. {kept} {advice}"]
     if is_below_baseline(curves):
         baseline = lead_curve(baseline_curves(curves))[STARTING_STEP]

@@ -7,32 +7,66 @@ from typing import Any
 
 BASELINE_PREFIX = "baseline_"
 STARTING_STEP = 0  # the model as the phase found it
-# A phase with no dev set measures the loss of the same few batches before and after training.
-SAMPLE_LOSS = "sample_loss"
-_SAMPLE_LOSS_TOLERANCE = 0.1
+# A phase with no dev set measures a sample of its training rows, before and after training.
+SAMPLE_LOSS, SAMPLE_CHRF, SAMPLE_CER = "sample_loss", "sample_chrf++", "sample_cer"
+# Output that has nothing to do with its input can score this well.
+_CHANCE_CHRF, _CHANCE_CER = 16, 80
 
 Rank = tuple[float, ...]
 Curves = Mapping[str, Mapping[Any, float]]  # by metric and step; in JSON, the steps are strings
 
 
 def dev_ranks(curves: Curves) -> dict[int, Rank]:
-    """Ranks the steps that were measured, the starting one included. Higher is better.
-
-    Early on, writing nothing has a WER of 100 and trying has more. Those tie, and CER and then loss decide.
-    """
+    """Ranks the steps that were measured, the starting one included. Higher is better."""
     scores, losses = _by_step(lead_curve(curves)), _by_step(curves.get("dev_loss", {}))
     if not scores:
-        return {STARTING_STEP: (0.0,)} if _has_loss_risen(curves) else {}
+        return {STARTING_STEP: (0.0,)} if harm_without_dev(curves) else {}
+    losses = {step: losses.get(step, math.inf) for step in scores}
+    ranks: dict[int, Rank]
     if "dev_wer" in curves:
+        # Early on, writing nothing has a WER of 100 and trying has more. Those tie, and CER and then loss decide.
         cer = _by_step(curves["dev_cer"])
-        return {step: (-min(wer, 100), -cer[step], -losses.get(step, math.inf)) for step, wer in scores.items()}
-    ranks: dict[int, Rank] = {step: (score,) for step, score in scores.items()}
-    if STARTING_STEP in scores:
-        # Ties go to the later step, but a trained model that only equals the starting one must not have more loss.
-        last_equal = max(step for step, score in scores.items() if score == scores[STARTING_STEP])
-        if losses.get(STARTING_STEP, math.inf) < losses.get(last_equal, math.inf):
-            ranks[STARTING_STEP] += (1.0,)
+        ranks = {step: (-min(wer, 100), -cer[step], -losses[step]) for step, wer in scores.items()}
+        at_chance = [step for step in scores if cer[step] >= _CHANCE_CER]
+    else:
+        ranks = {step: (score,) for step, score in scores.items()}
+        at_chance = [step for step in scores if scores[step] <= _CHANCE_CHRF]
+    if STARTING_STEP not in scores:
+        return ranks
+    # Ties go to the later step, but a trained model that only equals the starting one must not have more loss.
+    last_equal = max(step for step in ranks if ranks[step] == ranks[STARTING_STEP])
+    if losses[STARTING_STEP] < losses[last_equal]:
+        ranks[STARTING_STEP] += (1.0,)
+    # A wrecked model's noise can outscore a weak starting model by luck, so its loss puts it last.
+    for step in at_chance:
+        if _has_blown_up(losses[STARTING_STEP], losses[step]):
+            ranks[step] = (-math.inf, *ranks[step])
     return ranks
+
+
+def harm_without_dev(curves: Curves) -> str | None:
+    """Describes the evidence, if there is any, that a phase with no dev set made its model worse.
+
+    Training flatters the sample's figures, so only a clear change for the worse counts.
+    """
+
+    def ends(name: str) -> tuple[float, float]:
+        values = list(curves.get(name, {}).values()) or [0.0]
+        return values[0], values[-1]
+
+    before, after = ends(SAMPLE_CHRF)
+    if after < 0.75 * before - 1:
+        return f"chrF++ on a sample of the training rows fell from {before:.2f} to {after:.2f}"
+    before, after = ends(SAMPLE_CER)
+    if after > 1.25 * before + 10:
+        return f"CER on a sample of the training clips rose from {before:.2f} to {after:.2f}"
+    if SAMPLE_LOSS in curves:
+        before, after = ends(SAMPLE_LOSS)
+        has_risen = after > before + 0.1
+    else:  # Version 0.3.0 measured no sample, and the losses that it logged are of different batches.
+        before, after = ends("loss")
+        has_risen = _has_blown_up(before, after)
+    return f"the loss rose from {before:.2f} to {after:.2f}" if has_risen else None
 
 
 def is_start_best(curves: Curves) -> bool:
@@ -58,12 +92,8 @@ def lead_curve(curves: Curves) -> Mapping[Any, float]:
     return curves.get("dev_wer") or curves.get("dev_chrf++", {})
 
 
-def _has_loss_risen(curves: Curves) -> bool:
-    if sample := list(curves.get(SAMPLE_LOSS, {}).values()):
-        return sample[-1] > sample[0] + _SAMPLE_LOSS_TOLERANCE
-    # Version 0.3.0 measured no sample. Its logged losses are of different batches, so only a large rise counts.
-    logged = list(curves.get("loss", {}).values())
-    return bool(logged) and logged[-1] > 2 * logged[0] + 1
+def _has_blown_up(loss_before: float, loss_after: float) -> bool:
+    return loss_after > 2 * loss_before + 1
 
 
 def _by_step(curve: Mapping[Any, float]) -> dict[int, float]:

@@ -35,6 +35,7 @@ _SHARE_FOR_CHECKPOINTS = 0.02
 DEV_ROWS_AS_PROBES = 3
 _MOST_STEPS_PER_ROW = 10
 _MOST_SKIPPED_IN_A_ROW = 20
+SAMPLE_ROWS = 64
 _SAMPLE_BATCHES = 4
 _OVERFLOWED_LOSS = 1e9  # recorded in place of a loss that is not finite
 
@@ -67,6 +68,9 @@ class Learner(Protocol):
     def measure_dev(self, on_progress: Callable[[float], None]) -> DevCheck: ...
     def measure_baseline(self, on_progress: Callable[[float], None]) -> dict[str, float] | None:
         """The baseline's dev scores, or None if they are those of the model as it starts."""
+
+    def score_training_sample(self, on_progress: Callable[[float], None]) -> dict[str, float]:
+        """Scores the outputs for the first `SAMPLE_ROWS` training rows, for a phase with no dev set."""
 
     def facts(self) -> dict[str, Any]: ...
     def notes(self) -> list[str]: ...
@@ -108,7 +112,7 @@ class TrainingLoop:
         if not self.history.averaged and len(steps := self._best_measured()) > 1:
             self._average(steps)
         if SAMPLE_LOSS in self.history.curves:
-            self._measure_sample_loss()
+            self._measure_sample()
         if is_start_best(self.history.curves):
             self._report_progress("saving the starting model")
             save_start()
@@ -141,13 +145,18 @@ class TrainingLoop:
             self._check_dev()
         self._record({BASELINE_PREFIX + name: value for name, value in baseline.items()})
         if self._learner.dev_name is None:
-            self._measure_sample_loss()
+            self._measure_sample()
 
-    def _measure_sample_loss(self) -> None:
-        """Records the loss of the first few batches, with the same dropout each time. No weight changes."""
+    def _measure_sample(self) -> None:
+        """Measures the same few training rows each time, with the same dropout. No weight changes.
+
+        Loss alone would not do: a model that has collapsed can have less of it than one that is confidently wrong.
+        """
+        if self._learner.is_pretrained:
+            self._record(self._learner.score_training_sample(lambda _: self._report_progress("measuring a sample")))
         summed, labels = 0.0, 0
         for step in range(min(_SAMPLE_BATCHES, self._steps)):
-            self._report_progress("measuring the loss")
+            self._report_progress("measuring a sample")
             loss = self._compute_gradients(step)
             summed += float(loss.summed)
             labels += loss.labels

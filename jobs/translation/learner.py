@@ -7,11 +7,13 @@ from typing import Any
 
 import torch
 
+from lrmt.jobs.corpus.reading import Pair
 from lrmt.jobs.recipes.phases import Phase
 from lrmt.jobs.recipes.schema import Direction, Recipe
 from lrmt.jobs.scoring.metrics import measure
 from lrmt.jobs.training.hardware import is_out_of_memory
-from lrmt.jobs.training.loop import DEV_ROWS_AS_PROBES, DevCheck, UpdateLoss
+from lrmt.jobs.training.history import SAMPLE_CHRF
+from lrmt.jobs.training.loop import DEV_ROWS_AS_PROBES, SAMPLE_ROWS, DevCheck, UpdateLoss
 from lrmt.jobs.training.passes import split_by_tokens
 from lrmt.jobs.translation.examples import Examples, oriented
 from lrmt.jobs.translation.families import MAX_SOURCE_TOKENS
@@ -108,17 +110,24 @@ class TranslationLearner:
     def dev_chrf(self, checkpoint: Path, direction: Direction, on_progress: Callable[[float], None]) -> float:
         """Returns a checkpoint's chrF++ on this phase's dev rows. Its weights replace those in memory."""
         self._model.load(checkpoint, same_phase=False)
-        self._model.refresh()
-        self.gradients.release_memory()
-        sources, references = oriented(self._data.dev, direction)
-        written = self._translator.translate(sources, direction, on_progress).sentences
-        return measure("chrf++", written, references).value
+        return self._chrf(self._data.dev, direction, on_progress)
+
+    def score_training_sample(self, on_progress: Callable[[float], None]) -> dict[str, float]:
+        pairs = self._data.first_pairs(SAMPLE_ROWS)
+        return {SAMPLE_CHRF: fmean(self._chrf(pairs, direction, on_progress) for direction in self._data.directions)}
 
     def save(self, folder: Path) -> None:
         self._model.save(folder)
 
     def load(self, folder: Path, same_phase: bool) -> None:
         self._model.load(folder, same_phase)
+
+    def _chrf(self, pairs: Sequence[Pair], direction: Direction, on_progress: Callable[[float], None]) -> float:
+        self._model.refresh()
+        self.gradients.release_memory()
+        sources, references = oriented(pairs, direction)
+        written = self._translator.translate(sources, direction, on_progress).sentences
+        return measure("chrf++", written, references).value
 
     def _scores(self, outputs: Sequence[tuple[list[str], list[str]]]) -> dict[str, float]:
         """From (outputs, references) in each direction."""

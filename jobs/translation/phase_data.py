@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Callable, Mapping
+from itertools import islice
 
 import numpy as np
 
 from lrmt.jobs.corpus.prepared import PreparedCorpus
+from lrmt.jobs.corpus.reading import Pair
 from lrmt.jobs.errors import InputError
 from lrmt.jobs.orthography.rules import rules_for_recipe
 from lrmt.jobs.recipes.phases import Phase
@@ -47,6 +49,7 @@ class PhaseData:
 
         self.dev_name = dev_corpus(recipe, phase, corpora)
         self.dev = list(corpora[self.dev_name].parts["dev"].read()) if self.dev_name else []
+        self._lead_rows = corpora[phase.lead].parts["train"]
         self.probes = {
             direction: rules_for_recipe(recipe)[direction.swapped].apply(recipe.probes.get(direction.source, []))
             for direction in self.directions
@@ -70,6 +73,9 @@ class PhaseData:
 
     def update(self, step: int) -> list[Example]:
         return [self.train[source].get(pair, direction) for source, pair, direction in self.order.update(step)]
+
+    def first_pairs(self, count: int) -> list[Pair]:
+        return list(islice(self._lead_rows.read(), count))
 
     def _vocabulary(self, codec: Codec, with_sources: bool) -> Tokens:
         """Added tokens always count, so that a model also learns where not to write them."""
