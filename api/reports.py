@@ -24,7 +24,6 @@ def report(run: str, output: str | Path | None = None, pdf: bool = False) -> dic
 
     with reading_runs(run):
         record = show(run)
-        page = render("report.html", **run_page_values(record))
     path = Path(output or Path(record["folder"]) / "report.html").absolute()
     path = path / f"{record['run']}.html" if path.is_dir() else path
     if path.suffix.lower() not in (".html", ".htm", ".pdf"):
@@ -32,6 +31,8 @@ def report(run: str, output: str | Path | None = None, pdf: bool = False) -> dic
     beside = path.with_suffix(".pdf")
     if pdf and beside != path and beside.stem != record["run"] and output and beside.exists():
         raise InputError(f"{beside} already exists; to replace it, name it with --output")
+    with reading_runs(record["run"]):
+        page = render("report.html", **run_page_values(record))
     written = {"run": record["run"]}
     try:
         if path.suffix.lower() != ".pdf":

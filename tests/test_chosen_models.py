@@ -14,6 +14,7 @@ from lrmt.api.views.score_formats import as_csv, as_markdown
 from lrmt.db.models import Checkpoint, Score, Step
 from lrmt.jobs import files
 from lrmt.jobs.corpus.prepared import read_prepared
+from lrmt.jobs.plots.progress import draw_phases
 from lrmt.jobs.scoring.metrics import measure
 from lrmt.jobs.steps import plot
 from lrmt.jobs.steps.contract import StepResult
@@ -83,6 +84,7 @@ def test_evaluate_compare_and_report_follow_the_choice(curriculum):
     own, evaluation = lead_scores(curriculum), inline_queue.evaluate(curriculum)
     again = {key: each["value"] for key, each in lead_scores(evaluation).items() if key[0] != "baseline"}
     assert again == {key: own[key]["value"] for key in (("main", BACKWARD), ("human", FORWARD))}
+    assert lead_scores(evaluation)["main", BACKWARD]["details"]["previous"] == again["main", BACKWARD]
     for run in (curriculum, evaluation):
         found = api.compare(f"{run}:baseline", run)
         assert [test["metrics"][0]["second"]["value"] for test in found["tests"]] == pytest.approx(
@@ -197,6 +199,8 @@ def test_an_interval_is_shown_only_if_it_means_something(curriculum, change, sho
     score = lead_scores(curriculum)["baseline", FORWARD] | change
     assert (f"{score['value']:.2f} ±" in as_markdown([score])) == shown
     assert bool(next(csv.DictReader(as_csv([score]).splitlines()))["low"]) == shown
+    (bars,) = draw_phases([score]).axes[0].collections
+    assert any(len(segment) for segment in bars.get_segments()) == shown
 
 
 def test_a_run_that_is_deleted_while_in_use_is_explained(toy_model, toy_corpus, tmp_path, home, without_plots):

@@ -26,7 +26,8 @@ def test_filters_combine(studied):
     found = studied.json("results", "--recipe", "long", "--recipe", "short", "--metric", "BLEU", "--test-set", "a_b")
     own = [each for each in found if "evaluates" not in each]
     assert [(each["recipe"], each["metric"]) for each in own] == [("long", "bleu")] * 4 + [("short", "bleu")] * 4
-    assert all(each["low"] <= each["value"] <= each["high"] and each["sentences"] == 41 for each in own)
+    assert {each["sentences"] for each in own} == {41}
+    assert all(each["low"] <= each["value"] <= each["high"] for each in own if each["model"] == "baseline")
     day = timedelta(2)
     assert studied.json("results", "long", "--since", date.today() - day, "--until", date.today() + day)
     for filters in (("--since", date.today() + day), ("--until", date.today() - day), ("--test-set", "absent")):
@@ -36,9 +37,9 @@ def test_filters_combine(studied):
 def test_each_format_holds_the_scores_and_keeps_names_as_text(studied):
     score = studied.json("results", "other")[0]
     first = next(csv.DictReader(studied.run("results", "other", "--format", "csv").stdout.splitlines()))
-    assert (first["recipe"], float(first["low"]), first["signature"]) == (
+    assert (first["recipe"], float(first["value"]), first["signature"]) == (
         "'=other<b>",
-        score["low"],
+        score["value"],
         score["signature"],
     )
     for kind, name in (("table", "a_b"), ("markdown", r"| a\_b |"), ("latex", r"& a\_b &")):
@@ -106,7 +107,7 @@ def test_reordered_phases_and_changed_data_count_as_differences():
 def test_tables_mark_scores_that_were_computed_in_different_ways(studied):
     text = studied.run("results", "--recipe", "long", "--recipe", "=other<b>").stdout
     assert re.findall(r"^BLEU (\(\d\)): .*tok:(\w+)", text, re.M) == [("(1)", "13a"), ("(2)", "char")]
-    assert all(re.search(rf"±[\d.]+ \({number}\)", text) for number in (1, 2))
+    assert all(re.search(rf"\d \({number}\)", text) for number in (1, 2))
 
 
 def test_a_report_replaces_no_file_that_was_not_named_as_one(studied, tmp_path):

@@ -1,6 +1,7 @@
 """Score the base model and trained checkpoints on every test set, in every trained direction."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from lrmt.jobs.scoring.normalising import normalise
 from lrmt.jobs.scoring.output_checks import count_faults
 from lrmt.jobs.scoring.outputs import SEEN_FILE, UNSCORED_FILE
 from lrmt.jobs.scoring.significance import SIGNIFICANT_BELOW, paired_p_value
-from lrmt.jobs.scoring.stored import includes_seen_rows
+from lrmt.jobs.scoring.stored import chosen_models, includes_seen_rows
 from lrmt.jobs.speech.recogniser import SpeechScoringSetup
 from lrmt.jobs.steps.checkpoint_choice import ScoredModel, choose_models
 from lrmt.jobs.steps.contract import SCORES_FILE, Score, StepResult, StepSpec
@@ -47,6 +48,7 @@ class _Evaluation:
     def __init__(self, spec: StepSpec, reporter: Reporter) -> None:
         self._spec, self._reporter = spec, reporter
         self._progress = 0.0
+        self._earlier = _earlier_scores(spec)
         self._tokenizer = (spec.rescoring and spec.rescoring.request.tokenizer) or spec.recipe.scoring.tokenizer
         base, self._revision, self._corpora = spec.inputs(reporter)
         self._tests, self._test_notes = choose_tests(spec, self._corpora, Fetcher(spec.cache, self._carry_on))
@@ -214,7 +216,7 @@ class _Evaluation:
 
     def _change(self, score: Score, found: Measurement) -> dict[str, Any]:
         """Against the last score on the very same rows, unless rows that its model had trained on flatter that."""
-        for earlier in self._spec.rescoring.earlier if self._spec.rescoring else ():
+        for earlier in self._earlier:
             if _comparable(earlier) != _comparable(score) or includes_seen_rows(earlier.details):
                 continue
             if Path(earlier.hypotheses).exists():
@@ -235,6 +237,23 @@ class _Evaluation:
         sentence = min(sources, key=lambda source: abs(len(source.split()) - _HEAT_MAP_WORDS))
         attention = attention_map(setup.translator(checkpoint), sentence, direction)
         files.write_json(self._spec.attention_file, attention._asdict() | {"model": phase.name})
+
+
+def _earlier_scores(spec: StepSpec) -> list[Score]:
+    """Returns what drops are judged against.
+
+    The last of a run's own scores is its last phase's, so that is exchanged for the one of the model that it uses.
+    """
+    if not spec.rescoring:
+        return []
+    own = replace(spec, folder=spec.training_folder).saved_scores()
+    chosen = chosen_models(own, spec.recipe)
+    used = [Score(**each) for each in own if each["model"] == chosen[each["direction"]]]
+    by_rows = {_comparable(score): score for score in used}
+    return [
+        by_rows.get(_comparable(score), score) if Path(score.hypotheses).is_relative_to(spec.training_folder) else score
+        for score in spec.rescoring.earlier
+    ]
 
 
 def _pick(lines: Sequence[str], rows: Sequence[int]) -> list[str]:
