@@ -9,8 +9,8 @@ BASELINE_PREFIX = "baseline_"
 STARTING_STEP = 0  # the model as the phase found it
 # A phase with no dev set measures a sample of its training rows, before and after training.
 SAMPLE_LOSS, SAMPLE_CHRF, SAMPLE_CER = "sample_loss", "sample_chrf++", "sample_cer"
-# Output that has nothing to do with its input can score this well.
-_CHANCE_CHRF, _CHANCE_CER = 16, 80
+# Text that has nothing to do with its source can earn this chrF++, and writing nothing earns this CER.
+_CHANCE_CHRF, _CHANCE_CER = 16, 100
 
 Rank = tuple[float, ...]
 Curves = Mapping[str, Mapping[Any, float]]  # by metric and step; in JSON, the steps are strings
