@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-import yaml
 from pydantic import ValidationError
 
 from lrmt.jobs.corpus.locations import is_local
 from lrmt.jobs.errors import InputError, suggest
 from lrmt.jobs.recipes.fields import Section
-from lrmt.jobs.recipes.phases import RIVAL_KEYS
+from lrmt.jobs.recipes.overrides import apply_override
+from lrmt.jobs.recipes.parsing import parse_yaml
 from lrmt.jobs.recipes.schema import Recipe
 
 Checked = TypeVar("Checked", bound=Section)
@@ -42,13 +42,13 @@ def portable_text(name: str) -> str:
 
 
 def load_recipe(path: Path, overrides: Sequence[str] = ()) -> Recipe:
-    document = _parse_yaml(path.read_bytes(), str(path))
+    document = parse_yaml(path.read_bytes(), str(path))
     if not isinstance(document, dict):
         raise InputError(f"{path} is not a recipe. `lrmt-jobs recipes twi-direct` prints one to copy.")
     _anchor_paths(document, path.parent)
     for override in overrides:
-        _apply(override, document)
-    _anchor_paths(document, Path.cwd())
+        apply_override(override, document)
+    _anchor_paths(document, Path())
     return validated(Recipe, document)
 
 
@@ -64,7 +64,7 @@ def anchor(location: Any, folder: Path) -> Any:
     if isinstance(location, list):
         return [anchor(part, folder) for part in location]
     if isinstance(location, str) and is_local(location):
-        return str(folder / _expand_home(location))
+        return str((folder / _expand_home(location)).absolute())
     return location
 
 
@@ -75,56 +75,6 @@ def anchor_base(base: str, folder: Path) -> str:
 
 def _expand_home(path: str) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111 - pathlib's raises on a name such as ~pairs.csv
-
-
-class _UniqueKeyLoader(yaml.SafeLoader):
-    """PyYAML lets the second of two equal keys win, which would silently drop a corpus."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if str(key.value) in seen:
-                raise yaml.MarkedYAMLError(problem=f"the key '{key.value}' appears twice", problem_mark=key.start_mark)
-            seen.add(str(key.value))
-        return super().construct_mapping(node, deep)
-
-
-def _parse_yaml(text: bytes | str, origin: str) -> Any:
-    try:
-        return yaml.load(text, _UniqueKeyLoader)
-    except (yaml.YAMLError, ValueError) as error:
-        raise InputError(f"{origin} is not valid YAML in UTF-8: {error}") from None
-
-
-def _apply(override: str, document: dict[str, Any]) -> None:
-    dotted, equals, text = override.partition("=")
-    if not equals or not dotted:
-        raise InputError(f"--set {override}: write KEY=VALUE, such as phases.human.epochs=3")
-    *parents, last = dotted.strip().split(".")
-    node: Any = document
-    for key in parents:
-        slot = _slot(node, key, dotted)
-        if isinstance(node, dict) and not isinstance(node.get(key), dict | list):
-            # Giving a weight to a second corpus must not drop the phase's first.
-            node[key] = {node[key]: 1} if key == "corpus" and isinstance(node.get(key), str) else {}
-        node = node[slot]
-    value = _parse_yaml(text, f"--set {dotted}")
-    node[_slot(node, last, dotted)] = value
-    if parents[:1] == ["phases"] and isinstance(node, dict) and value is not None:
-        for rival in (key for rivals in RIVAL_KEYS if last in rivals for key in rivals if key != last):
-            node.pop(rival, None)
-
-
-def _slot(node: Any, key: str, dotted: str) -> Any:
-    """What to index `node` with: lists of phases are addressed by name."""
-    if isinstance(node, dict):
-        return key
-    names = [str(item.get("name")) for item in node if isinstance(item, dict)]
-    if len(names) != len(node) or not names:
-        raise InputError(f"--set {dotted}: set that list as a whole, written like [a, b]")
-    if key not in names:
-        raise InputError(f"--set {dotted}: there is no phase '{key}'. {suggest(key, names)}")
-    return names.index(key)
 
 
 def _anchor_paths(document: dict[str, Any], folder: Path) -> None:

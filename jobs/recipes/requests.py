@@ -29,9 +29,9 @@ def _parse(test: str) -> tuple[str, list[str]]:
     """[NAME=]FILE[,FILE], where an existing file's own name may hold either mark."""
 
     def is_whole(text: str) -> bool:
-        return not is_local(text) or Path(anchor(text, Path.cwd())).exists()
+        return not is_local(text) or Path(anchor(text, Path())).exists()
 
     named = None if is_whole(test) else re.fullmatch(r"([\w-]+)=(.+)", test)
     given = named[2] if named else test
-    locations = anchor([given] if is_whole(given) else given.split(","), Path.cwd())
+    locations = anchor([given] if is_whole(given) else given.split(","), Path())
     return named[1] if named else name_after(locations[0], "test"), locations
