@@ -1,12 +1,15 @@
 """Scoring any system's output."""
 
+import logging
 import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from lrmt.jobs.errors import InputError, suggest
-from lrmt.jobs.scoring.names import BY_TASK, LABELS, TOKENIZERS
+from lrmt.jobs.scoring.names import BY_TASK, LABELS, TER_BOUND_MARK, TER_BOUND_NOTE, TOKENIZERS
+
+logger = logging.getLogger(__name__)
 
 
 def score(
@@ -31,6 +34,8 @@ def score(
     scores = []
     for metric in dict.fromkeys(metrics or BY_TASK["translation"]):
         found = measure(metric, written, *wanted, tokenizer=tokenizer)
+        if TER_BOUND_MARK in found.signature:
+            logger.warning(TER_BOUND_NOTE)
         low, high = found.interval()
         figures = {"value": found.value, "low": low, "high": high, "sentences": len(written)}
         scores.append({"metric": metric, **figures, "signature": found.signature + mark})

@@ -5,33 +5,50 @@ Every metric is a function of counts summed over sentences, so intervals and pai
 
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from sacrebleu.metrics import BLEU, CHRF, TER
-from sacrebleu.utils import SACREBLEU_DIR
+from sacrebleu.metrics import BLEU, CHRF
 
-from lrmt.jobs.errors import InputError
+from lrmt.jobs.scoring.edit_rate import UNSHIFTED_COLUMN, BoundedTER
 from lrmt.jobs.scoring.error_rates import ErrorRate
+from lrmt.jobs.scoring.flores_tokenizer import ensure_flores_model
+from lrmt.jobs.scoring.names import MIN_INTERVAL_ROWS, TER_BOUND_MARK
 
-_FROM_SACREBLEU = {"chrf++": partial(CHRF, word_order=2), "bleu": BLEU, "chrf": CHRF, "ter": TER}
+_FROM_SACREBLEU = {"chrf++": partial(CHRF, word_order=2), "bleu": BLEU, "chrf": CHRF, "ter": BoundedTER}
 _RESAMPLES = 1000
+_VARIABLE_REFERENCES = -1  # sacreBLEU's signature shows this as nrefs:var.
 
 
 class _Sacre:
     def __init__(self, metric: str, references: Sequence[Sequence[str]], tokenizer: str) -> None:
-        options = {"tokenize": tokenizer, "force": True} if metric == "bleu" else {}
+        self._is_ter = metric == "ter"
+        if metric == "bleu":
+            check_tokenizer(tokenizer)
+            self._scorer = BLEU(tokenize=tokenizer, force=True)
+            # Without the effective order, a sentence of three words would always have a BLEU of 0.
+            self._for_sentences = BLEU(effective_order=True)
+        else:
+            self._scorer = self._for_sentences = _FROM_SACREBLEU[metric]()
         # A blank beside another reference is no reference: at length 0 it would cancel the brevity penalty.
-        rows = [[each or None for each in row] if any(row) else row for row in zip(*references, strict=True)]
-        self._scorer = _FROM_SACREBLEU[metric](references=list(zip(*rows, strict=True)), **options)
-        # Without it, a sentence of three words would always have a BLEU of 0.
-        self._for_sentences = BLEU(effective_order=True) if metric == "bleu" else self._scorer
-        self.signature = str(self._scorer.get_signature())
+        self._references = [tuple(filter(None, row)) or row for row in zip(*references, strict=True)]
+        counts = set(map(len, self._references))
+        self._scorer.num_refs = counts.pop() if len(counts) == 1 else _VARIABLE_REFERENCES
+        self._signature = str(self._scorer.get_signature())
+
+    def signature(self, totals: np.ndarray) -> str:
+        if self._is_ter and totals[UNSHIFTED_COLUMN]:
+            return self._signature + TER_BOUND_MARK
+        return self._signature
 
     def statistics(self, hypotheses: Sequence[str]) -> np.ndarray:
-        """[sentences, counts]"""
-        return np.array(self._scorer._extract_corpus_statistics(list(hypotheses), None), float)
+        """[sentences, counts]. Lines are taken one at a time, because a reference's n-grams fill about 50 kB."""
+        lines = zip(hypotheses, self._references, strict=True)
+        return np.array([self._line_statistics(hypothesis, references) for hypothesis, references in lines], float)
+
+    def _line_statistics(self, hypothesis: str, references: Sequence[str]) -> list[float]:
+        (counts,) = self._scorer._extract_corpus_statistics([hypothesis], [[each] for each in references])
+        return list(counts)
 
     def value(self, totals: np.ndarray) -> float:
         return float(self._scorer._compute_score_from_stats(totals.tolist()).score)
@@ -50,13 +67,15 @@ class Measurement(NamedTuple):
 
     @property
     def signature(self) -> str:
-        return self.scorer.signature
+        return self.scorer.signature(self.statistics.sum(0))
 
     def of_rows(self, rows: Sequence[int] | np.ndarray) -> "Measurement":
         return self._replace(statistics=self.statistics[rows])
 
-    def interval(self) -> tuple[float, float]:
-        """95%, by resampling sentences. It shows the luck of the test set, and not that of training."""
+    def interval(self) -> tuple[float, float] | tuple[None, None]:
+        """95%, by resampling sentences, if there are enough. It shows the luck of the test set, not of training."""
+        if len(self.statistics) < MIN_INTERVAL_ROWS:
+            return None, None
         low, high = np.percentile(self.resampled(_RESAMPLES), [2.5, 97.5])
         return float(low), float(high)
 
@@ -79,11 +98,6 @@ def measure(metric: str, hypotheses: Sequence[str], *references: Sequence[str], 
 
 
 def check_tokenizer(tokenizer: str) -> None:
-    """sacreBLEU downloads flores200's model when it is first used, which must not be after a night's training."""
-    try:
-        BLEU(tokenize=tokenizer)
-    except (OSError, SystemExit) as error:
-        raise InputError(
-            f"scoring.tokenizer: sacreBLEU cannot get its {tokenizer} model ({error}). Copy that from another machine "
-            f"into {Path(SACREBLEU_DIR) / 'models'}, or choose 13a, whose scores are not comparable with spBLEU."
-        ) from None
+    """flores200's model is a download. Calling this at `submit` keeps it from failing after a night's training."""
+    if tokenizer == "flores200":
+        ensure_flores_model()

@@ -1,4 +1,4 @@
-"""The metrics by name. It imports no library, so that listing scores stays quick."""
+"""The metrics by name, and their limits. It imports no library, so that listing scores stays quick."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal, get_args
@@ -8,6 +8,26 @@ BY_TASK = {"translation": ("chrf++", "bleu", "chrf", "ter"), "speech": ("wer", "
 LOWER_IS_BETTER = {"ter", "wer", "cer"}
 Tokenizer = Literal["13a", "intl", "char", "zh", "none", "flores200"]  # sacreBLEU's, for BLEU
 TOKENIZERS: tuple[str, ...] = get_args(Tokenizer)
+
+TER_MAX_WORDS = 256  # No output is longer at the default `decoding.max_tokens`.
+TER_BOUND_MARK = f"|maxshiftwords:{TER_MAX_WORDS}"  # It ends the signature of a score that the bound touched.
+TER_BOUND_NOTE = (
+    f"TER tried no shifts on lines of more than {TER_MAX_WORDS} words, where that is very slow, so it can differ from "
+    "sacreBLEU's. For the usual TER, give one sentence a line."
+)
+
+MIN_INTERVAL_ROWS = 8  # Resampling fewer rows gives an interval that is far too narrow.
+_NARROWEST_INTERVAL = 0.1  # Intervals are printed with one decimal.
+NO_INTERVAL_NOTE = (
+    f"A score has no interval if it has fewer than {MIN_INTERVAL_ROWS} rows, or if resampling them hardly moves it."
+)
+
+
+def has_interval(score: Mapping[str, Any]) -> bool:
+    """Whether a score has an interval that is worth showing. One without width would claim certainty."""
+    if score["low"] is None or score.get("sentences", MIN_INTERVAL_ROWS) < MIN_INTERVAL_ROWS:
+        return False
+    return bool(score["high"] - score["low"] > _NARROWEST_INTERVAL)
 
 
 def signature_marks(scores: Iterable[Mapping[str, Any]]) -> dict[tuple[str, str], str]:
