@@ -3,9 +3,15 @@
 import difflib
 from collections.abc import Iterable
 
+from lrmt.jobs.redaction import escape_controls
+
 
 class LrmtError(Exception):
     """A failure whose message is written for the user, so it needs no traceback."""
+
+    def __str__(self) -> str:
+        """Messages quote users' files, and a program that calls the API may print them anywhere."""
+        return escape_controls(super().__str__())
 
 
 class InputError(LrmtError):

@@ -1,4 +1,4 @@
-"""Keeping passwords and hub tokens out of logs, records and messages, whichever library wrote the text."""
+"""Keeping passwords, hub tokens and terminal escape codes out of logs and messages, whoever wrote the text."""
 
 import os
 import re
@@ -14,6 +14,8 @@ _SHAPED_LIKE_A_SECRET = re.compile(
 )
 _SHORTEST_SECRET = 8  # hiding a password such as "lrmt" wherever it occurs would give it away
 _secrets: set[str] = set()
+# Control characters other than tab and newline, and the surrogates that stand for a file name's undecodable bytes.
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def keep_secret(secret: str | None) -> None:
@@ -28,12 +30,23 @@ def redact(text: str) -> str:
     return _SHAPED_LIKE_A_SECRET.sub(r"\1\2\3***", text)
 
 
+def escape_controls(text: str) -> str:
+    """Spells out the characters that a terminal would obey, so that it shows them. JSON keeps its meaning."""
+    return _CONTROLS.sub(_spelled_out, text)
+
+
+def _spelled_out(control: re.Match[str]) -> str:
+    # JSON never holds a raw character below the space. It may hold the others, so they get JSON's own notation.
+    code = ord(control[0])
+    return f"\\x{code:02x}" if code < ord(" ") else f"\\u{code:04x}"
+
+
 class RedactedStream:
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
 
     def write(self, text: str) -> int:
-        self._stream.write(redact(text))
+        self._stream.write(escape_controls(redact(text)))
         return len(text)
 
     def __getattr__(self, name: str) -> Any:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from lrmt.jobs.errors import Stopped
-from lrmt.jobs.redaction import redact
+from lrmt.jobs.redaction import escape_controls, redact
 
 
 class KeptCheckpoint(NamedTuple):
@@ -18,7 +18,7 @@ class KeptCheckpoint(NamedTuple):
 
 
 def log_line(message: str) -> str:
-    return f"{time.strftime('%Y-%m-%d %H:%M:%S')} {redact(message)}"
+    return f"{time.strftime('%Y-%m-%d %H:%M:%S')} {escape_controls(redact(message))}"
 
 
 class Reporter:

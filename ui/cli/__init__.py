@@ -2,7 +2,6 @@
 
 import atexit
 import gc
-import io
 import logging
 import sys
 from typing import Any
@@ -22,15 +21,22 @@ from lrmt.ui.cli import (
     service_commands,
 )
 from lrmt.ui.cli.completion import add_completion
+from lrmt.ui.cli.output import tell
+from lrmt.ui.cli.streams import guarded_streams
+from lrmt.ui.cli.working_folder import explaining_a_removed_folder, require_working_folder
+
+# Importing torch in a folder that has been removed kills the process, so these commands check before they start.
+_COMMANDS_THAT_LOAD_TORCH = {"submit", "doctor", "translate", "transcribe", "export", "serve"}
 
 
 class _Commands(click.Group):
-    def invoke(self, ctx: click.Context) -> Any:
+    def main(self, *arguments: Any, **options: Any) -> Any:
         try:
-            return super().invoke(ctx)
+            with guarded_streams(), explaining_a_removed_folder():
+                return super().main(*arguments, **options)
         except api.LrmtError as error:
-            click.echo(redact(f"Error: {error}"), err=True)
-            ctx.exit(2 if isinstance(error, api.InputError) else 1)
+            tell(redact(f"Error: {error}"))
+            sys.exit(2 if isinstance(error, api.InputError) else 1)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -41,8 +47,8 @@ def main() -> None:
     \b
     Example: lrmt-jobs submit demo --wait
     """
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")  # whatever the locale: results hold letters such as ɛ
+    if click.get_current_context().invoked_subcommand in _COMMANDS_THAT_LOAD_TORCH:
+        require_working_folder()
     gc.set_threshold(200_000)  # at the default, collecting takes a third of the time to list many scores
     atexit.register(gc.freeze)  # and the collection at exit a tenth of a short command's
     for name in ("lrmt.api", "lrmt.jobs"):

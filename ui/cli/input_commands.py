@@ -10,6 +10,7 @@ from lrmt import api
 from lrmt.ui.cli.data_views import data_page
 from lrmt.ui.cli.options import comma_separated, stacked, text_options
 from lrmt.ui.cli.output import json_option, print_json, report, table
+from lrmt.ui.cli.working_folder import require_working_folder
 
 
 @click.command()
@@ -83,6 +84,8 @@ def check(files: tuple[str, ...], overrides: tuple[str, ...], as_json: bool, **o
         raise api.InputError("a recipe names its own files and options; change them with --set")
     if overrides and not is_recipe:
         raise api.InputError("--set is for a recipe")
+    if is_recipe or options["model"]:
+        require_working_folder()  # Loading a tokenizer imports torch, which needs one.
     found = api.check_recipe_data(files[0], overrides) if is_recipe else api.check_file_data(files, **options)
     report(found, data_page, as_json)
 

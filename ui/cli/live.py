@@ -10,25 +10,27 @@ from lrmt import api
 from lrmt.api.views.wording import activity, step_title
 from lrmt.ui.cli.output import tell
 from lrmt.ui.cli.queue_views import steps_table
+from lrmt.ui.cli.streams import rendered, terminal_behind
 
 _SECONDS_BETWEEN_LINES = 15
 
 
 @contextmanager
-def redrawn(stream: TextIO) -> Iterator[Callable[[str], None]]:
+def redrawn(terminal: TextIO) -> Iterator[Callable[[str], None]]:
     """Yields a function that replaces the text on screen."""
     from rich.console import Console
     from rich.live import Live
     from rich.text import Text
 
-    with Live(console=Console(file=stream), auto_refresh=False) as live:
-        yield lambda text: live.update(Text.from_ansi(text), refresh=True)
+    # Redirecting would take other messages around the guarded streams.
+    with Live(console=Console(file=terminal), auto_refresh=False, redirect_stdout=False, redirect_stderr=False) as live:
+        yield lambda text: live.update(Text.from_ansi(rendered(text, with_bold=True)), refresh=True)
 
 
 def follow_run(run: str) -> None:
     """Progress on standard error until the run ends: redrawn on a terminal, else a line now and then."""
-    if sys.stderr.isatty():
-        with redrawn(sys.stderr) as draw:
+    if terminal := terminal_behind(sys.stderr):
+        with redrawn(terminal) as draw:
             for snapshot in api.watch(run):
                 draw(steps_table(snapshot["steps"]))
         return

@@ -16,7 +16,7 @@ from lrmt import api
 from lrmt.api.exporting import FORMATS
 from lrmt.api.inputs import read_lines
 from lrmt.scheduler.settings import Settings
-from lrmt.ui.cli.output import json_option, print_json, report, tell, visible
+from lrmt.ui.cli.output import json_option, print_json, print_result, report, tell
 
 _LINES_AT_A_TIME = 2048
 _LINES_OF_HISTORY = 1000
@@ -59,12 +59,11 @@ def translate(
     else:
         lines = read_lines(file, encoding) if file else _prompt() if at_prompt else _piped()
     model = api.translator(run, backward, keyboard=(at_prompt or text is not None) if keyboard is None else keyboard)
-    shown = visible if sys.stdout.isatty() else str
     try:
         if text and attention:
             model.draw_attention(text, attention)
         while batch := list(islice(lines, 1 if at_prompt else _LINES_AT_A_TIME)):
-            click.echo("\n".join(map(shown, model(batch))))
+            print_result("\n".join(model(batch)))
     except UnicodeError:
         raise api.InputError("the text is not valid UTF-8; for another encoding, use --file with --encoding") from None
     atexit.register(os._exit, 0)  # all is written, and unloading torch would take a tenth of a short call
@@ -108,7 +107,7 @@ def transcribe(run: str, files: tuple[Path, ...], as_json: bool) -> None:
     for each in api.transcribe(run, files):
         done.append(each)
         if not as_json:
-            click.echo(each["text"])
+            print_result(each["text"])
     if as_json:
         print_json(done)
     if faults := [f"{each['file']} {each['error']}" for each in done if "error" in each]:

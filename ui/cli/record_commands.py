@@ -10,6 +10,7 @@ from lrmt import api
 from lrmt.ui.cli import queue_views, views
 from lrmt.ui.cli.live import redrawn
 from lrmt.ui.cli.output import json_option, print_json, report
+from lrmt.ui.cli.streams import terminal_behind
 
 
 @click.command()
@@ -22,8 +23,8 @@ def status(watch: bool, as_json: bool) -> None:
     Example: lrmt-jobs status --watch
     """
     with suppress(KeyboardInterrupt):
-        if watch and not as_json and sys.stdout.isatty():
-            with redrawn(sys.stdout) as draw:
+        if watch and not as_json and (terminal := terminal_behind(sys.stdout)):
+            with redrawn(terminal) as draw:
                 while True:
                     draw(queue_views.status_screen(api.status()))
                     time.sleep(1)

@@ -2,12 +2,10 @@
 
 from typing import Any
 
-import click
-
 from lrmt import api
 from lrmt.ui.cli import views
 from lrmt.ui.cli.live import follow_run
-from lrmt.ui.cli.output import print_json, report, tell
+from lrmt.ui.cli.output import print_json, print_result, report, tell
 
 _INTERRUPTED = 130
 
@@ -33,8 +31,10 @@ def wait_and_report(run: str, as_json: bool, greeting: str | None = None) -> Non
     scores = [score for score in api.results([record["run"]]) if score["run"] == record["run"]]
     if as_json:
         print_json({key: record[key] for key in ("run", "state", "steps", "notes", "artifacts")} | {"results": scores})
+    elif record["state"] == "succeeded":
+        print_result(views.outcome(record, scores))
     else:
-        click.echo(views.outcome(record, scores), err=record["state"] != "succeeded")
+        tell(views.outcome(record, scores))
     if record["state"] != "succeeded":
         ending = "was cancelled" if record["state"] == "cancelled" else record["state"]
         raise api.LrmtError(f"the run {ending}. Its log: lrmt-jobs logs {record['run']}")
