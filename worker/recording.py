@@ -1,9 +1,13 @@
 """Writing what a step reports to the database, from a thread, so that an outage cannot stall training."""
 
+import json
+import math
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 from sqlalchemy import delete, insert
 from sqlalchemy.orm import Session
@@ -16,13 +20,20 @@ from lrmt.jobs.reporting import KeptCheckpoint, Reporter
 from lrmt.jobs.steps.contract import StepResult
 from lrmt.scheduler import queue
 
-Write = Callable[[Session, Step], None]
-
 _SECONDS_BETWEEN_WRITES = 0.5
 _SECONDS_TO_RECORD_ENDING = 600
+_CHECKPOINTS, _RESULTS = "checkpoints", "results"
+_LIMIT_EXCEEDED = "54"  # PostgreSQL's class of errors for a value that is too large. Its driver calls them operational.
+
+
+class Write(NamedTuple):
+    subject: str  # what is lost if the database refuses it
+    apply: Callable[[Session, Step], None]
 
 
 class DatabaseReporter(Reporter):
+    """Writes wait out an outage. One that the database refuses is dropped alone, and noted."""
+
     def __init__(
         self,
         database: Database,
@@ -38,6 +49,7 @@ class DatabaseReporter(Reporter):
         self._on_progress = on_progress
         self._progress: tuple[float, dict[str, object]] | None = None
         self._pending: deque[Write] = deque()
+        self._refusals: dict[str, str] = {}  # the cause, by subject
         self._ending = threading.Event()
         self._writer = threading.Thread(target=self._keep_writing, daemon=True)
         self._writer.start()
@@ -52,17 +64,19 @@ class DatabaseReporter(Reporter):
     def metrics(self, step: int, values: Mapping[str, float]) -> None:
         super().metrics(step, values)
 
-        def write(session: Session, row: Step) -> None:
-            for name, value in values.items():
-                session.merge(models.Metric(step_id=row.id, name=name, training_step=step, value=value))
+        def write(name: str, value: float, session: Session, row: Step) -> None:
+            session.merge(models.Metric(step_id=row.id, name=name, training_step=step, value=value))
 
-        self._pending.append(write)
+        for name, value in values.items():
+            if not math.isnan(value):  # SQLite cannot hold it, and the log has it.
+                self._pending.append(Write("metrics", partial(write, name, value)))
 
     def restart_metrics(self, curves: Mapping[str, Mapping[int, float]]) -> None:
         points = [
             {"step_id": self._attempt.step_id, "name": name, "training_step": step, "value": value}
             for name, curve in curves.items()
             for step, value in curve.items()
+            if not math.isnan(value)
         ]
 
         def write(session: Session, row: Step) -> None:
@@ -70,15 +84,15 @@ class DatabaseReporter(Reporter):
             if points:
                 session.execute(insert(models.Metric), points)
 
-        self._pending.append(write)
+        self._pending.append(Write("metrics", write))
 
     def probes(self, by_step: Mapping[int, Sequence[Mapping[str, str]]]) -> None:
         rows = [{"step": step, **probe} for step, probes in by_step.items() for probe in probes]
 
         def write(_: Session, row: Step) -> None:
-            row.facts = {"probes": rows}
+            row.facts = _as_json({"probes": rows})
 
-        self._pending.append(write)
+        self._pending.append(Write("probe sentences", write))
 
     def checkpoints(self, kept: Sequence[KeptCheckpoint]) -> None:
         def write(session: Session, row: Step) -> None:
@@ -92,23 +106,31 @@ class DatabaseReporter(Reporter):
             ]
             if rows:
                 session.execute(insert(table), rows)
+            self._refusals.pop(_CHECKPOINTS, None)  # This list replaces any that was refused.
 
-        self._pending.append(write)
+        self._pending.append(Write(_CHECKPOINTS, write))
 
     def succeeded(self, result: StepResult) -> None:
+        """The step fails instead if its scores or checkpoints cannot be recorded, since nothing could use them."""
+
         def write(session: Session, row: Step) -> None:
-            row.facts, row.notes = row.facts | result.facts, result.notes
-            session.add_all(models.Score(step_id=row.id, **score._asdict()) for score in result.scores)
+            if _CHECKPOINTS in self._refusals:
+                self._fail_for_lack_of(_CHECKPOINTS, session, row)
+                return
+            losses = [f"some of its {subject} could not be recorded: {why}" for subject, why in self._refusals.items()]
+            row.facts, row.notes = row.facts | _as_json(result.facts), _as_json([*result.notes, *losses])
+            for score in result.scores:
+                session.add(models.Score(step_id=row.id, **score._replace(details=_as_json(score.details))._asdict()))
             session.add_all(models.Artifact(step_id=row.id, path=path) for path in result.artifacts)
             queue.succeed(row)
 
-        self._end(write)
+        self._end(Write(_RESULTS, write))
 
     def failed(self, cause: str) -> None:
-        self._end(lambda _, row: queue.fail(row, redact(cause).replace("\0", "")))  # PostgreSQL refuses NUL
+        self._end(Write("failure", lambda _, row: queue.fail(row, _as_text(cause))))
 
     def stopped(self) -> None:
-        self._end(lambda _, row: queue.requeue(row))
+        self._end(Write("stop", lambda _, row: queue.requeue(row)))
 
     def _end(self, write: Write) -> None:
         self._pending.append(write)
@@ -117,9 +139,9 @@ class DatabaseReporter(Reporter):
 
     def _keep_writing(self) -> None:
         reachable = True
-        while self._pending or not self._ending.is_set():
+        while not self._ending.is_set() or self._pending:  # In this order, since `_end` appends and then sets.
             try:
-                self._write()
+                self._write_pending()
                 reachable = True
                 self._ending.wait(_SECONDS_BETWEEN_WRITES)
             except OUTAGES as error:
@@ -128,16 +150,64 @@ class DatabaseReporter(Reporter):
                 reachable = False
                 time.sleep(_SECONDS_BETWEEN_WRITES)
 
-    def _write(self) -> None:
+    def _write_pending(self) -> None:
+        """Writes all in one transaction or, if that is refused, each in its own."""
         writes = self._pending.copy()
-        with self._database.transaction() as session:
-            if row := queue.fenced_step(session, self._attempt):
-                row.seconds = time.monotonic() - self._started
-                if self._progress:
-                    row.progress, row.detail = self._progress
-                for write in writes:
-                    write(session, row)
-            else:
-                self._stop.set()
-        for _ in writes:
+        progress = Write("progress", self._write_progress)
+        if self._commit([progress, *writes]) is None:
+            for _ in writes:
+                self._pending.popleft()
+            return
+        self._write_alone(progress)
+        for write in writes:
+            self._write_alone(write)
             self._pending.popleft()
+
+    def _write_alone(self, write: Write) -> None:
+        if (refusal := self._commit([write])) is None:
+            return
+        if write.subject not in self._refusals:
+            self.log(f"The step's {write.subject} could not be recorded: {refusal}")
+        self._refusals[write.subject] = refusal
+        if write.subject == _RESULTS:
+            self._pending.append(Write("failure", partial(self._fail_for_lack_of, _RESULTS)))
+
+    def _commit(self, writes: Sequence[Write]) -> str | None:
+        """Returns why the writes were refused, or None. An outage is raised, since trying again may help."""
+        try:
+            with self._database.transaction() as session:
+                if row := queue.fenced_step(session, self._attempt):
+                    for write in writes:
+                        write.apply(session, row)
+                else:
+                    self._stop.set()
+        except Exception as error:
+            cause = getattr(error, "orig", None) or error
+            if isinstance(error, OUTAGES) and not str(getattr(cause, "sqlstate", "")).startswith(_LIMIT_EXCEEDED):
+                raise
+            return _as_text(f"{type(cause).__name__}: {cause}").partition("\n")[0]
+        return None
+
+    def _write_progress(self, _: Session, row: Step) -> None:
+        row.seconds = time.monotonic() - self._started
+        if self._progress:
+            row.progress, detail = self._progress
+            row.detail = {name: value for name, value in _as_json(detail).items() if value is not None}
+
+    def _fail_for_lack_of(self, subject: str, _: Session, row: Step) -> None:
+        queue.fail(
+            row,
+            f"its work was done, but the database refused its {subject} ({self._refusals[subject]}). "
+            f"`lrmt-jobs retry {row.run_id}` tries the step again.",
+        )
+
+
+def _as_text(text: str) -> str:
+    """PostgreSQL refuses NUL, and neither database takes the surrogates that stand for a file name's stray bytes."""
+    return redact(text).replace("\0", "").encode(errors="backslashreplace").decode()
+
+
+def _as_json(value: object) -> Any:
+    """NaN and infinity become null, arrays become lists, and whatever else JSON cannot hold becomes text."""
+    written = json.dumps(value, default=lambda each: each.tolist() if hasattr(each, "tolist") else str(each))
+    return json.loads(written, parse_constant=lambda _: None)
