@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -176,17 +177,18 @@ def test_a_full_disk_fails_clearly_and_retry_continues(small_disk, cli, stack, r
 def test_a_step_that_hangs_fails_with_its_cause_and_the_queue_moves_on(cli, stack, toy_model, tmp_path, monkeypatch):
     monkeypatch.setenv("LRMT_HANG_SECONDS", "2")
     corpus = toy.write_csv(tmp_path / "words.csv", toy.pairs(80, 1))
-    recipe = cli.save(toy.recipe(toy_model, corpus))
+    base = shutil.copytree(toy_model, tmp_path / "base")
+    recipe = cli.save(toy.recipe(base, corpus))
     monkeypatch.setattr("lrmt.api.queueing.start_worker_if_needed", lambda *_: False)
     run, following = (api.submit(recipe)["run"] for _ in range(2))
-    corpus.unlink()
-    os.mkfifo(corpus)  # opening it blocks, as a dead network share does
+    (base / "config.json").unlink()
+    os.mkfifo(base / "config.json")  # opening it blocks, as a dead network share does
     worker = cli.start("worker")
     step_process(worker).suspend()  # too frozen to end itself
     shown = finish(run, "failed")
     assert shown["steps"][0]["attempts"] == 3
     assert "it hung: it made no progress for 2 seconds" in cli.run("show", run).stdout
-    assert "streams.py" in cli.run("logs", run).stdout
+    assert "in read_json" in cli.run("logs", run).stdout
     eventually(lambda: api.show(following)["steps"][0]["attempts"])
 
 

@@ -15,7 +15,7 @@ from lrmt.scheduler.broker import create_app, nudge
 from lrmt.scheduler.schedules import fire_due
 from lrmt.scheduler.settings import Settings
 from lrmt.worker import presence
-from lrmt.worker.devices import machine_id
+from lrmt.worker.home import HomeWatch
 from lrmt.worker.logs import log_to_stderr, surviving
 
 _SECONDS_BETWEEN_TICKS = 1.0
@@ -24,34 +24,40 @@ logger = logging.getLogger(__name__)
 
 
 class DatabaseScheduler(beat.Scheduler):
-    def __init__(self, database: Database, announce_on: str | None, **options: Any) -> None:
+    def __init__(self, database: Database, home: HomeWatch, announce_on: str | None, **options: Any) -> None:
         super().__init__(**options)
         self._database = database
-        self._machine = announce_on
+        self._home = home
+        self._post = announce_on
 
     def tick(self, *_: Any, **__: Any) -> float:
+        self._home.require_present()
         with surviving("fire the schedules"):
             with self._database.transaction() as session:
                 queued = fire_due(session, now())
                 steps = [run.steps[0] for run in queued]
-                if self._machine:
-                    presence.announce(session, self._machine, os.getpid(), Role.SCHEDULER)
+                if self._post:
+                    presence.announce(session, self._post, os.getpid(), Role.SCHEDULER)
             for step in steps:
                 logger.info("Queued %s", step.run_id)
                 nudge(self.app, step)
         return _SECONDS_BETWEEN_TICKS
 
 
-def beat_service(app: Celery, database: Database, announce_on: str | None = None) -> beat.Service:
-    scheduler: Any = partial(DatabaseScheduler, database, announce_on)
+def beat_service(app: Celery, database: Database, home: HomeWatch, announce_on: str | None = None) -> beat.Service:
+    scheduler: Any = partial(DatabaseScheduler, database, home, announce_on)
     return beat.Service(app, scheduler_cls=scheduler)
 
 
 def serve_schedules(settings: Settings) -> None:
-    log_to_stderr()
-    database, machine = settings.open_database(), machine_id(settings.lock_folder)
-    service = beat_service(create_app(settings), database, announce_on=machine)
+    home, database = HomeWatch(settings.home), settings.open_database()
+    home.include_database(settings)
+    log_to_stderr(home)
+    post = presence.post_of(settings)
+    service = beat_service(create_app(settings), database, home, announce_on=post)
     signal.signal(signal.SIGTERM, lambda *_: service.stop())
-    service.start()
-    with suppress(*OUTAGES), database.transaction() as session:
-        presence.withdraw(session, machine)
+    try:
+        service.start()
+    finally:
+        with suppress(*OUTAGES), database.transaction() as session:
+            presence.withdraw(session, post)

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 from lrmt.db.connection import OUTAGES
 from lrmt.jobs.redaction import RedactedStream
+from lrmt.worker.home import HomeWatch
 
 _SECONDS_BETWEEN_REPEATS = 60
 
@@ -15,10 +16,11 @@ logger = logging.getLogger("lrmt.worker")
 _told_at: dict[str, float] = {}
 
 
-def log_to_stderr() -> None:
-    logging.basicConfig(
-        format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S", stream=RedactedStream(sys.stderr)
-    )
+def log_to_stderr(home: HomeWatch) -> None:
+    handler = logging.StreamHandler(RedactedStream(sys.stderr))
+    # Once the home is gone everything fails, and those errors would bury the one message that gives the cause.
+    handler.addFilter(lambda _: not home.is_gone())
+    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S", handlers=[handler])
     logger.setLevel(logging.INFO)
 
 

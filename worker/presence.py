@@ -13,28 +13,42 @@ from sqlalchemy.orm import Session
 
 from lrmt.db.connection import Database
 from lrmt.db.models import Role, Service, now
+from lrmt.jobs import files
 from lrmt.scheduler import queue
 from lrmt.scheduler.schedules import all_schedules
 from lrmt.scheduler.settings import Settings
 from lrmt.worker.devices import machine_id
+from lrmt.worker.environment import WORKING_FOLDER, detached_environment
+from lrmt.worker.home import database_file, database_inode
 
 _SILENCE_OF_THE_DEAD = timedelta(seconds=30)
 _SILENCE_OF_THE_FORGOTTEN = timedelta(days=7)
 
 
-def announce(session: Session, machine: str, pid: int, role: Role, device: str | None = None) -> None:
+def post_of(settings: Settings) -> str:
+    """Returns the name that services announce as their machine: the machine's id, and which database file they serve.
+
+    A copied or moved home has the rows of the original's services, and none of those serves it.
+    """
+    machine = machine_id(settings.lock_folder)
+    if file := database_file(settings):
+        return f"{machine}@{files.value_hash(str(file), database_inode(settings))[:12]}"
+    return machine
+
+
+def announce(session: Session, post: str, pid: int, role: Role, device: str | None = None) -> None:
     host = socket.gethostname()
-    session.merge(Service(machine=machine, host=host, pid=pid, role=role, device=device, heartbeat_at=now()))
+    session.merge(Service(machine=post, host=host, pid=pid, role=role, device=device, heartbeat_at=now()))
 
 
-def withdraw(session: Session, machine: str) -> None:
-    this_one = (Service.machine == machine) & (Service.host == socket.gethostname()) & (Service.pid == os.getpid())
+def withdraw(session: Session, post: str) -> None:
+    this_one = (Service.machine == post) & (Service.host == socket.gethostname()) & (Service.pid == os.getpid())
     session.execute(delete(Service).where(or_(this_one, Service.heartbeat_at < now() - _SILENCE_OF_THE_FORGOTTEN)))
 
 
 def alive(session: Session, settings: Settings, role: Role) -> list[Service]:
-    machine = machine_id(settings.lock_folder)
-    return [each for each in session.scalars(select(Service).where(Service.role == role)) if _is_alive(each, machine)]
+    post = post_of(settings)
+    return [each for each in session.scalars(select(Service).where(Service.role == role)) if _is_alive(each, post)]
 
 
 def is_responsive(service: Service) -> bool:
@@ -59,7 +73,8 @@ def start_worker_if_needed(database: Database, settings: Settings) -> bool:
                 return False
         process = subprocess.Popen(
             [sys.executable, "-P", "-m", "lrmt.worker.service"],
-            env=settings.child_environment(),
+            env=detached_environment(settings),
+            cwd=WORKING_FOLDER,
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
@@ -67,13 +82,15 @@ def start_worker_if_needed(database: Database, settings: Settings) -> bool:
         )
         # Announced from here, so that a second submit in the next moment starts no second worker.
         with database.transaction() as session:
-            announce(session, machine_id(settings.lock_folder), process.pid, Role.WORKER, "starting")
-            announce(session, machine_id(settings.lock_folder), process.pid, Role.SCHEDULER)
+            announce(session, post_of(settings), process.pid, Role.WORKER, "starting")
+            announce(session, post_of(settings), process.pid, Role.SCHEDULER)
     return True
 
 
-def _is_alive(service: Service, machine: str) -> bool:
-    if (service.machine, service.host) != (machine, socket.gethostname()):
+def _is_alive(service: Service, post: str) -> bool:
+    if service.machine.partition("@")[2] != post.partition("@")[2]:
+        return False
+    if (service.machine, service.host) != (post, socket.gethostname()):
         return is_responsive(service)
     try:
         process = psutil.Process(service.pid)

@@ -1,6 +1,8 @@
 """Finding steps that are recorded as running but are not: here by the device's lock, elsewhere by a lease."""
 
+import os
 import time
+from contextlib import suppress
 from datetime import datetime
 
 from sqlalchemy.orm import Session
@@ -10,6 +12,7 @@ from lrmt.db.models import State
 from lrmt.scheduler import queue
 from lrmt.scheduler.settings import Settings
 from lrmt.worker.devices import machine_id, try_lock
+from lrmt.worker.home import database_inode
 
 
 def recover_steps_on(session: Session, machine: str, device: str) -> None:
@@ -19,15 +22,32 @@ def recover_steps_on(session: Session, machine: str, device: str) -> None:
             queue.record_crash(session, queue.Attempt.latest(step), "its worker or its machine went down")
 
 
+def note_holder(device_lock: int, inode: str) -> None:
+    """Writes into a device's lock which database its holder works for, before the holder claims a step."""
+    os.ftruncate(device_lock, 0)
+    with suppress(OSError):  # The disk may be full, and an empty note only makes others wait for the lock.
+        os.write(device_lock, inode.encode())
+
+
 def recover_local_steps(database: Database, settings: Settings) -> None:
     machine = machine_id(settings.lock_folder)
     with database.transaction() as session:
-        in_use = [(step.device or "").partition("/") for step in queue.steps_in(session, State.RUNNING)]
-    for device in {name for owner, _, name in in_use if owner == machine}:
-        with try_lock(settings.lock_folder, device) as lock:
+        running = queue.steps_in(session, State.RUNNING)
+    for step in running:
+        owner, _, device = (step.device or "").partition("/")
+        if owner != machine:
+            continue
+        with try_lock(settings.lock_folder, device) as lock, database.transaction() as session:
             if lock is not None:
-                with database.transaction() as session:
-                    recover_steps_on(session, machine, device)
+                recover_steps_on(session, machine, device)
+            elif _is_held_for_another_database(settings, device):
+                queue.record_crash(session, queue.Attempt.latest(step), "it is not running in this copy of the home")
+
+
+def _is_held_for_another_database(settings: Settings, device: str) -> bool:
+    """A home that was copied during a step records that step as running, while the original's holds the device."""
+    holder, own = (settings.lock_folder / f"{device}.lock").read_text(), database_inode(settings)
+    return bool(holder and own) and holder != own
 
 
 class Leases:

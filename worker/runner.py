@@ -12,7 +12,9 @@ from lrmt.scheduler import queue
 from lrmt.scheduler.run_log import add_to_log, log_path
 from lrmt.scheduler.settings import Settings
 from lrmt.worker.devices import find_device, machine_id, try_lock
-from lrmt.worker.recovery import recover_local_steps, recover_steps_on
+from lrmt.worker.environment import detached_environment
+from lrmt.worker.home import HomeWatch, database_inode
+from lrmt.worker.recovery import note_holder, recover_local_steps, recover_steps_on
 from lrmt.worker.supervision import Supervisor
 
 _SECONDS_BEFORE_YIELDING = 3.0  # an idle worker would have taken the urgent step by then
@@ -21,12 +23,15 @@ logger = logging.getLogger(__name__)
 
 
 class StepRunner:
-    def __init__(self, database: Database, settings: Settings) -> None:
+    def __init__(self, database: Database, settings: Settings, home: HomeWatch) -> None:
         self.machine = machine_id(settings.lock_folder)
         self.device = find_device()
         self.closing = threading.Event()
         self._database = database
         self._settings = settings
+        self._home = home
+        self._database_inode = database_inode(settings)
+        self._environment = detached_environment(settings)
         # Keeps a brief look at the device lock from making a task think that the device is busy.
         self._turn = threading.Lock()
         self._supervisor: Supervisor | None = None
@@ -35,8 +40,9 @@ class StepRunner:
     def run(self, step_id: int) -> None:
         """Does nothing unless the device is free and the step is the head of the queue."""
         with self._turn, try_lock(self._settings.lock_folder, self.device) as lock:
-            if lock is None or self.closing.is_set():
+            if lock is None or self.closing.is_set() or self._home.is_gone():
                 return
+            note_holder(lock, self._database_inode)
             with self._database.transaction() as session:
                 recover_steps_on(session, self.machine, self.device)
             with self._database.transaction() as session:
@@ -45,16 +51,17 @@ class StepRunner:
                 step = session.get_one(Step, step_id)
                 log = log_path(step.run)
             logger.info("Running %s of %s", step.kind, step.run_id)
-            self._supervisor, self._outranked_since = Supervisor(attempt, step.kind, self._settings), None
+            self._outranked_since = None
+            self._supervisor = Supervisor(attempt, step.kind, self._settings, self._environment)
             if self.closing.is_set():
                 self._supervisor.stop.set()
             try:
-                crash = self._supervisor.run(log, lock)
+                crash = None if self._home.is_gone() else self._supervisor.run(log, lock)
             except OSError as error:
                 crash = f"it could not be started: {error}"
             self._supervisor = None
             with self._database.transaction() as session:
-                if crash:
+                if crash and not self._home.is_gone():
                     queue.record_crash(session, attempt, crash)
                 elif unrecorded := queue.fenced_step(session, attempt):
                     queue.requeue(unrecorded)

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import threading
 import time
 from contextlib import suppress
@@ -19,6 +20,7 @@ from lrmt.scheduler.schedules import all_schedules
 from lrmt.scheduler.settings import Settings
 from lrmt.worker import presence
 from lrmt.worker.beat import beat_service
+from lrmt.worker.home import HomeGoneError, HomeWatch
 from lrmt.worker.logs import log_to_stderr, surviving
 from lrmt.worker.recovery import Leases
 from lrmt.worker.runner import StepRunner
@@ -33,10 +35,13 @@ class WorkerService:
     def __init__(self, settings: Settings, exit_when_idle: bool, with_scheduler: bool) -> None:
         self._settings = settings
         self._exit_when_idle = exit_when_idle
+        self._home = HomeWatch(settings.home)
         self._database = settings.open_database()
+        self._home.include_database(settings)
+        self._post = presence.post_of(settings)
         self._app = create_app(settings)
-        self._beat = beat_service(self._app, self._database) if with_scheduler else None
-        self._runner = StepRunner(self._database, settings)
+        self._beat = beat_service(self._app, self._database, self._home) if with_scheduler else None
+        self._runner = StepRunner(self._database, settings, self._home)
         self._leases = Leases(settings)
         self._finished = threading.Event()
         self._busy_at = time.monotonic()
@@ -44,20 +49,21 @@ class WorkerService:
         self._nudged_at: dict[queue.Attempt, float] = {}
 
     def serve(self) -> None:
+        """Raises HomeGoneError, after stopping its step, if the home is removed or moved."""
+
         def task(step_id: int) -> None:
             self._run_step(step_id)
 
         for kind in STEP_KINDS:
             self._app.task(name=kind, shared=False)(task)
-        signals.setup_logging.connect(lambda **_: log_to_stderr(), weak=False)
+        signals.setup_logging.connect(lambda **_: log_to_stderr(self._home), weak=False)
         signals.worker_shutting_down.connect(lambda **_: self._runner.close(), weak=False)
         alone: dict[str, Any] = {"without_gossip": True, "without_mingle": True, "without_heartbeat": True}
         worker = self._app.Worker(pool="threads", concurrency=1, quiet=True, redirect_stdouts=False, **alone)
         worker.install_platform_tweaks(worker)  # its signal handlers, before the thread below can start a step
         reconciler = threading.Thread(target=self._keep_reconciling, daemon=True)
         reconciler.start()
-        if self._beat:
-            threading.Thread(target=self._beat.start, daemon=True).start()
+        threading.Thread(target=self._fire_schedules, daemon=True).start()
         try:
             worker.start()
         finally:
@@ -68,7 +74,13 @@ class WorkerService:
             if self._beat:
                 self._beat.stop()
             with suppress(*OUTAGES), self._database.transaction() as session:
-                presence.withdraw(session, self._runner.machine)
+                presence.withdraw(session, self._post)
+        self._home.require_present()
+
+    def _fire_schedules(self) -> None:
+        if self._beat:
+            with suppress(HomeGoneError):  # `serve` reports it.
+                self._beat.start()
 
     def _run_step(self, step_id: int) -> None:
         with surviving("run a step"):
@@ -77,6 +89,9 @@ class WorkerService:
 
     def _keep_reconciling(self) -> None:
         while not self._finished.is_set():
+            if self._home.is_gone():
+                self._leave()
+                return
             with surviving("check the queue"):
                 try:
                     self._reconcile()
@@ -103,9 +118,9 @@ class WorkerService:
     def _announce(self) -> None:
         if time.monotonic() - self._announced_at >= _SECONDS_BETWEEN_ANNOUNCEMENTS:
             with self._database.transaction() as session:
-                presence.announce(session, self._runner.machine, os.getpid(), Role.WORKER, self._runner.device)
+                presence.announce(session, self._post, os.getpid(), Role.WORKER, self._runner.device)
                 if self._beat:
-                    presence.announce(session, self._runner.machine, os.getpid(), Role.SCHEDULER)
+                    presence.announce(session, self._post, os.getpid(), Role.SCHEDULER)
             self._announced_at = time.monotonic()
 
     def _offer_head(self) -> None:
@@ -131,12 +146,20 @@ class WorkerService:
     def _leave_unless_needed(self) -> None:
         # `submit` stores its work, then looks for a worker. Doing the reverse here leaves no gap between the two.
         with self._database.transaction() as session:
-            presence.withdraw(session, self._runner.machine)
+            presence.withdraw(session, self._post)
         self._announced_at = -_SECONDS_BETWEEN_ANNOUNCEMENTS
         if not self._is_needed():
+            self._leave()
+
+    def _leave(self) -> None:
+        if not self._runner.closing.is_set():
             self._runner.close()
             os.kill(os.getpid(), signal.SIGTERM)
 
 
 if __name__ == "__main__":
-    WorkerService(Settings.from_environment(), exit_when_idle=True, with_scheduler=True).serve()
+    try:
+        HomeWatch.inherited().forbid_recreating()
+        WorkerService(Settings.from_environment(), exit_when_idle=True, with_scheduler=True).serve()
+    except HomeGoneError as error:
+        sys.exit(f"Stopped: {error}")

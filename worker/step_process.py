@@ -3,6 +3,7 @@
 import os
 import sys
 import traceback
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from lrmt.jobs.reporting import Reporter
 from lrmt.jobs.steps.contract import Rescoring, Score, StepSpec, run_step
 from lrmt.scheduler.queue import Attempt
 from lrmt.scheduler.settings import Settings
+from lrmt.worker.home import HomeGoneError, HomeWatch
 from lrmt.worker.lifeline import Lifeline
 from lrmt.worker.recording import DatabaseReporter
 from lrmt.worker.supervision import grace_seconds
@@ -27,11 +29,15 @@ _SECONDS_BETWEEN_TRIES = 0.5
 
 
 def main(attempt: Attempt) -> None:
+    home = HomeWatch.inherited()
+    home.forbid_recreating()
     settings = Settings.from_environment()
     lifeline = Lifeline(settings.hang_seconds)
     for tries in count():
         try:
+            home.require_present()
             database = settings.open_database()
+            home.include_database(settings)
             with database.transaction() as session:
                 step = session.get_one(Step, attempt.step_id)
                 run, rescoring = step.run, _rescoring(session, step.run)
@@ -49,14 +55,19 @@ def main(attempt: Attempt) -> None:
         spec = StepSpec(Recipe.model_validate(run.recipe), Path(run.folder), settings.cache, step.phase, rescoring)
         with fencing.as_attempt(spec.folder, step.position, attempt.number):
             result = run_step(step.kind, spec, reporter)
-    except Stopped:
-        reporter.log(f"Stopped {title}")
-        reporter.stopped()
+        home.require_present()  # Otherwise the step may have taken its files for absent, and carried on without them.
     except Exception as error:
-        explanation = _explain(error, run)
-        reporter.log(f"Failed {title}: {explanation or traceback.format_exc()}")
-        disk.free_reserve_if_full(settings.home)
-        reporter.failed(explanation or f"{type(error).__name__}: {error}")
+        if home.is_gone():
+            reporter.log(f"Stopped {title}, since {settings.home} has been removed or moved")
+            reporter.stopped()
+        elif isinstance(error, Stopped):
+            reporter.log(f"Stopped {title}")
+            reporter.stopped()
+        else:
+            explanation = _explain(error, run)
+            reporter.log(f"Failed {title}: {explanation or traceback.format_exc()}")
+            disk.free_reserve_if_full(settings.home)
+            reporter.failed(explanation or f"{type(error).__name__}: {error}")
     else:
         for note in result.notes:
             reporter.log(f"Note: {note}")
@@ -83,5 +94,6 @@ def _explain(error: Exception, run: Run) -> str | None:
 
 if __name__ == "__main__":
     sys.stdout, sys.stderr = RedactedStream(sys.stdout), RedactedStream(sys.stderr)
-    main(Attempt(int(sys.argv[1]), int(sys.argv[2]), sys.argv[3]))
+    with suppress(HomeGoneError):  # The step had not begun. Its worker puts it back in the queue.
+        main(Attempt(int(sys.argv[1]), int(sys.argv[2]), sys.argv[3]))
     os._exit(0)  # tearing torch down politely would keep the next step waiting

@@ -17,6 +17,7 @@ from pathlib import Path
 from lrmt.jobs.training.device import STEP_ENVIRONMENT
 from lrmt.scheduler.queue import Attempt
 from lrmt.scheduler.settings import Settings
+from lrmt.worker.environment import WORKING_FOLDER
 
 CHECKPOINT_GRACE_SECONDS = 120  # to finish an update and write a checkpoint
 SECONDS_BETWEEN_PULSES = 0.5
@@ -30,11 +31,12 @@ def grace_seconds(kind: str) -> float:
 
 
 class Supervisor:
-    def __init__(self, attempt: Attempt, kind: str, settings: Settings) -> None:
+    def __init__(self, attempt: Attempt, kind: str, settings: Settings, environment: dict[str, str]) -> None:
         self.attempt = attempt
         self.stop = threading.Event()
         self._grace = grace_seconds(kind)
         self._settings = settings
+        self._environment = environment
 
     def run(self, log: Path, device_lock: int) -> str | None:
         """How the process ended, for the case that it recorded no ending itself. None if it was told to stop."""
@@ -44,8 +46,8 @@ class Supervisor:
             with theirs, log.open("ab") as output:
                 process = subprocess.Popen(
                     [sys.executable, "-P", "-m", "lrmt.worker.step_process", *map(str, self.attempt)],
-                    env=STEP_ENVIRONMENT | self._settings.child_environment(),
-                    cwd=_working_folder(log.parent),
+                    env=STEP_ENVIRONMENT | self._environment,
+                    cwd=WORKING_FOLDER,
                     stdin=theirs.fileno(),
                     stdout=output,
                     stderr=output,
@@ -73,14 +75,6 @@ class Supervisor:
             if time.monotonic() - heard_at > limit + _SECONDS_FOR_TRACEBACK:
                 break
         return time.monotonic() - heard_at > limit - SECONDS_BETWEEN_PULSES
-
-
-def _working_folder(otherwise: Path) -> Path:
-    """A worker outlives the folder that it was started in, and torch cannot be imported in one that is gone."""
-    try:
-        return Path.cwd()
-    except FileNotFoundError:
-        return otherwise
 
 
 def _describe_exit(status: int) -> str:
