@@ -1,6 +1,8 @@
 """Any recording as 16 kHz mono samples, a block at a time, and long ones cut where they are quiet."""
 
+import errno
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import chain, groupby
 from typing import IO, Any
 
@@ -20,23 +22,53 @@ _PAUSE = RATE // 5
 
 
 class BrokenAudioError(Exception):
-    pass
+    def __init__(self, cause: str, code: int | None = None) -> None:
+        super().__init__(cause)
+        self.code = code  # the system's error number, if FFmpeg gave one: the machine may then be at fault
 
 
 def decode(recording: IO[bytes]) -> Iterator[Samples]:
+    """An error in reading the stream is raised as it is, and not as BrokenAudioError."""
+    import av
+
+    with _opened(recording) as container:
+        # Joined recordings can change their rate or channels part of the way through.
+        for _, frames in groupby(_frames(container), lambda each: (each.format.name, each.layout.name, each.rate)):
+            resampler = av.AudioResampler("s16", "mono", RATE, frame_size=RATE)
+            for frame in chain(frames, [None]):
+                yield from (np.asarray(block.to_ndarray()[0], np.int16) for block in resampler.resample(frame))
+
+
+def duration(recording: IO[bytes]) -> float:
+    """Returns its seconds, from its header. Browsers write none there, so their packets' time stamps are read."""
+    import av
+
+    with _opened(recording) as container:
+        if container.duration and container.duration > 0:
+            return float(container.duration / av.time_base)
+        stream = container.streams.audio[0]
+        ends = (packet.pts + (packet.duration or 0) for packet in container.demux(stream) if packet.pts is not None)
+        return float((max(ends, default=0) - (stream.start_time or 0)) * stream.time_base)
+
+
+@contextmanager
+def _opened(recording: IO[bytes]) -> Iterator[Any]:
     import av
 
     try:
         with av.open(recording, "r", options={"format_whitelist": _CONTAINERS}, metadata_errors="ignore") as container:
             if not container.streams.audio:
                 raise BrokenAudioError("it holds no sound")
-            # Joined recordings can change their rate or channels part of the way through.
-            for _, frames in groupby(_frames(container), lambda each: (each.format.name, each.layout.name, each.rate)):
-                resampler = av.AudioResampler("s16", "mono", RATE, frame_size=RATE)
-                for frame in chain(frames, [None]):
-                    yield from (np.asarray(block.to_ndarray()[0], np.int16) for block in resampler.resample(frame))
-    except (av.FFmpegError, ValueError) as error:
-        raise BrokenAudioError(getattr(error, "strerror", None) or str(error)) from None
+            yield container
+    except av.FFmpegError as error:
+        code = error.errno if isinstance(error, OSError | MemoryError) else None
+        raise BrokenAudioError(error.strerror or str(error), code) from None
+    except (ValueError, OverflowError) as error:
+        raise BrokenAudioError(str(error)) from None
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.EOVERFLOW):
+            raise
+        raise BrokenAudioError("it is empty, or its header points outside it") from None  # A seek was refused.
 
 
 def _frames(container: Any) -> Iterator[Any]:

@@ -1,7 +1,10 @@
 """What a speech corpus lists, wherever it lives: a manifest, a Common Voice folder, a hub dataset, or shards."""
 
+import errno
+import math
 import os
 import re
+import stat
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
@@ -13,16 +16,28 @@ from lrmt.jobs.corpus.columns import MissingColumnError, Wanted, column_key, pos
 from lrmt.jobs.corpus.hub import hub_files, is_on_hub
 from lrmt.jobs.corpus.locations import Location, is_local
 from lrmt.jobs.corpus.reading import read_rows
-from lrmt.jobs.corpus.streams import Fetcher
+from lrmt.jobs.corpus.streams import Fetcher, explaining
 from lrmt.jobs.errors import InputError
 from lrmt.jobs.recipes.corpora import Corpus
 
 _AUDIO_HEADINGS = ("audio", "audio_filepath", "audio_path", "path", "file", "file_name", "filename", "wav_filename")
 _TEXT_HEADINGS = ("sentence", "text", "transcript", "transcription")
 _SPEAKER_HEADINGS = ("client_id", "speaker", "speaker_id", "creator_id")
+_DURATION_HEADINGS = ("duration", "seconds", "duration_seconds", "duration_s")
 _SPLIT_FILES = {"train": ["train"], "dev": ["dev", "val", "validation"], "test": ["test"]}
 _SHARD_MANIFEST = re.compile(r"manifest_(\d+)\.json")
 _ROWS_PER_GROUP = 256
+_NO_SUCH_FILE = (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG, errno.ELOOP)
+
+
+class UnreadableError(InputError):
+    """The machine would not read a file, which says nothing about what the file holds."""
+
+    def __init__(self, path: object, error: OSError) -> None:
+        super().__init__(
+            f"cannot read {path}: {error.strerror or error}. Check its disk and its permissions, or take it out of "
+            "the manifest, then try again. What has been decoded so far is kept."
+        )
 
 
 class Entry(NamedTuple):
@@ -31,6 +46,7 @@ class Entry(NamedTuple):
     audio: str | bytes  # a path or URL, a member of the group's shard, or the recording itself
     text: str
     speaker: str
+    seconds: float = math.nan  # as the manifest states it
 
 
 class Group(NamedTuple):
@@ -40,6 +56,12 @@ class Group(NamedTuple):
     side: str  # train, dev or test
     manifest: str
     shard: str | None = None
+    origin: str = ""  # names the manifest, or the part of a hub dataset, that it comes from
+
+    @property
+    def holds_sound(self) -> bool:
+        """Whether the manifest itself holds the recordings, as Parquet can."""
+        return any(isinstance(entry.audio, bytes) for entry in self.entries)
 
 
 @dataclass(frozen=True)
@@ -48,7 +70,7 @@ class _WantedClips(Wanted):
 
     speaker: str | Literal[False] | None = None
     needs_text: bool = True
-    found: list[bool] = field(default_factory=list)  # whether there are transcripts, speakers and offsets
+    found: list[bool] = field(default_factory=list)  # whether there are transcripts, speakers, offsets and durations
     holds_audio = True
 
     @property
@@ -58,9 +80,9 @@ class _WantedClips(Wanted):
 
     def positions(self, header: Sequence[str], location: object) -> list[int]:
         keys = list(map(column_key, header))
-        audio, text, speaker = (
+        audio, text, speaker, duration = (
             next((keys.index(name) for name in usual if name in keys), None)
-            for usual in (_AUDIO_HEADINGS, _TEXT_HEADINGS, _SPEAKER_HEADINGS)
+            for usual in (_AUDIO_HEADINGS, _TEXT_HEADINGS, _SPEAKER_HEADINGS, _DURATION_HEADINGS)
         )
         if self.pair or self.header is False:
             audio, text = super().positions(header, location)[:2]
@@ -73,8 +95,8 @@ class _WantedClips(Wanted):
         if self.speaker is not None:
             speaker = position_of(header, self.speaker, location) if self.speaker else None
         offset = keys.index("offset") if "offset" in keys else None
-        self.found[:] = [each is not None for each in (text, speaker, offset)]
-        return [audio if each is None else each for each in (audio, text, speaker, offset)]
+        self.found[:] = [each is not None for each in (text, speaker, offset, duration)]
+        return [audio if each is None else each for each in (audio, text, speaker, offset, duration)]
 
 
 def read_groups(corpus: Corpus, fetcher: Fetcher, remarks: list[str]) -> Iterator[Group]:
@@ -84,7 +106,20 @@ def read_groups(corpus: Corpus, fetcher: Fetcher, remarks: list[str]) -> Iterato
         entries = islice(_entries(corpus, side, manifest, shard, fetcher, remarks), left[side])
         while group := list(islice(entries, None if shard else _ROWS_PER_GROUP)):
             left[side] -= len(group)
-            yield Group(group, side, manifest, shard)
+            yield Group(group, side, manifest, shard, f"{manifest} {corpus.config} {corpus.split}")
+
+
+def file_status(path: str) -> os.stat_result | None:
+    """Returns None if there is no such file. One that cannot be looked at, as in a locked folder, is not missing."""
+    try:
+        status = os.stat(path)  # noqa: PTH116 - building a Path for each of 100,000 rows would take longer than this
+    except ValueError:  # The name holds NUL.
+        return None
+    except OSError as error:
+        if error.errno in _NO_SUCH_FILE:
+            return None
+        raise UnreadableError(path, error) from None
+    return status if stat.S_ISREG(status.st_mode) else None
 
 
 def _manifests(corpus: Corpus) -> list[tuple[str, str, str | None]]:
@@ -94,15 +129,17 @@ def _manifests(corpus: Corpus) -> list[tuple[str, str, str | None]]:
         raise InputError("a speech corpus is one manifest or folder, not aligned files")
     if is_on_hub(corpus) and corpus.folder:
         return _shards(corpus, hub_files(corpus, corpus.folder))
-    if not is_local(location) or not Path(location).is_dir():
+    if not is_local(location) or file_status(location) or not Path(location).is_dir():
         return [(corpus.role, location, None)]
     folder = Path(location) / (corpus.folder or "")
-    if any(folder.glob("manifest_*.json")):
-        return _shards(corpus, list(map(str, folder.glob("manifest_*.json"))))
+    with explaining(str(folder)):  # `glob` would take a folder that it may not list for an empty one.
+        sharded = [str(path) for path in folder.iterdir() if path.match("manifest_*.json")]
+    if sharded:
+        return _shards(corpus, sharded)
 
     def find(names: Sequence[str]) -> str | None:
         paths = (folder / f"{name}.{suffix}" for name in names for suffix in ("tsv", "csv", "jsonl"))
-        return next((str(path) for path in paths if path.is_file()), None)
+        return next((str(path) for path in paths if file_status(str(path))), None)
 
     names = _SPLIT_FILES[corpus.role] if corpus.split == "train" else [corpus.split]
     if not (own := find(names)):
@@ -130,18 +167,30 @@ def _entries(
     wanted = _WantedClips(
         corpus.columns, (), corpus.header, corpus.sheet, corpus.quoted, remarks, speaker, side != "test"
     )
-    for line, audio, text, who, offset in read_rows(
+    folder = str(Path(Location.parse(manifest).container).parent) if is_local(manifest) else None
+    for line, audio, text, who, offset, duration in read_rows(
         corpus.model_copy(update={"locations": [manifest]}), wanted, fetcher
     ):
         name, audio = _recording(audio, line)
         if isinstance(audio, str):
-            audio = PurePosixPath(audio).name if shard else _locate(audio, manifest)
-        has_text, has_speaker, has_offset = wanted.found
+            audio = PurePosixPath(audio).name if shard else _locate(audio, manifest, folder)
+        has_text, has_speaker, has_offset, has_duration = wanted.found
         if has_offset and str(offset).strip("0., "):
             raise InputError(
                 f"{manifest}, line {line}: it has an offset into its recording; cut each into its own file"
             )
-        yield Entry(line, " ".join(name.split()), audio, str(text) * has_text, str(who).strip() * has_speaker)
+        text, who = str(text) if has_text else "", str(who).strip() if has_speaker else ""
+        yield Entry(
+            line, " ".join(name.split()), audio, text, who, parse_number(duration) if has_duration else math.nan
+        )
+
+
+def parse_number(cell: object) -> float:
+    """Returns NaN for a cell that holds none."""
+    try:
+        return float(str(cell).replace(",", "."))
+    except ValueError:
+        return math.nan
 
 
 def _recording(cell: Any, line: int) -> tuple[str, str | bytes]:
@@ -151,15 +200,15 @@ def _recording(cell: Any, line: int) -> tuple[str, str | bytes]:
     return path or f"row {line}", content if isinstance(content, bytes) else path
 
 
-def _locate(path: str, manifest: str) -> str:
+def _locate(path: str, manifest: str, folder: str | None) -> str:
     """Beside its manifest, or in `clips` there. A manifest from elsewhere never names a file of this machine."""
     if not path:
         return ""
-    if not is_local(manifest):
+    if folder is None:
         is_relative = manifest.startswith("http") and "://" not in path and not Location.parse(manifest).archive_kind
         return urljoin(manifest, quote(path)) if is_relative else path if path.startswith("hf://") else ""
     if not is_local(path):
         return path
-    folder = Path(Location.parse(manifest).container).parent
-    in_clips = os.path.isfile(folder / "clips" / path)  # noqa: PTH113 - pathlib's raises on a name that is too long
-    return str(folder / "clips" / path if in_clips else folder / path)
+    if path.startswith("/"):
+        return path
+    return in_clips if file_status(in_clips := f"{folder}/clips/{path}") else f"{folder}/{path}"
