@@ -1,14 +1,48 @@
-"""A full disk: recognising it, and keeping a little room in reserve to record the failure and to clean up."""
+"""A full disk: foreseeing it, recognising it, and keeping room in reserve to record the failure and to clean up."""
 
 import errno
 import os
 import shutil
+from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
+
+from lrmt.jobs.errors import InputError
 
 _RESERVE_BYTES = 8 << 20
 _FULL_BELOW_BYTES = 1 << 20
 _CAUSES = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
+
+
+class Need(NamedTuple):
+    purpose: str
+    folder: Path  # it need not exist yet
+    size: int  # the bytes that are still to be written there
+    remedy: str  # what would put it elsewhere or make it smaller, as a clause
+
+
+def require_room(needs: Iterable[Need]) -> None:
+    """Raises InputError unless each file system has room for all that will be written to it."""
+    by_file_system: dict[int, list[Need]] = defaultdict(list)
+    for need in needs:
+        if need.size:
+            by_file_system[_nearest_existing(need.folder).stat().st_dev].append(need)
+    for shared in by_file_system.values():
+        place = _nearest_existing(shared[0].folder)
+        total, free = sum(need.size for need in shared), shutil.disk_usage(place).free
+        if total > free:
+            parts = ", ".join(f"{byte_size(need.size)} for {need.purpose}" for need in shared)
+            remedies = ", or ".join(dict.fromkeys(need.remedy for need in shared))
+            raise InputError(
+                f"the disk that holds {place} has {byte_size(free)} free, and the run needs about {byte_size(total)} "
+                f"there ({parts}). Make room, for instance with `lrmt-jobs prune`, or {remedies}."
+            )
+
+
+def byte_size(size: float) -> str:
+    return f"{size / 2**30:.1f} GiB" if size >= 2**30 else f"{size / 2**20:.0f} MiB"
 
 
 def lack_of_room(error: BaseException | None) -> str | None:
@@ -38,6 +72,10 @@ def size_of(path: Path) -> int:
         with suppress(FileNotFoundError):
             total += each.lstat().st_size
     return total
+
+
+def _nearest_existing(folder: Path) -> Path:
+    return next(each for each in (folder, *folder.absolute().parents) if each.exists())
 
 
 def _reserve(home: Path) -> Path:

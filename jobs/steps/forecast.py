@@ -1,4 +1,4 @@
-"""What a run would need in memory, disk and time. It prepares the corpora, but loads no weights."""
+"""What a run would need in memory, disk and time. It prepares text, but decodes no sound and loads no weights."""
 
 import tempfile
 from collections.abc import Mapping
@@ -6,19 +6,22 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from huggingface_hub.constants import HF_HUB_CACHE
 
+from lrmt.jobs import disk
 from lrmt.jobs.corpus.prepared import PreparedCorpus, open_prepared
 from lrmt.jobs.corpus.store import prepare_corpora, require_training_rows
 from lrmt.jobs.corpus.streams import Fetcher
 from lrmt.jobs.recipes.phases import Phase
 from lrmt.jobs.recipes.schema import BASELINE, Direction, Recipe
-from lrmt.jobs.speech.clips import Clip, read_clips
+from lrmt.jobs.speech.durations import Seconds
 from lrmt.jobs.speech.families import WHISPER_SECONDS, SpeechShape, is_whisper
 from lrmt.jobs.speech.memory_plan import FRAMES_PER_SECOND, TRAINED_SHARE, feature_cache_bytes, plan_speech
-from lrmt.jobs.speech.phase_data import SpeechData
+from lrmt.jobs.speech.survey import Survey, sound_need, survey_corpora
+from lrmt.jobs.training.batching import ExampleOrder, Source, dev_corpus
 from lrmt.jobs.training.calibration import Calibration, recall_device
 from lrmt.jobs.training.device import MIB
-from lrmt.jobs.translation.base_model import BaseModel
+from lrmt.jobs.translation.base_model import BaseModel, find_base_model
 from lrmt.jobs.translation.codec import Codec
 from lrmt.jobs.translation.decoding_size import DecodingSize
 from lrmt.jobs.translation.examples import Examples
@@ -34,38 +37,72 @@ _DECODING_EFFICIENCY = {"cpu": 0.35, "cuda": 0.15, "mps": 0.15}
 _STARTUP_SECONDS = 8
 _KEPT_CHECKPOINTS = 3
 _TRAINING_LIBRARIES = 170 * MIB  # PEFT, bitsandbytes and the optimizers, which scoring does without
+_MOVE_HOME = "set LRMT_HOME to a folder on a larger disk"
+_MOVE_MODELS = "set HF_HOME to a folder on a larger disk"
 
 
 def forecast(recipe: Mapping[str, Any], cache: str) -> dict[str, Any] | None:
-    """None if the device has never been measured. This does not touch it, since it may be busy."""
-    parsed, folder = Recipe.model_validate(recipe), Path(cache)
-    calibration = recall_device(folder)
-    if calibration is None:
-        return None
-    prepared = prepare_corpora(parsed, Fetcher(folder))
-    require_training_rows(parsed, open_prepared(prepared))
+    """Raises InputError for a run that the memory or the disk cannot hold.
+
+    Returns None if the device has never been measured. This does not touch it, since it may be busy.
+    """
+    parsed, fetcher = Recipe.model_validate(recipe), Fetcher(Path(cache))
+    calibration = recall_device(fetcher.cache)
+    if parsed.task == "speech":
+        return _forecast_speech(parsed, fetcher, calibration)
+    return _forecast_translation(parsed, fetcher, calibration) if calibration else None
+
+
+def _forecast_translation(recipe: Recipe, fetcher: Fetcher, calibration: Calibration) -> dict[str, Any]:
+    prepared = prepare_corpora(recipe, fetcher)
+    corpora, split_bytes = open_prepared(prepared), disk.size_of(prepared)
+    require_training_rows(recipe, corpora)
     with tempfile.TemporaryDirectory() as scratch:
-        base = outline_model(parsed, open_prepared(prepared), Path(scratch))
-        kind = _SpeechForecaster if parsed.task == "speech" else _Forecaster
-        return _summary(parsed, kind(parsed, base, calibration, open_prepared(prepared)), calibration, prepared)
+        forecaster = _Forecaster(recipe, outline_model(recipe, corpora, Path(scratch)), calibration, corpora)
+        # The cleaned text is in the cache by now, and the run will keep a copy of its split.
+        summary = _summary(recipe, forecaster, calibration, data_bytes=2 * split_bytes)
+    _require_room(summary, fetcher, disk.Need("its corpora", _runs_folder(fetcher), split_bytes, _MOVE_HOME))
+    return summary
+
+
+def _forecast_speech(recipe: Recipe, fetcher: Fetcher, calibration: Calibration | None) -> dict[str, Any] | None:
+    surveys = survey_corpora(recipe, fetcher)
+    sound = sound_need(surveys.values(), fetcher.cache)
+    if calibration is None:
+        disk.require_room([sound])
+        return None
+    forecaster = _SpeechForecaster(recipe, find_base_model(recipe.model, with_weights=False), calibration, surveys)
+    summary = _summary(recipe, forecaster, calibration, data_bytes=sum(each.sound_bytes for each in surveys.values()))
+    _require_room(summary, fetcher, sound)
+    return summary
 
 
 def _summary(
-    parsed: Recipe, forecaster: "_Forecaster | _SpeechForecaster", calibration: Calibration, prepared: Path
+    recipe: Recipe, forecaster: "_Forecaster | _SpeechForecaster", calibration: Calibration, data_bytes: int
 ) -> dict[str, Any]:
-    steps = [*map(forecaster.training, parsed.phases_to_train), forecaster.evaluation()]
+    steps = [*map(forecaster.training, recipe.phases_to_train), forecaster.evaluation()]
     device = calibration.device
     return {
         "device": device.label,
-        "memory_limit_bytes": device.budget(parsed.memory.limit) + device.overhead,
+        "memory_limit_bytes": device.budget(recipe.memory.limit) + device.overhead,
         "gpu_overhead_bytes": 0 if device.kind == "cpu" else device.overhead + steps[0]["cuda_graph_bytes"],
         "peak_memory_bytes": max(step["peak_memory_bytes"] for step in steps),
-        "disk_bytes": sum(step["disk_bytes"] for step in steps)
-        + 2 * sum(path.stat().st_size for path in prepared.iterdir()),
+        "disk_bytes": sum(step["disk_bytes"] for step in steps) + data_bytes,
         "download_bytes": forecaster.download_bytes(),
         "seconds": sum(step["seconds"] for step in steps),
         "steps": steps,
     }
+
+
+def _require_room(summary: Mapping[str, Any], fetcher: Fetcher, data: disk.Need) -> None:
+    checkpoint_bytes = sum(step["disk_bytes"] for step in summary["steps"])
+    checkpoints = disk.Need("checkpoints", _runs_folder(fetcher), checkpoint_bytes, _MOVE_HOME)
+    download = disk.Need("the base model", Path(HF_HUB_CACHE), summary["download_bytes"], _MOVE_MODELS)
+    disk.require_room([data, checkpoints, download])
+
+
+def _runs_folder(fetcher: Fetcher) -> Path:
+    return fetcher.cache.with_name("runs")
 
 
 class _Forecaster:
@@ -156,23 +193,27 @@ class _Forecaster:
 
 
 class _SpeechForecaster:
-    def __init__(
-        self, recipe: Recipe, base: BaseModel, calibration: Calibration, corpora: dict[str, PreparedCorpus]
-    ) -> None:
-        self._recipe, self._base, self._corpora, self._device = recipe, base, corpora, calibration.device
+    def __init__(self, recipe: Recipe, base: BaseModel, calibration: Calibration, surveys: dict[str, Survey]) -> None:
+        self._recipe, self._base, self._surveys, self._device = recipe, base, surveys, calibration.device
+        self._corpora = {name: survey.outline() for name, survey in surveys.items()}
+        require_training_rows(recipe, self._corpora)
         self._shape = SpeechShape.of(base)
         self._plan = plan_speech(recipe, self._shape, self._device)
         self._rate = calibration.rate(self._plan.precision) * _TRAINING_EFFICIENCY[self._device.kind]
         self._memory = self._plan.needed + (self._device.overhead if self._device.kind == "cpu" else 0)
 
     def training(self, phase: Phase) -> dict[str, Any]:
-        data, plan = SpeechData(self._recipe, phase, self._corpora), self._plan
-        order, once = data.order, [self._frames(clips) for clips in data.train]
-        frames = order.steps * np.dot(order.examples_per_update, np.divide(once, list(map(len, data.train))))
+        plan, train = self._plan, [self._surveys[name].sides["train"] for name in phase.mix]
+        weights = [share.weight for share in phase.mix.values()]
+        sources = [Source(len(clips), 1, weight, clips) for clips, weight in zip(train, weights, strict=True)]
+        order, once = ExampleOrder(sources, phase, self._recipe.seed), list(map(self._frames, train))
+        dev_name = dev_corpus(self._recipe, phase, self._corpora)
+        dev_frames = self._frames(self._surveys[dev_name].sides["dev"]) if dev_name else 0
+        frames = order.steps * np.dot(order.examples_per_update, np.divide(once, list(map(len, train))))
         whole = sum(once) * self._shape.width * element_bytes(plan.precision)
         cache = min(whole, feature_cache_bytes(self._recipe, plan, self._device))
         uncached = frames * (1 - cache / whole) + sum(once) * cache / whole
-        trained = (2 + plan.recompute) * frames + order.checks * self._frames(data.dev)
+        trained = (2 + plan.recompute) * frames + order.checks * dev_frames
         forward = uncached + (0 if phase.name == BASELINE else trained)
         return {
             "kind": "train_phase",
@@ -189,7 +230,7 @@ class _SpeechForecaster:
         }
 
     def evaluation(self) -> dict[str, Any]:
-        tests = [read_clips(corpus.parts["test"]) for corpus in self._corpora.values() if "test" in corpus.parts]
+        tests = [survey.sides["test"] for survey in self._surveys.values()]
         seconds = self._seconds(2 * (1 + len(self._recipe.phases)) * sum(map(self._frames, tests)))
         step = {"kind": "evaluate", "phase": None, "precision": self._plan.precision}
         return step | {"peak_memory_bytes": self._memory, "disk_bytes": 0, "seconds": seconds}
@@ -197,8 +238,8 @@ class _SpeechForecaster:
     def download_bytes(self) -> int:
         return 0 if self._base.weight_files else 4 * self._shape.weights
 
-    def _frames(self, clips: list[tuple[Clip, str]]) -> float:
-        return FRAMES_PER_SECOND * sum(WHISPER_SECONDS if is_whisper(self._base) else clip.seconds for clip, _ in clips)
+    def _frames(self, clips: Seconds) -> float:
+        return FRAMES_PER_SECOND * (WHISPER_SECONDS * len(clips) if is_whisper(self._base) else float(clips.sum()))
 
     def _seconds(self, frames_forward: float) -> float:
         shape = self._shape
