@@ -120,8 +120,11 @@ def _holds_any(folder: Path, paths: list[Path]) -> bool:
 
 
 def _spare_files(folder: Path, phases: list[tuple[Step, list[Checkpoint]]], is_scheduled: bool) -> Iterator[Path]:
-    """An unfinished phase keeps all that `retry` might fall back on, and a scheduled run its newest checkpoint."""
-    newest = [each.path for _, checkpoints in phases for each in checkpoints][-1:] if is_scheduled else []
+    """An unfinished phase keeps all that `retry` might fall back on, and a scheduled run its newest checkpoint.
+
+    That is either of the last two, since the very last may be an average that dev rejected.
+    """
+    newest = [each.path for _, checkpoints in phases for each in checkpoints][-2:] if is_scheduled else []
     for step, checkpoints in phases:
         phase_folder = folder / "phases" / str(step.phase)
         spare = [Path(each.path) for each in checkpoints if not each.best and each.path not in newest]

@@ -5,18 +5,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from sqlalchemy.orm import Session
-
 from lrmt.api.context import find_run, transaction
 from lrmt.api.deletion import reading_runs
-from lrmt.api.records import results
+from lrmt.api.records import best_steps, results
 from lrmt.db import queries
-from lrmt.db.models import Evaluation, Run, State
+from lrmt.db.models import Evaluation, Run
 from lrmt.jobs import files
 from lrmt.jobs.errors import InputError, suggest
 from lrmt.jobs.scoring.names import BY_TASK, LOWER_IS_BETTER
 from lrmt.jobs.scoring.stored import chosen_models
-from lrmt.jobs.training.history import STARTING_STEP, is_start_best
 
 if TYPE_CHECKING:
     from lrmt.jobs.recipes.schema import Recipe
@@ -95,7 +92,7 @@ def _side(name: str) -> _Side:
     with transaction() as session:
         run = find_run(session, start)
         trained = run.evaluation.subject if run.evaluation else run
-        prepared, best = trained.steps[0].facts, _best_steps(session, trained)
+        prepared, best = trained.steps[0].facts, best_steps(trained, queries.curves_by_phase(session, trained))
         evaluations = [each.run for each in queries.evaluations(session, Evaluation.subject_id == run.id)]
     recipe = Recipe.model_validate(run.recipe)
     stored = results([run.id]) + [entry for each in (run, *evaluations) for entry in _unscored(each)]
@@ -116,17 +113,6 @@ def _side(name: str) -> _Side:
             scores += [each for each in found if model == BASELINE or each["details"].get("step") == step]
     tests = _test_sets(scores, recipe.task)
     return _Side(run.id, chosen, models, recipe, trained.id, settings_of(recipe, prepared), tests)
-
-
-def _best_steps(session: Session, run: Run) -> dict[str | None, int]:
-    """Returns the best step of each phase. Version 0.3.0 never marked the starting model, so the curves are asked."""
-    best = {step.phase: each.training_step for step in run.steps for each in step.checkpoints if each.best}
-    for step in run.steps:
-        if step.phase and step.state == State.SUCCEEDED:
-            curves = {name: dict(curve) for name, curve in queries.curves(session, step.id).items()}
-            if is_start_best(curves):
-                best[step.phase] = STARTING_STEP
-    return best
 
 
 def _unscored(run: Run) -> list[Score]:
@@ -180,7 +166,9 @@ def _paired(one: _TestSet, other: _TestSet, rows: list[int], task: str) -> dict[
             first, second = (dict(zip(_FIGURES, (each.value, *each.interval()), strict=True)) for each in measured)
             verdict = {"p_value": p_value, "better": better if p_value < SIGNIFICANT_BELOW else None}
             figures = {"first": first, "second": second, "difference": difference, **verdict}
-            metrics.append({"metric": metric, **figures, "signature": pair[0]["signature"]})
+            # Both sides were measured afresh, and the longer signature says if TER's bound touched either.
+            signature = max((each.signature for each in measured), key=len)
+            metrics.append({"metric": metric, **figures, "signature": signature})
     described = {key: one.scores[0][key] for key in ("test_set", "direction", "test_set_hash")}
     sizes = {"sentences": len(rows), "seen_rows": len(one.outputs.written) - len(rows)}
     changed = _changed(one.outputs, other.outputs, rows, "cer" if task == "speech" else "chrf++")

@@ -16,6 +16,7 @@ from lrmt.jobs.errors import InputError, LrmtError
 from lrmt.jobs.redaction import redact
 from lrmt.scheduler import queue
 from lrmt.scheduler.settings import Settings
+from lrmt.worker.home import HomeWatch
 
 Result = TypeVar("Result")
 
@@ -36,6 +37,14 @@ def transaction() -> Iterator[Session]:
             yield session
     except OUTAGES as error:
         raise DatabaseDownError(redact(f"the database did not answer: {error.orig}")) from None
+
+
+def watch_home() -> HomeWatch:
+    """For a command that keeps asking. If the home is moved, asking again would create an empty one."""
+    settings = Settings.from_environment()
+    database(settings)
+    (home := HomeWatch(settings.home)).include_database(settings)
+    return home
 
 
 def patiently(read: Callable[[Session], Result]) -> Result:

@@ -10,6 +10,7 @@ from lrmt.jobs.errors import InputError
 from lrmt.jobs.recipes.models import Model, Parent
 from lrmt.jobs.recipes.schema import RUN_PREFIX, Recipe
 from lrmt.jobs.reporting import Reporter
+from lrmt.jobs.steps.checkpoint_choice import best_checkpoint
 from lrmt.jobs.steps.contract import StepSpec
 from lrmt.scheduler.settings import Settings
 
@@ -25,11 +26,9 @@ def with_parent(recipe: Recipe) -> Recipe:
                 raise InputError(f"model.base: {run.id} has not finished training a model")
             if run.recipe["task"] != recipe.task:
                 raise InputError(f"model.base: {run.id} is a {run.recipe['task']} run")
-            parent = Parent(
-                run=run.id,
-                model=Recipe.model_validate(run.recipe).model,
-                checkpoint=next(each.path for each in phases[-1].checkpoints if each.best),
-            )
+        earlier = StepSpec(Recipe.model_validate(run.recipe), Path(run.folder), Settings.from_environment().cache)
+        checkpoint = best_checkpoint(earlier, earlier.recipe.phases[-1].name).path
+        parent = Parent(run=run.id, model=earlier.recipe.model, checkpoint=str(checkpoint))
         base = RUN_PREFIX + run.id
     model = recipe.model.model_copy(update={"base": base, "parent": parent})
     restore_ancestors_data(model)

@@ -10,7 +10,15 @@ from typing import TYPE_CHECKING, Any
 
 from sqlalchemy.orm import Session
 
-from lrmt.api.context import DatabaseDownError, database, find_and_lock_run, find_run, patiently, transaction
+from lrmt.api.context import (
+    DatabaseDownError,
+    database,
+    find_and_lock_run,
+    find_run,
+    patiently,
+    transaction,
+    watch_home,
+)
 from lrmt.api.inputs import reporting_fetcher
 from lrmt.api.overview import MISSING_ROLE_WARNINGS
 from lrmt.api.records import describe_step
@@ -56,11 +64,14 @@ def dry_run(recipe: str | Path, overrides: Sequence[str] = ()) -> dict[str, Any]
 
 def submit(recipe: str | Path, overrides: Sequence[str] = (), priority: int = 0) -> dict[str, Any]:
     """Check a built-in recipe or a YAML file and queue it. `overrides` are KEY=VALUE strings."""
-    from lrmt.jobs.corpus.store import keep_local_corpora
+    from lrmt.jobs.corpus.store import keep_local_corpora, local_part
+    from lrmt.jobs.speech.survey import require_room_for_sound
 
     check_priority(priority)
     settings, fetcher = Settings.from_environment(), reporting_fetcher()
     name, checked = _checked(recipe, overrides, fetcher)
+    if local_part(checked) != checked:  # Local sound is measured anyway, when it is about to be decoded.
+        require_room_for_sound(checked, fetcher)
     run = plan_run(name, checked, settings.home, priority)
     with files.scratch_folder(settings.home / "runs") as scratch:
         (draft := scratch / run.id).mkdir()
@@ -105,8 +116,9 @@ def watch(run: str) -> Iterator[dict[str, Any]]:
         found = find_run(session, run)
         return {"run": run, "state": found.state, "steps": [describe_step(step) for step in found.steps]}
 
-    starts, last = 0, None
+    starts, last, home = 0, None, watch_home()
     while True:
+        home.require_present()
         yield (snapshot := patiently(look))
         if snapshot["state"] not in UNFINISHED:
             return

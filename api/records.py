@@ -1,15 +1,16 @@
 """Reading the run database."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import date
 from typing import Any
 
-from lrmt.api.context import find_run, patiently, timestamp, transaction
+from lrmt.api.context import find_run, patiently, timestamp, transaction, watch_home
 from lrmt.db import queries
-from lrmt.db.models import UNFINISHED, Evaluation, Schedule, Step
+from lrmt.db.models import UNFINISHED, Evaluation, Run, Schedule, State, Step
 from lrmt.jobs.errors import InputError, suggest
 from lrmt.jobs.scoring.names import LABELS
+from lrmt.jobs.training.history import STARTING_STEP, is_start_best
 from lrmt.scheduler.run_log import log_path
 
 
@@ -24,6 +25,8 @@ def show(run: str) -> dict[str, Any]:
     """All that is recorded of one run, apart from its scores."""
     with transaction() as session:
         found = find_run(session, run)
+        metrics = queries.curves_by_phase(session, found)
+        best = best_steps(found, metrics)
         return {
             "run": found.id,
             "state": found.state,
@@ -40,12 +43,12 @@ def show(run: str) -> dict[str, Any]:
             "probes": [{"phase": step.phase} | each for step in found.steps for each in step.facts.get("probes", ())],
             "checkpoints": [
                 {"phase": step.phase, "step": each.training_step, "path": each.path}
-                | {"best": each.best, "dev_score": each.dev_score}
+                | {"best": each.training_step == best.get(step.phase), "dev_score": each.dev_score}
                 for step in found.steps
                 for each in step.checkpoints
             ],
             "artifacts": [artifact.path for step in found.steps for artifact in step.artifacts],
-            "metrics": {step.phase: queries.curves(session, step.id) for step in found.steps if step.phase},
+            "metrics": metrics,
         }
 
 
@@ -95,8 +98,9 @@ def logs(run: str, follow: bool = False) -> Iterator[str]:
     position = 0
     with transaction() as session:
         found = find_run(session, run)
-    run = found.id
+    run, home = found.id, watch_home()
     while True:
+        home.require_present()
         more_to_come = follow and patiently(lambda session: find_run(session, run).state) in UNFINISHED
         if log_path(found).exists():
             with log_path(found).open("rb") as log:
@@ -108,6 +112,17 @@ def logs(run: str, follow: bool = False) -> Iterator[str]:
         if not more_to_come:
             return
         time.sleep(0.25)
+
+
+def best_steps(run: Run, metrics: Mapping[str, Mapping[str, Any]]) -> dict[str | None, int]:
+    """Returns the best step of each phase. Version 0.3.0 never marked the starting model, so the curves are asked."""
+    best = {step.phase: each.training_step for step in run.steps for each in step.checkpoints if each.best}
+    for step in run.steps:
+        if step.phase and step.state == State.SUCCEEDED:
+            curves = {name: dict(curve) for name, curve in metrics[step.phase].items()}
+            if is_start_best(curves):
+                best[step.phase] = STARTING_STEP
+    return best
 
 
 def describe_step(step: Step) -> dict[str, Any]:

@@ -69,7 +69,11 @@ def scores(
     return [dict(zip(names, row, strict=True), details=parse(row[-1])) for row in rows.all()]
 
 
-def curves(session: Session, step_id: int) -> dict[str, list[tuple[int, float]]]:
+def curves_by_phase(session: Session, run: Run) -> dict[str, dict[str, list[tuple[int, float]]]]:
+    return {step.phase: _curves(session, step.id) for step in run.steps if step.phase}
+
+
+def _curves(session: Session, step_id: int) -> dict[str, list[tuple[int, float]]]:
     query = select(Metric.name, Metric.training_step, Metric.value).where(Metric.step_id == step_id)
     found: dict[str, list[tuple[int, float]]] = {}
     for name, training_step, value in session.execute(query.order_by(Metric.name, Metric.training_step)):

@@ -17,6 +17,13 @@ from lrmt.jobs import fencing
 SCRATCH_PREFIX = ".partial-"
 
 
+def absolute(path: Path) -> Path:
+    """Without `..`, which stops working once the folder that it leaves is removed. Other links stay as they are."""
+    parts = path.absolute().parts
+    last_step_up = max((index for index, part in enumerate(parts) if part == ".."), default=0)
+    return Path(*parts[: last_step_up + 1]).resolve().joinpath(*parts[last_step_up + 1 :])
+
+
 @contextmanager
 def scratch_folder(parent: Path) -> Iterator[Path]:
     """For drafts of what belongs in `parent`."""

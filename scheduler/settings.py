@@ -12,7 +12,7 @@ from sqlalchemy import URL
 from sqlalchemy.exc import SQLAlchemyError
 
 from lrmt.db.connection import Database, UnknownSchemaError
-from lrmt.jobs import disk
+from lrmt.jobs import disk, files
 from lrmt.jobs.errors import InputError
 from lrmt.jobs.redaction import keep_secret, redact
 from lrmt.scheduler.upgrading import upgrade_run_folders
@@ -82,7 +82,7 @@ def _embedded_url(home: Path) -> str:
 
 
 def _folder(variable: str, default: Path) -> Path:
-    folder = Path(os.environ.get(variable) or default).expanduser().absolute()
+    folder = files.absolute(Path(os.environ.get(variable) or default).expanduser())
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:

@@ -14,6 +14,7 @@ from lrmt.jobs import fencing, files
 from lrmt.jobs.errors import Stopped
 from lrmt.jobs.recipes.schema import Recipe
 from lrmt.jobs.reporting import Reporter
+from lrmt.jobs.steps.checkpoint_choice import best_checkpoint
 from lrmt.jobs.steps.contract import StepSpec, run_step
 from lrmt.jobs.training.checkpoints import STATE_FILE, Checkpoints, is_intact
 from tests import faults, toy
@@ -85,7 +86,7 @@ def test_a_phase_that_moves_to_another_device_is_planned_again(spec):
 
 
 def test_a_damaged_best_checkpoint_is_never_scored(spec):
-    best = spec.best_checkpoint("main").path
+    best = best_checkpoint(spec, "main").path
     faults.flip_a_byte(best / "adapter_model.safetensors")
     result = run_step("evaluate", replace(spec, phase=None), Reporter())
     assert "is damaged; used step" in result.notes[0]

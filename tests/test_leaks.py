@@ -1,6 +1,7 @@
 """No held-out sentence is trained on: not inside a longer row, and not by a run further down the line."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -8,7 +9,7 @@ from lrmt import api
 from lrmt.jobs.corpus.lineage import LINEAGE_FILE, lineage_of_run
 from lrmt.jobs.orthography.rules import rules_for_recipe
 from lrmt.jobs.reporting import Reporter
-from tests import toy
+from tests import inline_queue, toy
 from tests.homes import prepare, queue_only, spec_of
 from tests.test_splitting import numbered, split
 
@@ -51,6 +52,30 @@ def test_swapped_columns_are_refused_unless_the_recipe_insists(tmp_path, home):
     assert (api.runs(), list(home.glob("runs/*"))) == ([], [])
     recipe["corpora"]["words"]["clean"] = {"check_columns": False}
     assert len(prepare(queue_only(recipe, tmp_path))["train"]) == 50
+
+
+@pytest.mark.parametrize(
+    ("headings", "is_swapped"),
+    [(("Wixarika", "Spanish"), True), (("hch", "es"), True), (("Spanish", "Wixarika"), False), (("a", "b"), False)],
+)
+def test_columns_that_are_named_after_the_other_language_are_swapped(tmp_path, headings, is_swapped):
+    rows, languages = [(f"uno {n}", f"xewi {n}") for n in range(20)], ["spa_Latn", "hch_Latn"]
+    aligned = [tmp_path / f"train.{heading}" for heading in headings]
+    for path, column in zip(aligned, zip(*rows, strict=True), strict=True):
+        path.write_text("\n".join(column))
+    for locations in ([toy.write_csv(tmp_path / "pairs.csv", rows, headings)], aligned):
+        warnings = api.check_file_data(list(map(str, locations)), languages=languages)["warnings"]
+        assert any("look swapped" in each for each in warnings) == is_swapped
+
+
+def test_the_keyboard_repair_reaches_the_sources_of_a_test_corpus(tmp_path, toy_corpus):
+    recipe = toy.scratch_recipe(toy_corpus, steps=2) | {"decoding": {"max_tokens": 8}}
+    typed = toy.write_csv(tmp_path / "typed.csv", [("me p3 s3 me k)", "I want 3 (three)")])
+    recipe["corpora"]["typed"] = {"from": str(typed), "role": "test", "clean": {"keyboard": True}}
+    # With no base model, the baseline writes what it was given.
+    copied = Path(api.results([inline_queue.train(recipe, tmp_path)], test_sets=["typed"])[0]["hypotheses"])
+    assert copied.read_text() == "me pɛ sɛ me kɔ\n"
+    assert copied.with_name("test.reference").read_text() == "I want 3 (three)\n"
 
 
 @pytest.fixture

@@ -15,6 +15,7 @@ from lrmt.jobs.errors import InputError
 from lrmt.jobs.exporting.formats import export_model
 from lrmt.jobs.recipes.schema import Recipe
 from lrmt.jobs.reporting import Reporter
+from lrmt.jobs.steps.checkpoint_choice import best_checkpoint
 from lrmt.jobs.steps.contract import StepSpec, run_step
 from lrmt.jobs.trained_model import TrainedModel
 from lrmt.jobs.translation.base_model import BaseModel
@@ -119,7 +120,7 @@ def test_m2m_100_keeps_its_language_codes_when_a_corpus_has_a_new_character(rand
     assert any("neither read nor write: 'ŋ'" in note for note in prepared.notes)
     run_step("train_phase", replace(spec, phase="main"), Reporter())
 
-    trained = TrainedModel("run", spec.recipe, spec.base(), spec.best_checkpoint("main").path)
+    trained = TrainedModel("run", spec.recipe, spec.base(), best_checkpoint(spec, "main").path)
     original = transformers.AutoTokenizer.from_pretrained(folder, src_lang="yo")
     translations = set()
     for kind in ("merged", "adapter", "ctranslate2"):

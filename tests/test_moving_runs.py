@@ -43,6 +43,16 @@ def test_a_copy_of_a_home_uses_and_deletes_only_its_own_files(trained, home, tmp
     assert files_in(trained.folder / "home/runs") == original
 
 
+def test_a_command_that_waits_does_not_recreate_a_moved_home(trained, home, tmp_path):
+    run = queue_only(trained.recipe, tmp_path)
+    api.pause(run)
+    next(watching := api.watch(run))
+    home.rename(tmp_path / "moved")
+    with pytest.raises(api.LrmtError, match="removed or moved"):
+        next(watching)
+    assert not home.exists()
+
+
 def test_nothing_that_is_stored_names_the_home(trained):
     home = trained.folder / "home"
     with sqlite3.connect(home / "runs.sqlite") as database:

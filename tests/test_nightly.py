@@ -89,15 +89,14 @@ def test_cleaning_up_spares_best_checkpoints_and_what_other_runs_build_on(cli, t
     child = finish(api.submit(recipe, changes)["run"])
     baseline = api.results([child["run"]])[0]
     assert baseline["value"] > parent["results"][0]["value"] + 20
-    assert baseline["details"]["seen_rows"] > 20
+    assert (baseline["details"]["seen_rows"], baseline["test_set_hash"]) == (0, parent["results"][0]["test_set_hash"])
     adapter = child["checkpoints"][-1]["path"]
     merged = transformers.AutoModelForSeq2SeqLM.from_pretrained(adapter).config.name_or_path
     assert PeftModel.from_pretrained(transformers.AutoModelForSeq2SeqLM.from_pretrained(merged), adapter)
 
     unused, recent = (home / "cache/splits" / name for name in ("unused", "recent"))
-    unused.mkdir()
-    for folder in (home / "cache/splits").iterdir():
-        os.utime(folder, (0, 0))
+    unused.mkdir(parents=True)
+    os.utime(unused, (0, 0))
     recent.mkdir()
     (home / "cache/splits/.DS_Store").touch()
     os.utime(home / "cache/splits/.DS_Store", (0, 0))

@@ -44,6 +44,17 @@ def test_a_queued_run_trains_on_the_rows_that_were_submitted(recipe_for, tmp_pat
     assert set().union(*prepare(run).values()) - set(numbered(range(9000, 9100))) == set(numbered(range(300)))
 
 
+def test_a_run_does_not_need_the_folder_that_it_was_submitted_in(tmp_path, toy_model, toy_corpus, monkeypatch):
+    shutil.copytree(toy_model, tmp_path / "base")
+    (passing := tmp_path / "passing").mkdir()
+    monkeypatch.chdir(passing)
+    monkeypatch.setenv("LRMT_HOME", "../elsewhere")
+    spec = spec_of(queue_only(toy.recipe("../base", toy_corpus), passing))
+    monkeypatch.chdir(tmp_path)
+    shutil.rmtree(passing)
+    assert run_step("prepare", spec, Reporter()).facts["model"]["base"] == str(tmp_path / "base")
+
+
 def test_a_grown_corpus_keeps_the_sides_of_a_run_that_is_still_queued(recipe_for, tmp_path, home):
     first = queue_only(recipe_for(range(300)), tmp_path)
     shutil.rmtree(home / "cache")

@@ -18,6 +18,7 @@ from lrmt.jobs.exporting.formats import export_model
 from lrmt.jobs.recipes.loading import find_recipe, load_recipe
 from lrmt.jobs.recipes.schema import Recipe
 from lrmt.jobs.reporting import Reporter
+from lrmt.jobs.steps.checkpoint_choice import best_checkpoint
 from lrmt.jobs.steps.contract import StepSpec, run_step
 from lrmt.jobs.trained_model import TrainedModel
 from lrmt.jobs.translation.codec import Codec
@@ -56,7 +57,7 @@ def test_each_shape_learns_and_exports_to_plain_transformers(prepared, toy_corpu
         sizes.layer_weights + sizes.embedding_weights, rel=0.03
     )  # biases
 
-    trained = TrainedModel("run", spec.recipe, spec.base(), spec.best_checkpoint("main").path)
+    trained = TrainedModel("run", spec.recipe, spec.base(), best_checkpoint(spec, "main").path)
     export_model(trained, "merged", [], tmp_path / "out")
     tokenizer = AutoTokenizer.from_pretrained(tmp_path / "out")
     model, loading = AutoModelForSeq2SeqLM.from_pretrained(tmp_path / "out", output_loading_info=True)

@@ -53,7 +53,7 @@ def test_an_xls_r_miniature_learns_through_the_queue_and_is_then_used(cli, speec
         os.utime(folder, (1, 1))
     cli.run("prune")
     again = cli.json("evaluate", run, "--checkpoint", "best", "--test", toy_clips, "--wait")["results"]
-    assert {(each["sentences"], each["details"]["seen_rows"]) for each in again} == {(60, 40)}
+    assert {(each["sentences"], each["details"]["seen_rows"]) for each in again} == {(20, 40)}
     assert len(cli.json("evaluate", run, "--wait")["results"]) == 4
 
     cli.run("export", run, "--output", "out")

@@ -158,7 +158,7 @@ def test_neither_stopping_nor_the_size_of_the_cache_changes_the_weights(prepared
     for file in ("bottleneck.safetensors", "head.safetensors"):
         first, second = (load_file(spec.phase_folder("main") / "step-000020" / file) for spec in (unbroken, broken))
         torch.testing.assert_close(first, second, rtol=0, atol=0)
-    assert list(curves(broken)["dev_cer"]) == ["10", "20"]
+    assert list(curves(broken)["dev_cer"]) == ["0", "10", "20"]
 
 
 def test_cer_and_then_loss_break_ties_in_wer():

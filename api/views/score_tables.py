@@ -7,7 +7,14 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 from lrmt.api.views.wording import Record, local_time
-from lrmt.jobs.scoring.names import LABELS, LOWER_IS_BETTER, signature_marks
+from lrmt.jobs.scoring.names import (
+    LABELS,
+    LOWER_IS_BETTER,
+    NO_INTERVAL_NOTE,
+    TER_BOUND_MARK,
+    TER_BOUND_NOTE,
+    signature_marks,
+)
 from lrmt.jobs.scoring.stored import interval_of, seen_rows_remark
 
 NUMERIC_COLUMNS = ("rows", "step", *LABELS.values())
@@ -57,6 +64,10 @@ def legend(scores: Sequence[Record]) -> list[str]:
     used = signature_marks(scores)
     lower = ", ".join(dict.fromkeys(LABELS[metric] for metric, _ in used if metric in LOWER_IS_BETTER))
     lines = [f"Lower is better for {lower}. " * bool(lower) + "After ± is half the width of the 95% interval."]
+    if not all(map(interval_of, scores)):
+        lines.append(NO_INTERVAL_NOTE)
+    if any(TER_BOUND_MARK in signature for _, signature in used):
+        lines.append(TER_BOUND_NOTE)
     if any("significant_drop" in score["details"] and score["details"]["significant_drop"] for score in scores):
         lines.append(f"{_DROP} marks a significant drop (p < 0.05) since the last evaluation of the very same rows.")
     if any(used.values()):

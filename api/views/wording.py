@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
+from lrmt.jobs.disk import byte_size as byte_size  # The templates and the command line take it from here.
 from lrmt.jobs.scoring.stored import interval_of
 
 Record = Mapping[str, Any]
@@ -18,10 +19,6 @@ def duration(seconds: float) -> str:
     if minutes >= 60:
         return f"{minutes // 60}h {minutes % 60:02d}m"
     return f"{minutes}m {rest:02d}s" if minutes else f"{rest}s"
-
-
-def byte_size(size: float) -> str:
-    return f"{size / 2**30:.1f} GiB" if size >= 2**30 else f"{size / 2**20:.0f} MiB"
 
 
 def local_time(timestamp: str | None) -> str:

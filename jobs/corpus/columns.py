@@ -21,6 +21,7 @@ class Wanted:
     sheet: str | None = None
     quoted: bool | None = None
     remarks: list[str] = field(default_factory=list)  # what a reader decided, for the user to see
+    headings: list[str] = field(default_factory=list, kw_only=True)  # of the two columns, once they are found
     holds_audio: ClassVar[bool] = False  # then a record's first cell may be {bytes, path}
 
     @property
@@ -32,6 +33,7 @@ class Wanted:
         pair = [position_of(header, name, location) for name in self.pair] if self.pair else named[:2]
         if len(set(pair)) != 2:
             raise InputError(f"{location}: `columns` must name two different columns, the source and then the target")
+        self.headings[:] = [header[index] for index in pair]
         return pair + [position_of(header, name, location) for name in self.extras]
 
 

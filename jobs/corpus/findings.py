@@ -15,6 +15,7 @@ class Findings:
     counts: dict[str, int] = field(default_factory=dict)
     examples: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    headings: list[str] = field(default_factory=list)  # of the two columns, or the endings of two aligned files
     swapped: str | None = None  # the warning that the columns are in the wrong order, for which a run is refused
 
     def add(

@@ -21,7 +21,7 @@ def pin_revision(corpus: Corpus) -> Corpus:
     """The same corpus at a fixed commit, so that the run reads what was checked."""
     from huggingface_hub import HfApi
 
-    with _reaching(corpus) as dataset:
+    with reaching(corpus) as dataset:
         commit = HfApi().dataset_info(dataset, revision=corpus.revision, timeout=30).sha
     return corpus.model_copy(update={"revision": commit})
 
@@ -30,7 +30,7 @@ def read_hub(corpus: Corpus, wanted: Wanted, fetcher: Fetcher) -> Iterator[Row]:
     import datasets
 
     datasets.disable_progress_bars()
-    with _reaching(corpus) as dataset:
+    with reaching(corpus) as dataset:
         builder = datasets.load_dataset_builder(dataset, corpus.config, revision=corpus.revision)
         files = {str(split): paths for split, paths in builder.config.data_files.items()}
         if corpus.split not in files:
@@ -54,13 +54,13 @@ def hub_files(corpus: Corpus, folder: str) -> list[str]:
     from huggingface_hub import HfApi
 
     commit = pin_revision(corpus).revision  # what is decoded is cached under these paths
-    with _reaching(corpus) as dataset:
+    with reaching(corpus) as dataset:
         listed = HfApi().list_repo_tree(dataset, folder.strip("/"), revision=commit, repo_type="dataset")
         return [f"hf://datasets/{dataset}@{commit}/{each.path}" for each in listed]
 
 
 @contextmanager
-def _reaching(corpus: Corpus) -> Iterator[str]:
+def reaching(corpus: Corpus) -> Iterator[str]:
     dataset = corpus.locations[0].removeprefix(HUB_PREFIX)
     try:
         yield dataset

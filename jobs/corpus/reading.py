@@ -93,7 +93,15 @@ class PairReader:
     def _rows(self) -> Iterator[Row]:
         corpus = self._corpus
         extras = [name for name in (corpus.score, corpus.holdout.group) if name]
-        wanted = Wanted(corpus.columns, extras, corpus.header, corpus.sheet, corpus.quoted, self.findings.warnings)
+        wanted = Wanted(
+            corpus.columns,
+            extras,
+            corpus.header,
+            corpus.sheet,
+            corpus.quoted,
+            self.findings.warnings,
+            headings=self.findings.headings,
+        )
         return read_rows(corpus, wanted, self._fetcher)
 
 
@@ -112,6 +120,7 @@ def read_rows(corpus: Corpus, wanted: Wanted, fetcher: Fetcher) -> Iterator[Row]
         return _READERS.get(files[0].suffix, read_table)(files[0], wanted)
     if len(files) != 2 + len(wanted.extras):
         raise InputError("aligned files are source, target, then one each for `score` and `holdout.group` if set")
+    wanted.headings[:] = [file.suffix.removeprefix(".") for file in files[:2]]
     return _read_aligned(files)
 
 

@@ -28,6 +28,7 @@ _EXPLANATIONS = {
 }
 _ROWS_JUDGED = 400
 _LEAST_SHARE = 0.25
+_PLACES = ("first", "second")
 
 
 def find_garbled_rows(batch: Batch, findings: Findings) -> None:
@@ -52,18 +53,37 @@ def judge_columns(batch: Batch, languages: Sequence[str], settings: Cleaning, fi
     for name, side in zip(("source", "target"), sides, strict=True):
         if len(side) > 2 and sum(not any(map(str.isalpha, text)) for text in side) > 0.9 * len(side):
             findings.warnings.append(f"the {name} column holds numbers such as '{side[0][:20]}'. Set `columns`.")
-    if not settings.check_columns:
-        return
-    for language, own, other in zip(languages, sides, reversed(sides), strict=True):
-        here, there = _fit(own, language), _fit(other, language)
+    if settings.check_columns and (sign := _sign_of_swapping(sides, findings.headings, languages)):
+        findings.swapped = (
+            f"the columns look swapped: {sign}. Reverse `columns`, or the two files. "
+            "If they are right as they are, add `clean: {check_columns: false}` to the corpus."
+        )
+        findings.warnings.append(findings.swapped)
+
+
+def _sign_of_swapping(sides: Sequence[list[str]], headings: Sequence[str], languages: Sequence[str]) -> str | None:
+    """The text is asked first, since some published corpora have their headings the wrong way round."""
+    fits = [(_fit(sides[own], languages[own]), _fit(sides[1 - own], languages[own])) for own in (0, 1)]
+    for own, (here, there) in enumerate(fits):
         if there > max(_LEAST_SHARE, 2 * here):
-            findings.swapped = (
-                f"the columns look swapped: {language} should be the {'first' if own is sides[0] else 'second'}, "
-                f"which has '{own[0][:40]}'. Reverse `columns`, or the two files. "
-                "If they are right as they are, add `clean: {check_columns: false}` to the corpus."
-            )
-            findings.warnings.append(findings.swapped)
-            return
+            return f"{languages[own]} should be the {_PLACES[own]}, which has '{sides[own][0][:40]}'"
+    if not headings or any(here > max(_LEAST_SHARE, 2 * there) for here, there in fits):
+        return None
+    named, wanted = (list(map(_language_named, labels)) for labels in (headings, languages))
+    if any(one and one == other for one, other in zip(named, wanted, strict=True)):
+        return None
+    for own in (0, 1):
+        if named[own] and named[own] == wanted[1 - own]:
+            return f"{languages[own]} should be the {_PLACES[own]}, which is called '{headings[own][:40]}'"
+    return None
+
+
+def _language_named(label: str) -> str | None:
+    """The ISO 639-3 code for a label such as Spanish, es or spa_Latn."""
+    from iso639 import Lang, is_language  # slow to import
+
+    word = re.split(r"[_-]", label.strip())[0]
+    return next((Lang(each).pt3 for each in (word.lower(), word.title()) if is_language(each)), None)
 
 
 def _fit(side: list[str], language: str) -> float:

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
+from lrmt.jobs import files
 from lrmt.jobs.corpus.locations import is_local
 from lrmt.jobs.errors import InputError, suggest
 from lrmt.jobs.recipes.fields import Section
@@ -64,7 +65,7 @@ def anchor(location: Any, folder: Path) -> Any:
     if isinstance(location, list):
         return [anchor(part, folder) for part in location]
     if isinstance(location, str) and is_local(location):
-        return str((folder / _expand_home(location)).absolute())
+        return str(files.absolute(folder / _expand_home(location)))
     return location
 
 

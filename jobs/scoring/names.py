@@ -17,17 +17,9 @@ TER_BOUND_NOTE = (
 )
 
 MIN_INTERVAL_ROWS = 8  # Resampling fewer rows gives an interval that is far too narrow.
-_NARROWEST_INTERVAL = 0.1  # Intervals are printed with one decimal.
 NO_INTERVAL_NOTE = (
     f"A score has no interval if it has fewer than {MIN_INTERVAL_ROWS} rows, or if resampling them hardly moves it."
 )
-
-
-def has_interval(score: Mapping[str, Any]) -> bool:
-    """Whether a score has an interval that is worth showing. One without width would claim certainty."""
-    if score["low"] is None or score.get("sentences", MIN_INTERVAL_ROWS) < MIN_INTERVAL_ROWS:
-        return False
-    return bool(score["high"] - score["low"] > _NARROWEST_INTERVAL)
 
 
 def signature_marks(scores: Iterable[Mapping[str, Any]]) -> dict[tuple[str, str], str]:

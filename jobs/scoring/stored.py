@@ -3,18 +3,20 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from lrmt.jobs.scoring.names import MIN_INTERVAL_ROWS
+
 if TYPE_CHECKING:
     from lrmt.jobs.recipes.schema import Recipe
 
 StoredScore = Mapping[str, Any]
-_FEWEST_ROWS_FOR_AN_INTERVAL = 10
+_NARROWEST_INTERVAL = 0.1  # Intervals are printed with one decimal.
 
 
 def interval_of(score: StoredScore) -> tuple[float, float] | None:
     """Returns the 95% interval, or None if resampling had too little to go on."""
-    if score["low"] is None or score["low"] == score["high"]:
+    if score["low"] is None or score["high"] - score["low"] <= _NARROWEST_INTERVAL:
         return None
-    if "sentences" in score and score["sentences"] < _FEWEST_ROWS_FOR_AN_INTERVAL:
+    if "sentences" in score and score["sentences"] < MIN_INTERVAL_ROWS:
         return None
     return score["low"], score["high"]
 

@@ -27,6 +27,7 @@ from lrmt.jobs.speech.audio import RATE, SAMPLES_PER_FRAME, SHORTEST
 from lrmt.jobs.speech.clips import Clip, content_hash, pack_file
 from lrmt.jobs.speech.manifests import read_groups
 from lrmt.jobs.speech.packs import decode_group
+from lrmt.jobs.speech.survey import require_room_for_sound
 
 _SIDES = ("train", "dev", "test")
 
@@ -54,11 +55,16 @@ def write_clips(recipe: Recipe, fetcher: Fetcher, folder: Path, context: SplitCo
     With `readings`, each local corpus is taken from that folder if it is there, and is kept there if not.
     """
     rows, warnings = {}, {name: list[str]() for name in recipe.corpora}
+    local = [name for name, corpus in recipe.corpora.items() if is_local(corpus.locations[0])]
+    kept_files = {name: readings / f"{name}.clips.json" for name in local} if readings else {}
+    unread = {
+        name: each for name, each in recipe.corpora.items() if not (name in kept_files and kept_files[name].exists())
+    }
+    require_room_for_sound(recipe.model_copy(update={"corpora": unread}), fetcher)
     for name in picking_order(recipe):
-        corpus = recipe.corpora[name]
-        kept = readings / f"{name}.clips.json" if readings and is_local(corpus.locations[0]) else None
+        corpus, kept = recipe.corpora[name], kept_files.get(name)
         try:
-            if kept and kept.exists():
+            if kept and name not in unread:
                 rows[name] = _load_rows(kept, warnings[name])
             else:
                 rows[name] = _read(recipe, corpus, fetcher, warnings[name])

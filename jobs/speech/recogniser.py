@@ -99,7 +99,7 @@ class SpeechScoringSetup:
             "piece_seconds": recipe.model.max_seconds,
         }
 
-    def inputs(self, sources: Sequence[str], _: InputRules) -> list[str]:
+    def inputs(self, sources: Sequence[str], _rules: InputRules, _keyboard: bool) -> list[str]:
         return list(sources)
 
     def shown(self, sources: Sequence[str]) -> list[str]:

@@ -2,7 +2,7 @@
 
 import os
 
-from lrmt.jobs.corpus.hub import _reaching, is_on_hub
+from lrmt.jobs.corpus.hub import is_on_hub, reaching
 from lrmt.jobs.corpus.locations import Location
 from lrmt.jobs.corpus.streams import Fetcher, File
 from lrmt.jobs.recipes.corpora import Corpus
@@ -23,7 +23,7 @@ def estimate_rows(corpus: Corpus, first: Group, fetcher: Fetcher) -> int:
 def _hub_data_files(corpus: Corpus) -> list[str]:
     import datasets
 
-    with _reaching(corpus) as dataset:
+    with reaching(corpus) as dataset:
         builder = datasets.load_dataset_builder(dataset, corpus.config, revision=corpus.revision)
         return next(list(paths) for split, paths in builder.config.data_files.items() if str(split) == corpus.split)
 

@@ -13,12 +13,9 @@ from lrmt.jobs.corpus.prepared import PreparedCorpus
 from lrmt.jobs.corpus.run_data import INPUTS_FILE, TEXT_FOLDER, part_hashes, read_inputs
 from lrmt.jobs.corpus.store import open_run_data
 from lrmt.jobs.corpus.streams import Fetcher
-from lrmt.jobs.errors import LrmtError
 from lrmt.jobs.recipes.schema import EvaluationRequest, Recipe
 from lrmt.jobs.reporting import Reporter, carry_on
 from lrmt.jobs.steps.base_check import require_ancestors_base_unchanged, require_unchanged
-from lrmt.jobs.training.checkpoints import Checkpoints, best_first, is_intact
-from lrmt.jobs.training.history import dev_ranks
 from lrmt.jobs.translation.base_model import SCRATCH_NAME, BaseModel, find_base_model
 
 SCORES_FILE = "scores.json"  # for `plot`
@@ -90,20 +87,15 @@ class StepSpec:
     def phase_summary(self, name: str) -> Path:
         return self.phase_folder(name) / "summary.json"
 
-    def best_checkpoint(self, name: str) -> Chosen:
-        """Of a finished phase. If the best has been damaged since, the next best."""
-        summary, checkpoints = files.read_json(self.phase_summary(name)), Checkpoints(self.phase_folder(name))
-        for step in best_first(checkpoints.steps(), dev_ranks(summary["curves"])):
-            if is_intact(path := checkpoints.path(step)):
-                note = f"{name}: the best checkpoint, of step {summary['best_step']}, is damaged; used step {step}."
-                return Chosen(path, [] if step == summary["best_step"] else [note])
-        raise LrmtError(f"every checkpoint in {self.phase_folder(name)} is damaged or gone; submit the recipe again")
-
     def hypotheses(self, test_set: str, direction: str, model: str) -> Path:
         return self.folder / "hypotheses" / test_set / direction / f"{model}.txt"
 
+    def save_scores(self, scores: list[Score]) -> None:
+        """Without their paths, which would be wrong once the home has moved."""
+        saved = [each._replace(hypotheses="", details=each.details | {"checkpoint": None})._asdict() for each in scores]
+        files.write_json(self.folder / SCORES_FILE, saved)
+
     def saved_scores(self) -> list[dict[str, Any]]:
-        """With their files where they are now, since the home may have moved after `evaluate`."""
         saved = files.read_json(path) if (path := self.folder / SCORES_FILE).exists() else []
         return [
             each | {"hypotheses": str(self.hypotheses(each["test_set"], each["direction"], each["model"]))}

@@ -19,8 +19,8 @@ from lrmt.jobs.scoring.significance import SIGNIFICANT_BELOW, paired_p_value
 from lrmt.jobs.scoring.stored import chosen_models, includes_seen_rows
 from lrmt.jobs.speech.recogniser import SpeechScoringSetup
 from lrmt.jobs.steps.checkpoint_choice import ScoredModel, choose_models
-from lrmt.jobs.steps.contract import SCORES_FILE, Score, StepResult, StepSpec
-from lrmt.jobs.steps.evaluation_plan import choose_tests, find_seen
+from lrmt.jobs.steps.contract import Score, StepResult, StepSpec
+from lrmt.jobs.steps.evaluation_plan import choose_tests, find_seen, is_typed
 from lrmt.jobs.training.checkpoints import step_of
 from lrmt.jobs.translation.attention_map import attention_map
 from lrmt.jobs.translation.examples import oriented
@@ -85,7 +85,7 @@ class _Evaluation:
         if not spec.rescoring and isinstance(self._setup, ScoringSetup):
             self._save_attention_map(self._setup, models[-1].checkpoint)
         scores.sort(key=lambda score: score.model != BASELINE)
-        files.write_json(spec.folder / SCORES_FILE, [score._asdict() for score in scores])
+        spec.save_scores(scores)
         if wholly_seen:
             files.write_json(spec.folder / UNSCORED_FILE, wholly_seen)
         return StepResult(
@@ -129,8 +129,11 @@ class _Evaluation:
         """
         sources, references = oriented(list(self._tests[name].read()), direction)
         unseen, seen = self._unseen[name], self._seen[name]
-        scored = self._translate(model.checkpoint, _pick(sources, unseen), direction, on_progress)
-        others = self._translate(model.checkpoint, _pick(sources, seen), direction, on_progress)
+        inputs = self._setup.inputs(
+            sources, load_rules(self._text_folder, direction.source), is_typed(self._spec, name)
+        )
+        scored = self._translate(model.checkpoint, _pick(inputs, unseen), direction, on_progress)
+        others = self._translate(model.checkpoint, _pick(inputs, seen), direction, on_progress)
         by_row = dict(zip(unseen + seen, scored.sentences + others.sentences, strict=True))
         hypotheses = self._spec.hypotheses(name, direction.name, model.name)
         texts = {
@@ -145,14 +148,13 @@ class _Evaluation:
         return scored
 
     def _translate(
-        self, checkpoint: Path | None, sources: list[str], direction: Direction, on_progress: Callable[[float], None]
+        self, checkpoint: Path | None, inputs: list[str], direction: Direction, on_progress: Callable[[float], None]
     ) -> Translations:
         """Saved as soon as it is made: a restart loses one set at most, and nothing unchanged is translated twice."""
-        if not sources:
+        if not inputs:
             return Translations([], 0, 0, 0)
         weights = checkpoint and self._written_at[checkpoint]
         folder = checkpoint.with_name("translations") if checkpoint else self._spec.cache / "baselines"
-        inputs = self._setup.inputs(sources, load_rules(self._text_folder, direction.source))
         if self._spec.recipe.model.scratch and not checkpoint:
             return Translations(inputs, 0, 0, 0)
         languages = self._spec.recipe.model.new_languages

@@ -9,8 +9,10 @@ import numpy as np
 from huggingface_hub.constants import HF_HUB_CACHE
 
 from lrmt.jobs import disk
+from lrmt.jobs.corpus.fitness import require_training_rows
 from lrmt.jobs.corpus.prepared import PreparedCorpus, open_prepared
-from lrmt.jobs.corpus.store import prepare_corpora, require_training_rows
+from lrmt.jobs.corpus.run_data import runs_folder
+from lrmt.jobs.corpus.store import prepare_corpora
 from lrmt.jobs.corpus.streams import Fetcher
 from lrmt.jobs.recipes.phases import Phase
 from lrmt.jobs.recipes.schema import BASELINE, Direction, Recipe
@@ -61,7 +63,7 @@ def _forecast_translation(recipe: Recipe, fetcher: Fetcher, calibration: Calibra
         forecaster = _Forecaster(recipe, outline_model(recipe, corpora, Path(scratch)), calibration, corpora)
         # The cleaned text is in the cache by now, and the run will keep a copy of its split.
         summary = _summary(recipe, forecaster, calibration, data_bytes=2 * split_bytes)
-    _require_room(summary, fetcher, disk.Need("its corpora", _runs_folder(fetcher), split_bytes, _MOVE_HOME))
+    _require_room(summary, fetcher, disk.Need("its corpora", runs_folder(fetcher.cache), split_bytes, _MOVE_HOME))
     return summary
 
 
@@ -96,13 +98,9 @@ def _summary(
 
 def _require_room(summary: Mapping[str, Any], fetcher: Fetcher, data: disk.Need) -> None:
     checkpoint_bytes = sum(step["disk_bytes"] for step in summary["steps"])
-    checkpoints = disk.Need("checkpoints", _runs_folder(fetcher), checkpoint_bytes, _MOVE_HOME)
+    checkpoints = disk.Need("checkpoints", runs_folder(fetcher.cache), checkpoint_bytes, _MOVE_HOME)
     download = disk.Need("the base model", Path(HF_HUB_CACHE), summary["download_bytes"], _MOVE_MODELS)
     disk.require_room([data, checkpoints, download])
-
-
-def _runs_folder(fetcher: Fetcher) -> Path:
-    return fetcher.cache.with_name("runs")
 
 
 class _Forecaster:

@@ -41,8 +41,8 @@ class ScoringSetup:
             "max_tokens": decoding.max_tokens,
         }
 
-    def inputs(self, sources: Sequence[str], rules: InputRules) -> list[str]:
-        return rules.apply(sources)
+    def inputs(self, sources: Sequence[str], rules: InputRules, keyboard: bool) -> list[str]:
+        return rules.apply(sources, keyboard)
 
     def shown(self, sources: Sequence[str]) -> list[str]:
         return list(sources)

@@ -120,6 +120,9 @@ def transcribe(run: str, files: tuple[Path, ...], as_json: bool) -> None:
 @click.option(
     "--output", "folder", type=click.Path(path_type=Path), help="A new folder; by default named after the run."
 )
+@click.option(
+    "--backward", is_flag=True, default=None, help="The best model from the target language, if both ways were trained."
+)
 @click.option("--push-to-hub", metavar="NAME/MODEL", help="Also upload it, as a private repository.")
 @click.option("--public", is_flag=True, help="Let anyone download what is uploaded.")
 @json_option

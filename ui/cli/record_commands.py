@@ -7,6 +7,7 @@ from contextlib import suppress
 import click
 
 from lrmt import api
+from lrmt.api.context import watch_home
 from lrmt.ui.cli import queue_views, views
 from lrmt.ui.cli.live import redrawn
 from lrmt.ui.cli.output import json_option, print_json, report
@@ -22,17 +23,20 @@ def status(watch: bool, as_json: bool) -> None:
     \b
     Example: lrmt-jobs status --watch
     """
+    home = watch_home()
     with suppress(KeyboardInterrupt):
         if watch and not as_json and (terminal := terminal_behind(sys.stdout)):
             with redrawn(terminal) as draw:
                 while True:
                     draw(queue_views.status_screen(api.status()))
                     time.sleep(1)
+                    home.require_present()
         while True:
             report(api.status(), queue_views.status_screen, as_json)
             if not watch:
                 return
             time.sleep(1)
+            home.require_present()
 
 
 @click.command()

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from lrmt.api.views.wording import Record, compared_model, left_out, setting, verdict, with_interval
-from lrmt.jobs.scoring.names import LABELS, NO_INTERVAL_NOTE, has_interval
+from lrmt.jobs.scoring.names import LABELS, NO_INTERVAL_NOTE
+from lrmt.jobs.scoring.stored import interval_of
 from lrmt.ui.cli.output import sections, table, visible
 
 _NAMES = ("A", "B")
@@ -11,7 +12,7 @@ _NAMES = ("A", "B")
 
 def file_scores_table(scores: Sequence[Record]) -> str:
     rows = [(LABELS[each["metric"]], with_interval(each), each["sentences"], each["signature"]) for each in scores]
-    note = "" if all(map(has_interval, scores)) else NO_INTERVAL_NOTE
+    note = "" if all(map(interval_of, scores)) else NO_INTERVAL_NOTE
     return sections(table(("metric", "score [95% interval]", "lines", "signature"), rows, ["lines"]), note)
 
 
