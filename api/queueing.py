@@ -118,16 +118,17 @@ def watch(run: str) -> Iterator[dict[str, Any]]:
 
     starts, last, home = 0, None, watch_home()
     while True:
-        home.require_present()
         yield (snapshot := patiently(look))
         if snapshot["state"] not in UNFINISHED:
             return
+        home.require_present()
         with suppress(*OUTAGES):  # a reboot or a kill may have taken the background worker
             starts = (starts if snapshot == last else 0) + start_worker_if_needed(database(settings), settings)
         if starts > _MOST_WORKER_STARTS:
             raise LrmtError(f"the worker keeps exiting; {settings.home / 'worker.log'} says why. {run} stays queued.")
         last = snapshot
         time.sleep(_POLL_SECONDS)
+        home.require_present()
 
 
 def wait(run: str) -> dict[str, Any]:
