@@ -18,6 +18,7 @@ SELF_CONTAINED = {
     "evaluation": "benchmarks.evaluation:at_600m",
     "memory": "benchmarks.memory:check",
     "xls-r": "benchmarks.speech:xls_r_memory",
+    "busy": "benchmarks.busy_machine:measure",
     "prices": "benchmarks.training:price",
 }
 ON_REAL_TEXT = {

@@ -1,0 +1,70 @@
+"""Moving torch's threads onto fewer cores while the machine is busy. `benchmarks busy` measures the speed."""
+
+import os
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import psutil
+import pytest
+import torch
+
+from lrmt.jobs.reporting import Reporter
+from lrmt.jobs.steps.contract import run_step
+from lrmt.jobs.training import cores
+from lrmt.jobs.training.cores import on_fewer_cores, sharing_cores, without_spinning
+from tests import toy
+from tests.servers import eventually
+
+pytestmark = pytest.mark.skipif(
+    sys.platform != "linux" or len(os.sched_getaffinity(0)) < 2, reason="needs Linux and two cores"
+)
+
+
+@pytest.fixture
+def two_cores():
+    """This thread has two cores and two torch threads, so that two busy programs are enough on any machine."""
+    allowed, threads = os.sched_getaffinity(0), torch.get_num_threads()
+    os.sched_setaffinity(0, chosen := set(sorted(allowed)[:2]))
+    torch.set_num_threads(2)
+    yield chosen
+    torch.set_num_threads(threads)
+    cores._set_affinity(allowed)
+
+
+@contextmanager
+def two_busy_programs():
+    programs = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(2)]
+    try:
+        yield
+    finally:
+        for program in programs:
+            program.kill()
+            program.wait()
+
+
+def test_busy_programs_move_the_threads_together_and_a_failure_gives_the_cores_back(two_cores):
+    with two_busy_programs(), pytest.raises(ZeroDivisionError), sharing_cores(), sharing_cores():
+        eventually(lambda: len(os.sched_getaffinity(0)) == 1)
+        assert torch.get_num_threads() == 2
+        raise ZeroDivisionError
+    assert os.sched_getaffinity(0) == two_cores
+
+
+def test_the_idle_team_of_threads_ends_with_the_block(two_cores):
+    before = {thread.id for thread in psutil.Process().threads()}
+    with without_spinning(two_cores):
+        team = {thread.id for thread in psutil.Process().threads()} - before
+    assert len(team) > len(two_cores)
+    eventually(lambda: not team & {thread.id for thread in psutil.Process().threads()})
+
+
+def test_the_weights_are_the_same_on_fewer_cores(two_cores, prepared, toy_corpus, monkeypatch):
+    monkeypatch.setattr(cores, "_can_share", lambda: False)  # Only this test moves the threads.
+    recipe = toy.scratch_recipe(toy_corpus, {"width": 128}, steps=4)
+    spread, moved = prepared(recipe, "spread"), prepared(recipe, "moved")
+    run_step("train_phase", spread, Reporter())
+    with on_fewer_cores(1, two_cores), without_spinning(two_cores):
+        run_step("train_phase", moved, Reporter())
+    first, second = (spec.best_checkpoint("main").path / "model.safetensors" for spec in (spread, moved))
+    assert first.read_bytes() == second.read_bytes()
