@@ -2,9 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet -c constraints.txt
 
-.PHONY: demo test lint
+.PHONY: demo test lint torch
 
-demo: .venv/installed
+demo: torch .venv/installed
 	$(BIN)/lrmt-jobs submit demo --wait
 
 test: .venv/installed-dev
@@ -15,6 +15,10 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	PYTHONPATH=.typing $(BIN)/lint-imports
+
+# pip's usual torch cannot use every NVIDIA card and driver. This installs one that can, where that is needed.
+torch: | $(BIN)/python
+	PYTHONPATH=.typing $(BIN)/python -m lrmt.jobs.training.torch_builds
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

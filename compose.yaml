@@ -2,7 +2,10 @@
 name: lrmt-jobs
 
 x-app: &app
-  build: {context: ., dockerfile: docker/Dockerfile}
+  build:
+    context: .
+    dockerfile: docker/Dockerfile
+    args: {TORCH_BACKEND: "${LRMT_TORCH_BUILD:-cu129}"}
   pull_policy: build
   init: true
   restart: unless-stopped

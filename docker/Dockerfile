@@ -1,7 +1,9 @@
 FROM python:3.12-slim
 
-# A value of uv's --torch-backend. CUDA 12.6 runs on Turing cards and on drivers from version 525.
-ARG TORCH_BACKEND=cu126
+# A value of uv's --torch-backend. CUDA 12.9 runs on cards from Turing to RTX 50, and on drivers from version 525.
+ARG TORCH_BACKEND=cu129
+# With this, a card that needs another build is answered with how to rebuild the image.
+ENV LRMT_IN_CONTAINER=1
 
 # For PDF reports, and Devanagari in plots.
 RUN apt-get update \

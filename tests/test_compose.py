@@ -31,7 +31,7 @@ def test_the_services_are_confined_checked_and_keep_their_state(on_cpu):
     services = configuration(*["docker/compose.cpu.yaml"] * on_cpu)
     assert ("nvidia" in json.dumps(services["worker"])) != on_cpu
     assert {services[name]["build"].get("args", {}).get("TORCH_BACKEND") for name in OURS} == {
-        "cpu" if on_cpu else None
+        "cpu" if on_cpu else "cu129"
     }
     minutes, seconds = map(int, re.fullmatch(r"(\d+)m(\d+)s", services["worker"]["stop_grace_period"]).groups())
     assert 60 * minutes + seconds > CHECKPOINT_GRACE_SECONDS

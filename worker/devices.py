@@ -1,13 +1,12 @@
 """Naming this machine's device without importing torch, and the lock that gives one step the use of it."""
 
 import fcntl
-import os
 import secrets
-import shutil
-import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from lrmt.jobs.training.cards import DriverError, find_card
 
 
 def machine_id(lock_folder: Path) -> str:
@@ -22,17 +21,11 @@ def machine_id(lock_folder: Path) -> str:
 
 def find_device() -> str:
     """The UUID of the first visible NVIDIA card, else `cpu`, which stands for Apple's GPU too."""
-    chosen = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0].strip()
-    # WSL2 keeps the tool in a folder that is not always on PATH.
-    tool = shutil.which("nvidia-smi") or shutil.which("nvidia-smi", path="/usr/lib/wsl/lib")
-    if not chosen or not tool:
+    try:
+        card = find_card()
+    except DriverError:  # A worker must still start, so that its steps can report this.
         return "cpu"
-    query = [tool, "--query-gpu=index,uuid", "--format=csv,noheader"]
-    for line in subprocess.run(query, capture_output=True, text=True, timeout=60, check=False).stdout.splitlines():
-        index, _, uuid = line.partition(", ")
-        if chosen == index or uuid.startswith(chosen):
-            return uuid
-    return "cpu"
+    return card.uuid if card else "cpu"
 
 
 @contextmanager
