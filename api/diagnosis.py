@@ -7,6 +7,7 @@ from lrmt.api.context import transaction
 from lrmt.jobs.errors import LrmtError
 from lrmt.jobs.training.device import GIB, gibibytes
 from lrmt.scheduler.settings import Settings
+from lrmt.worker.card_check import check_card
 from lrmt.worker.devices import find_device, try_lock
 from lrmt.worker.isolation import call_isolated
 
@@ -52,6 +53,7 @@ def _disk(settings: Settings) -> list[Check]:
 
 
 def _device(settings: Settings) -> list[Check]:
+    check_card()
     with try_lock(settings.lock_folder, find_device()) as lock:
         if lock is None:
             return [("device", "skipped", "a step is using it")]

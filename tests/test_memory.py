@@ -13,7 +13,7 @@ from lrmt.jobs.recipes.loading import find_recipe, load_recipe
 from lrmt.jobs.recipes.models import Model
 from lrmt.jobs.recipes.phases import Phase
 from lrmt.jobs.training.device import GIB, MIB, Device
-from lrmt.jobs.training.hardware import Hardware, fast_half
+from lrmt.jobs.training.hardware import Hardware
 from lrmt.jobs.training.optimizer import Optimizer
 from lrmt.jobs.translation import placement, translator
 from lrmt.jobs.translation.base_model import BaseModel
@@ -25,7 +25,7 @@ from tests import models, toy
 from tests.models import FORWARD, distance
 from tests.servers import free_port
 
-RTX_2060 = Device("cuda", "RTX 2060", fast_half((7, 5)), available=5700 * MIB, overhead=560 * MIB)
+RTX_2060 = Device("cuda", "RTX 2060", "fp16", available=5700 * MIB, overhead=560 * MIB)
 TWI = Workload(longest_example=256, longest_update=4096, softmax_rows=33_024, trained_rows=None)
 FULL = ["model.adapter=none", "model.quantization=none"]
 PAIRS = toy.pairs(24, seed=5)
@@ -40,10 +40,10 @@ def planner(tmp_path):
     return plan
 
 
-def test_turing_cards_get_fp16_except_for_t5():
+def test_cards_with_quick_fp16_get_fp16_except_for_t5():
     assert RTX_2060.precisions("auto", overflows_in_fp16=False) == ["fp16"]
     assert RTX_2060.precisions("auto", overflows_in_fp16=True)[0] == "fp32"
-    assert replace(RTX_2060, fast_half=fast_half((8, 6))).precisions("auto", overflows_in_fp16=True) == ["bf16"]
+    assert replace(RTX_2060, fast_half="bf16").precisions("auto", overflows_in_fp16=True) == ["bf16"]
 
 
 @pytest.mark.parametrize(("size", "staged"), [("600M", False), ("1.3B", False), ("3.3B", True)])
@@ -175,4 +175,4 @@ def test_doctor_passes_and_names_a_dead_broker(cli):
     assert outcomes.pop("broker") == "failed"
     del outcomes["disk"]
     assert set(outcomes.values()) == {"ok"}
-    assert {"database", "gradients, fp32", "QLoRA, fp32", "decoding, fp32"} <= outcomes.keys()
+    assert {"database", "gradients, fp32", "QLoRA, fp32", "decoding, fp32", "convolution, fp32"} <= outcomes.keys()

@@ -1,23 +1,19 @@
-"""How fast the device multiplies matrices. Kept on disk, so that a forecast never has to share a busy card."""
+"""The device and its speed, kept on disk so that a forecast never has to share a busy card. Steps do not rely on it."""
 
 import os
-import time
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-
-import torch
 
 from lrmt.jobs import files
 from lrmt.jobs.training.device import Device
 from lrmt.jobs.training.hardware import Hardware, open_device
-
-_SECONDS_PER_PRECISION = 0.05
+from lrmt.jobs.training.matrix_rates import fp16_is_quicker, matrix_rates
 
 
 @dataclass(frozen=True)
 class Calibration:
     device: Device
-    operations_per_second: dict[str, float]  # by precision, for those that it computes quickly
+    operations_per_second: dict[str, float]  # by precision, for `Device.native_precisions`
 
     def rate(self, precision: str) -> float:
         return self.operations_per_second.get(precision) or self.operations_per_second[self.device.fast_half or "fp32"]
@@ -29,35 +25,25 @@ def examine_device(cache: str) -> None:
 
 def remember_device(device: Device, cache: Path) -> None:
     known = recall_device(cache)
-    if known and known.device.name == device.name:
+    if known and (known.device.name, known.device.fast_half) == (device.name, device.fast_half):
         rates = known.operations_per_second
     else:
-        rates = {each: _matrix_rate(Hardware.of(device, each)) for each in {"fp32", device.fast_half or "fp32"}}
+        rates = matrix_rates(Hardware.of(device, "fp32").device, device.native_precisions)
     files.write_json(_file(cache), asdict(Calibration(device, rates)))
 
 
 def recall_device(cache: Path) -> Calibration | None:
-    if not _file(cache).exists():
+    try:
+        saved = files.read_json(_file(cache))
+    except (FileNotFoundError, ValueError):  # The cache may be deleted or damaged at any time.
         return None
-    saved = files.read_json(_file(cache))
-    return Calibration(Device(**saved["device"]), saved["operations_per_second"])
+    device, rates = Device(**saved["device"]), saved["operations_per_second"]
+    if device.fast_half == "fp16" and not fp16_is_quicker(rates):  # Version 0.3.0 went by the card's generation alone.
+        device = replace(device, fast_half=None)
+    return Calibration(device, rates)
 
 
 def _file(cache: Path) -> Path:
     return (
         cache / "devices" / f"{files.value_hash(os.uname().nodename, os.environ.get('CUDA_VISIBLE_DEVICES'))[:16]}.json"
     )
-
-
-def _matrix_rate(hardware: Hardware) -> float:
-    """At the size of one update, which leaves a large card partly idle just as training does."""
-    tokens, width = 512, 1024
-    hidden, weight = (torch.randn(rows, width).to(hardware.device, hardware.dtype) for rows in (tokens, 2 * width))
-    float((hidden @ weight.t())[0, 0])
-    products, started = 0, time.perf_counter()
-    while (seconds := time.perf_counter() - started) < _SECONDS_PER_PRECISION:
-        for _ in range(16):
-            product = hidden @ weight.t()
-        float(product[0, 0])  # waits for the device
-        products += 16
-    return products * 2 * tokens * weight.numel() / seconds

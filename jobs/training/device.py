@@ -28,16 +28,24 @@ class Device:
     def label(self) -> str:
         return f"{self.kind} ({self.name})"
 
+    @property
+    def native_precisions(self) -> list[str]:
+        """Those that it computes without emulation, though perhaps slowly."""
+        precisions = ["fp32", self.fast_half, "fp16" if self.kind == "cuda" else None]
+        return [each for each in dict.fromkeys(precisions) if each]
+
     def budget(self, limit: int | None) -> int:
         """Bytes for tensors."""
         return min(self.available, limit or self.available) - self.overhead
 
     def precisions(self, setting: str, overflows_in_fp16: bool) -> list[str]:
-        """Quickest first. bf16 is always a last resort: emulated it is slow, but it halves memory."""
+        """Quickest first. A slow 16-bit precision follows fp32 as a last resort, because it halves memory."""
         if setting != "auto":
             return [setting]
         if self.fast_half and not (self.fast_half == "fp16" and overflows_in_fp16):
             return [self.fast_half]
+        if self.kind == "cuda" and not overflows_in_fp16:
+            return ["fp32", "fp16"]
         return ["fp32", "bf16"]
 
 

@@ -7,13 +7,17 @@ import platform
 import resource
 import sys
 from dataclasses import dataclass
+from functools import partial
 
 import psutil
 import torch
 
+from lrmt.jobs.errors import InputError
+from lrmt.jobs.training.cards import find_card
 from lrmt.jobs.training.device import MIB, Device
+from lrmt.jobs.training.matrix_rates import DTYPES, fast_half, matrix_rates
+from lrmt.jobs.training.torch_builds import Build, explain_misfit
 
-_DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 _MARGIN = 256 * MIB  # for a desktop that shares the card
 # CUDA takes memory that torch's allocator never sees: its context, a stack for each resident thread, kernels.
 _CUDA_CONTEXT = 192 * MIB
@@ -34,7 +38,7 @@ class Hardware:
 
     @property
     def dtype(self) -> torch.dtype:
-        return _DTYPES[self.precision]
+        return DTYPES[self.precision]
 
     def hold_to(self, size: int) -> None:
         """Make CUDA's allocator recycle what it has cached rather than grow past `size` bytes."""
@@ -50,15 +54,28 @@ class Hardware:
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
+def require_card_support() -> None:
+    """Left to itself, torch would use the CPU or fail at its first kernel. This takes none of the card's memory."""
+    if (card := find_card()) is None:
+        return
+    build = Build(torch.version.cuda, tuple(torch.cuda.get_arch_list()))
+    is_on_amd_card = torch.version.hip is not None
+    if not torch.cuda.is_available() or not (is_on_amd_card or build.has_kernels_for(card)):
+        raise InputError(explain_misfit(build, card))
+
+
 def open_device(limit: int | None) -> Device:
     """CUDA, else Apple's MPS, else the CPU. On a GPU, going over the limit becomes an out-of-memory error."""
+    require_card_support()
     if torch.cuda.is_available():
         card = torch.cuda.get_device_properties(0)
         free, total = torch.cuda.mem_get_info()
         context = _CUDA_CONTEXT + _CUDA_PER_THREAD * card.multi_processor_count * card.max_threads_per_multi_processor
         # The context exists by now, so `free` is already without it.
         available = free + torch.cuda.memory_reserved() + context - _MARGIN
-        device = Device("cuda", card.name, fast_half((card.major, card.minor)), available, context + _CUDA_KERNELS)
+        half = fast_half((card.major, card.minor), partial(matrix_rates, torch.device("cuda", 0)))
+        torch.cuda.empty_cache()
+        device = Device("cuda", card.name, half, available, context + _CUDA_KERNELS)
         torch.cuda.set_per_process_memory_fraction(max(0, device.budget(limit)) / total)
         # cuDNN's attention compiles a plan for each new shape, and sentence lengths keep changing.
         torch.backends.cuda.enable_cudnn_sdp(False)
@@ -91,11 +108,6 @@ def favour_speed_on_cpu(is_small: bool) -> None:
 def _keep_kernels(count: int) -> None:
     for variable in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
         os.environ.setdefault(variable, str(count))
-
-
-def fast_half(capability: tuple[int, int]) -> str:
-    # `is_bf16_supported()` also says yes on older cards, where bf16 is emulated and slow.
-    return "bf16" if capability >= (8, 0) else "fp16"
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 import transformers
 from torch import Tensor
+from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
 from lrmt.jobs.recipes.models import Lora, Model
@@ -28,6 +29,7 @@ from lrmt.jobs.translation.next_tokens import NextTokens
 from lrmt.jobs.translation.output_loss import ExactLoss, SampledLoss
 
 _TOLERANCE = {"fp32": 1e-3, "fp16": 0.03, "bf16": 0.1}
+_TF32_TOLERANCE = 5e-3  # By default, cuDNN convolves fp32 with a 10-bit mantissa on Ampere and newer cards.
 _PAD, _END, _USED_TOKENS = 1, 2, 64
 
 
@@ -35,15 +37,16 @@ def check_device() -> list[tuple[str, str, str]]:
     """(what was checked, ok or failed, detail) for each check."""
     device = open_device(None)
     checks = [("device", "ok", device.label), ("memory", "ok", f"{gibibytes(device.available)} available")]
-    precisions = ["fp32", device.fast_half, "fp16" if device.kind == "cuda" else None]
+    checks.append(("precision", "ok", ", else ".join(device.precisions("auto", overflows_in_fp16=False))))
     trials: dict[str, Callable[[BaseModel, Hardware], tuple[bool, str]]] = {
         "gradients": _gradients_match,
         "QLoRA": _qlora_learns,
         "decoding": _decoding_matches,
+        "convolution": lambda _, hardware: _convolution_matches(hardware),
     }
     with tempfile.TemporaryDirectory() as folder:
         base = _tiny_model(Path(folder))
-        for precision in filter(None, dict.fromkeys(precisions)):
+        for precision in device.native_precisions:
             for name, trial in trials.items():
                 try:
                     passed, detail = trial(base, Hardware.of(device, precision))
@@ -123,3 +126,21 @@ def _decoding_matches(base: BaseModel, hardware: Hardware) -> tuple[bool, str]:
     found = beam_search(state, NextTokens(transformer.architecture, _PAD), [_END], _END, [length] * len(ids), beams)
     worst = float((torch.tensor([float(each.score) for each in found]) - expected).abs().max())
     return worst < _TOLERANCE[hardware.precision], f"scores differ from transformers' by {worst:.1e}"
+
+
+def _convolution_matches(hardware: Hardware) -> tuple[bool, str]:
+    """Speech models convolve through cuDNN, which can be missing or wrong on a card that multiplies matrices well."""
+    generator = torch.Generator().manual_seed(0)
+    frames, kernel = torch.randn(1, 256, 400, generator=generator), torch.randn(256, 256, 3, generator=generator) / 32
+
+    def output_and_gradient(device: torch.device, dtype: torch.dtype) -> list[Tensor]:
+        inputs = frames.to(device, dtype, copy=True).requires_grad_()
+        output = functional.conv1d(inputs, kernel.to(device, dtype), stride=2)
+        (gradient,) = torch.autograd.grad(output, inputs, output.detach())
+        return [each.detach().cpu().double() for each in (output, gradient)]
+
+    found = output_and_gradient(hardware.device, hardware.dtype)
+    expected = output_and_gradient(torch.device("cpu"), torch.float64)
+    errors = [(ours - exact).norm() / exact.norm() for ours, exact in zip(found, expected, strict=True)]
+    worst = float(torch.stack(errors).max())
+    return worst < max(_TOLERANCE[hardware.precision], _TF32_TOLERANCE), f"differs from the CPU's fp64 by {worst:.1e}"
