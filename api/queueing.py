@@ -29,6 +29,7 @@ from lrmt.jobs.errors import LrmtError
 from lrmt.scheduler import queue
 from lrmt.scheduler.planning import check_priority, plan_run
 from lrmt.scheduler.settings import Settings
+from lrmt.worker.card_check import require_usable_card
 from lrmt.worker.devices import find_device, try_lock
 from lrmt.worker.isolation import call_isolated
 from lrmt.worker.presence import missing_roles, start_worker_if_needed
@@ -69,6 +70,7 @@ def submit(recipe: str | Path, overrides: Sequence[str] = (), priority: int = 0)
 
     check_priority(priority)
     settings, fetcher = Settings.from_environment(), reporting_fetcher()
+    require_usable_card(settings)
     name, checked = _checked(recipe, overrides, fetcher)
     if local_part(checked) != checked:  # Local sound is measured anyway, when it is about to be decoded.
         require_room_for_sound(checked, fetcher)

@@ -15,6 +15,7 @@ from lrmt.jobs.speech.families import SpeechShape, is_whisper
 from lrmt.jobs.speech.memory_plan import plan_speech
 from lrmt.jobs.speech.model import BOTTLENECK_FILE, SpeechModel, Transcript
 from lrmt.jobs.speech.whisper_model import WhisperModel
+from lrmt.jobs.training.cores import sharing_cores
 from lrmt.jobs.training.device import Device
 from lrmt.jobs.training.hardware import Hardware, open_device, release_cached_memory
 from lrmt.jobs.training.passes import in_order_within
@@ -42,7 +43,7 @@ class Recogniser:
         cut = ((index, piece) for index, blocks in enumerate(recordings) for piece in cut_at_pauses(blocks, longest))
         heard = (each for each in cut if not is_silent(each[1]))  # Whisper makes up words for silence
         for batch in in_order_within(heard, lambda each: model.frames(len(each[1])), self._frames_per_pass):
-            with torch.inference_mode():
+            with sharing_cores(), torch.inference_mode():
                 features = [model.features(piece) for _, piece in batch]
                 written = model.transcribe(features, [len(piece) / RATE for _, piece in batch], self._beams)
             yield from zip((index for index, _ in batch), written, strict=True)

@@ -22,6 +22,7 @@ from lrmt.jobs.steps.checkpoint_choice import ScoredModel, choose_models
 from lrmt.jobs.steps.contract import Score, StepResult, StepSpec
 from lrmt.jobs.steps.evaluation_plan import choose_tests, find_seen, is_typed
 from lrmt.jobs.training.checkpoints import step_of
+from lrmt.jobs.training.cores import sharing_cores
 from lrmt.jobs.translation.attention_map import attention_map
 from lrmt.jobs.translation.examples import oriented
 from lrmt.jobs.translation.families import MAX_SOURCE_TOKENS
@@ -32,6 +33,7 @@ _HEAT_MAP_WORDS = 9
 _USE_FP32 = "Set training.precision to fp32 or bf16."
 
 
+@sharing_cores()
 def evaluate(spec: StepSpec, reporter: Reporter) -> StepResult:
     evaluation = _Evaluation(spec, reporter)
     while True:

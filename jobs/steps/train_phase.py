@@ -1,6 +1,6 @@
 """Train one phase, starting from the previous phase's best checkpoint."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from pathlib import Path
 
@@ -21,6 +21,7 @@ from lrmt.jobs.steps.contract import StepResult, StepSpec
 from lrmt.jobs.training.batching import dev_corpus
 from lrmt.jobs.training.calibration import remember_device
 from lrmt.jobs.training.checkpoints import Checkpoints
+from lrmt.jobs.training.cores import sharing_cores
 from lrmt.jobs.training.device import Device
 from lrmt.jobs.training.hardware import Hardware, favour_speed_on_cpu, open_device
 from lrmt.jobs.training.history import (
@@ -40,7 +41,7 @@ from lrmt.jobs.translation.codec import Codec
 from lrmt.jobs.translation.decoding_size import DecodingSize
 from lrmt.jobs.translation.learner import TranslationLearner
 from lrmt.jobs.translation.loading import TrainableModel
-from lrmt.jobs.translation.memory_plan import MemoryPlanner, TrainingPlan, Workload
+from lrmt.jobs.translation.memory_plan import MemoryPlanner, TrainingPlan
 from lrmt.jobs.translation.phase_data import PhaseData
 from lrmt.jobs.translation.shape import Shape
 from lrmt.jobs.translation.translator import Translator
@@ -49,6 +50,7 @@ Corpora = Mapping[str, PreparedCorpus]
 DevByDirection = dict[str, dict[str, float]]  # chrF++ on one phase's dev rows, by direction and then by phase
 
 
+@sharing_cores()
 def train_phase(spec: StepSpec, reporter: Reporter) -> StepResult:
     recipe = spec.recipe
     phase = next(each for each in recipe.phases_to_train if each.name == spec.phase)
@@ -126,7 +128,13 @@ def _for_translation(
     reporter.progress(0.0, "tokenizing")
     codec, shape = Codec(base), Shape.of(base.config)
     data = PhaseData(recipe, phase, corpora, codec, shape, lambda: carry_on(reporter, 0.0, "tokenizing"))
-    plan = _plan(MemoryPlanner(recipe, base, device), data.workload, device, spec.phase_folder(phase.name))
+    planner = MemoryPlanner(recipe, base, device)
+
+    def make_plan(optimizer_bits: int | None) -> TrainingPlan:
+        planner.decoding()  # a model that could not be scored is refused before it is trained
+        return planner.training(data.workload, optimizer_bits)
+
+    plan = _plan(make_plan, device, spec.phase_folder(phase.name))
     hardware = _take(device, plan, spec, reporter)
     model = TrainableModel(base, recipe.model, hardware, data.trained_tokens)
     size = DecodingSize(shape, device.kind, plan.precision, plan.working, decoding.dev_beams, decoding.max_tokens)
@@ -138,7 +146,7 @@ def _for_speech(
     spec: StepSpec, phase: Phase, base: BaseModel, corpora: Corpora, device: Device, reporter: Reporter
 ) -> tuple[Learner, Hardware]:
     recipe, baseline = spec.recipe, None
-    plan = plan_speech(recipe, SpeechShape.of(base), device)
+    plan = _plan(lambda _: plan_speech(recipe, SpeechShape.of(base), device), device, spec.phase_folder(phase.name))
     hardware = _take(device, plan, spec, reporter)
     model = open_model(base, recipe, hardware, adapted=phase.name != BASELINE, for_training=True)
     if recipe.model.baseline == "head":
@@ -165,14 +173,13 @@ def _take(device: Device, plan: TrainingPlan, spec: StepSpec, reporter: Reporter
     return hardware
 
 
-def _plan(planner: MemoryPlanner, workload: Workload, device: Device, folder: Path) -> TrainingPlan:
+def _plan(make_plan: Callable[[int | None], TrainingPlan], device: Device, folder: Path) -> TrainingPlan:
     """A phase keeps the plan that its checkpoints were written under, unless it has moved to another device."""
     path = folder / "memory_plan.json"
-    saved = files.read_json(path) if Checkpoints(folder).steps() else {}
+    saved = files.read_json(path) if path.exists() and Checkpoints(folder).steps() else {}
     if saved and saved.pop("device", device.label) == device.label:
         return TrainingPlan(**saved)
-    planner.decoding()  # a model that could not be scored is refused before it is trained
-    plan = planner.training(workload, saved.get("optimizer_bits"))
+    plan = make_plan(saved.get("optimizer_bits"))
     files.write_json(path, asdict(plan) | {"device": device.label})
     return plan
 

@@ -10,6 +10,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from lrmt.jobs.errors import LrmtError
 from lrmt.jobs.recipes.schema import Direction
+from lrmt.jobs.training.cores import sharing_cores
 from lrmt.jobs.training.hardware import is_out_of_memory, release_cached_memory
 from lrmt.jobs.translation.beam_search import Hypothesis, beam_search
 from lrmt.jobs.translation.codec import TextCodec
@@ -42,6 +43,7 @@ class Translator:
         self._next_tokens = ranking(transformer.architecture, codec.pad)
         self._share = 1.0  # of the planned batch size; lowered when memory runs out
 
+    @sharing_cores()
     def translate(
         self, sentences: Sequence[str], direction: Direction, on_progress: Callable[[float], None] = lambda _: None
     ) -> Translations:
