@@ -20,7 +20,7 @@ from lrmt.jobs.training.checkpoints import Checkpoints, is_intact
 from lrmt.scheduler import queue
 from lrmt.scheduler.schedules import all_schedules, subject_of
 from lrmt.scheduler.settings import Settings
-from lrmt.scheduler.upgrading import is_upgraded
+from lrmt.scheduler.upgrading import runs_to_upgrade
 from lrmt.worker.recovery import recover_local_steps
 
 _SECONDS_UNTIL_STALE = 24 * 3600  # anything newer may belong to a step that is running
@@ -138,10 +138,13 @@ def _spare_files(folder: Path, phases: list[tuple[Step, list[Checkpoint]]], is_s
 def _stale_files(settings: Settings) -> Iterator[Path]:
     patterns = ["corpora/*", "downloads/*", "models/*", f"baselines/{files.SCRATCH_PREFIX}*"]
     # Until it is upgraded, a run from before version 0.4 has no other copy of these.
-    if is_upgraded(settings.home):
+    if not runs_to_upgrade(settings.home):
         patterns += ["splits/*", "audio/*"]
     drafts = settings.home.glob(f"runs/{files.SCRATCH_PREFIX}*")  # A run may be being submitted or unpacked in one.
-    cached = (path for pattern in patterns for path in settings.cache.glob(pattern))
+    # Removing sound that a run shares would free nothing, and the next run would have to decode it again.
+    held = (path.stem for path in settings.home.glob("runs/*/*/*.pcm"))
+    shared = {settings.cache / "audio" / name for name in held}
+    cached = (path for pattern in patterns for path in settings.cache.glob(pattern) if path not in shared)
     yield from filter(_is_stale, [*cached, *drafts, *settings.unpacked_bases.glob("*")])
 
 

@@ -101,13 +101,14 @@ def _side(name: str) -> _Side:
         raise InputError(f"{run.id} has no scores yet; `lrmt-jobs evaluate {run.id} --test FILE` makes some")
     if named_model and named_model not in known:
         raise InputError(f"{run.id} has no scores of '{named_model}'. {suggest(named_model, known)}")
-    chosen = chosen_models(own or stored, recipe)
+    chosen = chosen_models(stored, recipe)
     candidates = own + [each for each in reversed(stored) if each["run"] != run.id]
     models, scores = {}, []
     for direction, chosen_model in chosen.items():
         model = named_model or chosen_model
         if found := [each for each in candidates if (each["model"], each["direction"]) == (model, direction)]:
-            step = found[0]["details"].get("step")
+            steps = [each["details"].get("step") for each in found]
+            step = best[model] if model in best and best[model] in steps else steps[0]
             models[direction] = {"model": model, "step": step, "is_best": step == best.get(model)}
             # A nightly evaluation may have scored an earlier checkpoint, which is another model.
             scores += [each for each in found if model == BASELINE or each["details"].get("step") == step]

@@ -44,6 +44,8 @@ def evaluate(
             )
             raise InputError(f"{subject.id} has {lacking}")
         session.add(evaluation := plan_evaluation(subject, request))
+        if subject.recipe["task"] == "translation":
+            _keep_test_files(evaluation, request)
     return {"run": evaluation.id, "state": evaluation.state, "evaluates": subject.id}
 
 
@@ -92,6 +94,16 @@ def remove_schedule(name: str) -> None:
             names = [each.name for each in all_schedules(session)]
             raise InputError(f"there is no schedule '{name}'. {suggest(name, names) if names else ''}".strip())
         session.delete(schedule)
+
+
+def _keep_test_files(evaluation: Run, request: dict[str, Any]) -> None:
+    """An evaluation on demand scores the files as they were when it was asked for. A schedule reads them afresh."""
+    from lrmt.jobs.corpus.run_data import SUBMITTED_FOLDER
+    from lrmt.jobs.corpus.streams import keep_copy
+
+    for corpus in request["tests"].values():
+        for location in corpus["from"]:
+            keep_copy(location, Path(evaluation.folder, SUBMITTED_FOLDER))
 
 
 def _request(

@@ -1,23 +1,26 @@
 """Runs that build on other runs."""
 
+import logging
 from pathlib import Path
 
-from lrmt.api.context import find_run, transaction
-from lrmt.db.models import Run, State
-from lrmt.jobs.corpus.lineage import LINEAGE_FILE, run_behind
-from lrmt.jobs.corpus.run_data import TEXT_FOLDER
+from lrmt.api.context import database, find_run, transaction
+from lrmt.db.models import State
 from lrmt.jobs.errors import InputError
-from lrmt.jobs.recipes.models import Model, Parent
+from lrmt.jobs.recipes.models import Parent
 from lrmt.jobs.recipes.schema import RUN_PREFIX, Recipe
 from lrmt.jobs.reporting import Reporter
-from lrmt.jobs.steps.checkpoint_choice import best_checkpoint
+from lrmt.jobs.steps.base_check import checksum_of
+from lrmt.jobs.steps.checkpoint_choice import best_checkpoint, phase_for, warnings_for
 from lrmt.jobs.steps.contract import StepSpec
+from lrmt.scheduler.lost_splits import restore_ancestors_data
 from lrmt.scheduler.settings import Settings
+
+logger = logging.getLogger(__name__)
 
 
 def with_parent(recipe: Recipe) -> Recipe:
-    """Pin `model.base: run:ID` to the best checkpoint of that run's last phase."""
-    base, parent = recipe.model.base, None
+    """Pin `model.base: run:ID` to the checkpoint that that run uses for this recipe's direction."""
+    base, parent, settings = recipe.model.base, None, Settings.from_environment()
     if base and base.startswith(RUN_PREFIX):
         with transaction() as session:
             run = find_run(session, base.removeprefix(RUN_PREFIX))
@@ -26,26 +29,26 @@ def with_parent(recipe: Recipe) -> Recipe:
                 raise InputError(f"model.base: {run.id} has not finished training a model")
             if run.recipe["task"] != recipe.task:
                 raise InputError(f"model.base: {run.id} is a {run.recipe['task']} run")
-        earlier = StepSpec(Recipe.model_validate(run.recipe), Path(run.folder), Settings.from_environment().cache)
-        checkpoint = best_checkpoint(earlier, earlier.recipe.phases[-1].name).path
-        parent = Parent(run=run.id, model=earlier.recipe.model, checkpoint=str(checkpoint))
+        earlier = StepSpec(Recipe.model_validate(run.recipe), Path(run.folder), settings.cache)
+        checkpoint = _checkpoint_to_build_on(earlier, recipe)
+        parent = Parent(
+            run=run.id, model=earlier.recipe.model, checkpoint=str(checkpoint), checksum=checksum_of(checkpoint)
+        )
         base = RUN_PREFIX + run.id
     model = recipe.model.model_copy(update={"base": base, "parent": parent})
-    restore_ancestors_data(model)
+    if parent or Path(base or "").is_absolute():
+        restore_ancestors_data(model, database(settings), settings, Reporter())
     return recipe.model_copy(update={"model": model})
 
 
-def restore_ancestors_data(model: Model) -> None:
-    """The lineage of a run from before version 0.4 is read from its split, which may have gone with the cache."""
-    settings = Settings.from_environment()
-    folder = model.parent.folder if model.parent else None
-    if model.base and Path(model.base).is_absolute():
-        folder = run_behind(Path(model.base), settings.home / "runs")
-    if folder is None or (folder / TEXT_FOLDER / LINEAGE_FILE).exists():
-        return
-    with transaction() as session:
-        run = session.get(Run, folder.name)
-    if run:
-        recipe = Recipe.model_validate(run.recipe)
-        restore_ancestors_data(recipe.model)
-        StepSpec(recipe, Path(run.folder), settings.cache).corpora(Reporter())
+def _checkpoint_to_build_on(earlier: StepSpec, recipe: Recipe) -> Path:
+    """Directions are matched by their languages, since the two recipes may have their columns in different orders."""
+    learned = {each.name: each for each in earlier.recipe.directions(*earlier.recipe.phases)}
+    shared = [learned[each.name] for each in recipe.directions(*recipe.phases) if each.name in learned]
+    direction = (shared or list(learned.values()))[0]
+    phase = phase_for(earlier, [each.name for each in earlier.recipe.phases], direction)
+    checkpoint, notes = best_checkpoint(earlier, phase)
+    for note in notes + warnings_for(earlier, phase):
+        logger.warning("%s: %s", earlier.folder.name, note)
+    assert checkpoint
+    return checkpoint

@@ -3,6 +3,7 @@
 A pack is an uncompressed zip. `pack.json` holds the database's rows, and the other members lie as they do in a home.
 """
 
+import logging
 import re
 import zipfile
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ from typing import Any
 from sqlalchemy.orm import Session
 
 from lrmt.api.context import find_run, transaction
+from lrmt.api.inputs import reporting_fetcher
 from lrmt.db import queries
 from lrmt.db.home_paths import HomePaths, with_strings_replaced
 from lrmt.db.models import ACTIVE, UNFINISHED, Evaluation, Run, State
@@ -24,6 +26,8 @@ PACK_FORMAT = 1
 RECORDS_FILE = "pack.json"
 # Drafts, damaged checkpoints, and merged models, which can be made again.
 _LEFT_BEHIND = re.compile(r"(^|/)\.|^phases/[^/]+/(merged|damaged)-")
+
+logger = logging.getLogger(__name__)
 
 
 def pack(run: str, output: str | Path) -> dict[str, Any]:
@@ -68,18 +72,25 @@ def _records(session: Session, run_id: str) -> list[dict[str, Any]]:
     return [dump_run(session, run) for run in (*line, *(each.run for each in ended))]
 
 
-def _is_prepared(record: dict[str, Any]) -> bool:
-    return not record["evaluation"] and record["steps"][0]["state"] == State.SUCCEEDED
-
-
 def _check_data(records: list[dict[str, Any]], settings: Settings) -> None:
     """Damage is found, and if possible mended, while the corpora are still at hand."""
-    from lrmt.jobs.recipes.schema import Recipe  # slow to import
+    from lrmt.jobs.corpus.run_data import DATA_FOLDER, SUBMITTED_FOLDER, DamagedDataError  # slow to import
+    from lrmt.jobs.corpus.store import keep_local_corpora
+    from lrmt.jobs.recipes.schema import Recipe
     from lrmt.jobs.reporting import Reporter
     from lrmt.jobs.steps.contract import StepSpec
 
-    for record in filter(_is_prepared, records):
-        StepSpec(Recipe.model_validate(record["recipe"]), Path(record["folder"]), settings.cache).corpora(Reporter())
+    for record in (each for each in records if not each["evaluation"]):
+        spec = StepSpec(Recipe.model_validate(record["recipe"]), Path(record["folder"]), settings.cache)
+        if record["steps"][0]["state"] == State.SUCCEEDED:
+            try:
+                spec.corpora(Reporter())
+            except DamagedDataError:
+                logger.warning(
+                    "%s has lost its rows, so its model can be used, but not scored or trained on.", record["id"]
+                )
+        elif not any((spec.folder / name).exists() for name in (DATA_FOLDER, SUBMITTED_FOLDER)):
+            keep_local_corpora(spec.recipe, reporting_fetcher(), spec.folder)  # It was queued before version 0.4.
 
 
 def _base_model(first: dict[str, Any], settings: Settings) -> tuple[dict[str, str], dict[str, Path]]:
@@ -93,8 +104,7 @@ def _base_model(first: dict[str, Any], settings: Settings) -> tuple[dict[str, st
     if not model.base or not Path(model.base).is_absolute():
         return {}, {}
     base = find_base_model(model, with_weights=True)
-    if _is_prepared(first):
-        require_unchanged(base, Path(first["folder"]), settings.cache)
+    require_unchanged(base, Path(first["folder"]), settings.cache)
     place = settings.unpacked_bases / revision_of(base, settings.cache)[-32:] / base.folder.name
     others = [path for pattern in ("*.txt", "README.md", LINEAGE_FILE) for path in base.folder.glob(pattern)]
     needed = base.description_files + base.weight_files + others

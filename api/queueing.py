@@ -67,6 +67,7 @@ def submit(recipe: str | Path, overrides: Sequence[str] = (), priority: int = 0)
     """Check a built-in recipe or a YAML file and queue it. `overrides` are KEY=VALUE strings."""
     from lrmt.jobs.corpus.store import keep_local_corpora, local_part
     from lrmt.jobs.speech.survey import require_room_for_sound
+    from lrmt.jobs.steps.base_check import record_submitted_base
 
     check_priority(priority)
     settings, fetcher = Settings.from_environment(), reporting_fetcher()
@@ -79,6 +80,7 @@ def submit(recipe: str | Path, overrides: Sequence[str] = (), priority: int = 0)
         (draft := scratch / run.id).mkdir()
         if kept := keep_local_corpora(checked, fetcher, draft):
             _review(checked, kept, fetcher)
+        record_submitted_base(checked.model, draft, settings.cache)
         with submitting() as session:
             if checked.model.parent:
                 find_and_lock_run(session, checked.model.parent.run)  # `delete` then sees this run, or has already won

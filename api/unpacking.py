@@ -46,6 +46,7 @@ def _unpack(archive: zipfile.ZipFile, settings: Settings) -> dict[str, Any]:
     # Runs that it builds on may be here already, from this pack's sibling or because they were trained here.
     if records[run] not in new:
         raise InputError(f"{run} is already in this home. To replace it, first `lrmt-jobs delete {run}`.")
+    _check_ancestors_here(archive, records[run], {record["id"] for record in new}, settings.home)
     folders = [Path("runs", record["id"]) for record in new]
     for folder in folders:
         if (settings.home / folder).exists():
@@ -67,9 +68,25 @@ def _unpack(archive: zipfile.ZipFile, settings: Settings) -> dict[str, Any]:
             for record in new:
                 add_dumped_run(session, record)
             for folder in bases + folders:
-                (settings.home / folder).parent.mkdir(exist_ok=True)
+                (settings.home / folder).parent.mkdir(parents=True, exist_ok=True)
                 shutil.move(scratch / folder, settings.home / folder)
     return {"run": run, "state": records[run]["state"], "runs": [record["id"] for record in new]}
+
+
+def _check_ancestors_here(archive: zipfile.ZipFile, record: Mapping[str, Any], new: set[str], home: Path) -> None:
+    """This home's copy of an ancestor may have been paused, or trained on to other weights."""
+    from lrmt.jobs.recipes.schema import Recipe  # slow to import
+    from lrmt.jobs.training.checkpoints import CHECKSUMS_FILE
+
+    for ancestor in Recipe.model_validate(record["recipe"]).model.ancestors:
+        here = Path(ancestor.checkpoint, CHECKSUMS_FILE)
+        if ancestor.run in new or (name := str(here.relative_to(home))) not in archive.namelist():
+            continue
+        if not here.exists() or here.read_bytes() != archive.read(name):
+            raise InputError(
+                f"{record['id']} builds on {ancestor.run}, and this home's copy of that run has other weights. "
+                f"To take the pack's copy, first `lrmt-jobs delete {ancestor.run}`."
+            )
 
 
 def _read_records(archive: zipfile.ZipFile, home: Path) -> tuple[str, dict[str, dict[str, Any]]]:
@@ -118,18 +135,19 @@ def _require_inside(path: str, folder: Path) -> None:
 
 
 def _members_by_folder(archive: zipfile.ZipFile, records: Mapping[str, Any]) -> dict[Path, list[zipfile.ZipInfo]]:
-    """By `runs/ID` or `bases/ID`."""
+    """By `runs/ID` or `bases/ID/NAME`."""
     members: dict[Path, list[zipfile.ZipInfo]] = {}
     for member in archive.infolist():
         if member.filename == RECORDS_FILE:
             continue
         parts = member.filename.split("/")
-        is_known = len(parts) > 2 and (
+        depth = 3 if parts[0] == "bases" else 2
+        is_known = len(parts) > depth and (
             (parts[0] == "runs" and parts[1] in records) or (parts[0] == "bases" and _BASE_ID.fullmatch(parts[1]))
         )
         if not is_known or {"", ".", ".."} & set(parts):
             raise ValueError(f"its file {member.filename} belongs to none of its runs")
-        members.setdefault(Path(*parts[:2]), []).append(member)
+        members.setdefault(Path(*parts[:depth]), []).append(member)
     return members
 
 

@@ -14,6 +14,7 @@ from benchmarks import harness
 from benchmarks.harness import Bench, Quiet, isolated, print_heading, print_row
 from lrmt.jobs import files
 from lrmt.jobs.recipes.schema import Recipe
+from lrmt.jobs.steps.checkpoint_choice import best_checkpoint
 from lrmt.jobs.steps.contract import StepSpec, run_step
 
 _TRANSLATED_SENTENCES = 24
@@ -111,7 +112,7 @@ def _train_and_translate(spec: StepSpec, busy_programs: list[int]) -> _Outcome:
     os.setsid()  # Steps have a session of their own, and Linux may share the CPU among sessions.
     run_step("train_phase", spec, stopwatch := _Stopwatch(busy_programs))
     _send(busy_programs, signal.SIGSTOP)
-    checkpoint = spec.best_checkpoint("main").path
+    checkpoint = best_checkpoint(spec, "main").path
     translator = ScoringSetup(spec.recipe, spec.base()).translator(checkpoint)
     pairs = harness.read_pairs(spec.folder.parent / "busy.csv")[:_TRANSLATED_SENTENCES]
     _send(busy_programs, signal.SIGCONT)

@@ -12,12 +12,11 @@ import torch
 import transformers
 from torch import nn
 
-from lrmt.jobs.corpus.prepared import read_prepared
 from lrmt.jobs.recipes.schema import Recipe
 from lrmt.jobs.scoring.metrics import measure
 from lrmt.jobs.scoring.normalising import normalise
 from lrmt.jobs.speech.alphabet import Alphabet
-from lrmt.jobs.speech.clips import Clip
+from lrmt.jobs.speech.clips import Clip, ClipPart
 from lrmt.jobs.speech.ctc_model import new_head
 from lrmt.jobs.training.hardware import Hardware, open_device
 from lrmt.jobs.translation.base_model import find_base_model
@@ -38,7 +37,10 @@ class _Adapted(nn.Module):
 
 
 def fine_tune(document: dict[str, Any], paths: dict[str, str], work: Path) -> dict[str, float]:
-    recipe, rows = Recipe.model_validate(document), {side: list(read_prepared(path)) for side, path in paths.items()}
+    recipe, rows = (
+        Recipe.model_validate(document),
+        {side: list(ClipPart(path, 0, "").read()) for side, path in paths.items()},
+    )
     phase, folder = recipe.phases[0], find_base_model(recipe.model, with_weights=True).folder
     alphabet = Alphabet.of(normalise(text) for _, text in rows["train"])
     extractor = transformers.Wav2Vec2FeatureExtractor.from_pretrained(folder)

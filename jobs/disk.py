@@ -3,6 +3,7 @@
 import errno
 import os
 import shutil
+import tempfile
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
@@ -67,11 +68,26 @@ def free_reserve_if_full(home: Path) -> None:
 
 
 def size_of(path: Path) -> int:
+    """The bytes that removing it would free. A file that has another name elsewhere does not count."""
     total = 0
     for each in (path, *path.rglob("*")):
         with suppress(FileNotFoundError):
-            total += each.lstat().st_size
+            if (status := each.lstat()).st_nlink == 1 or each.is_dir():
+                total += status.st_size
     return total
+
+
+def can_link(source: Path, target: Path) -> bool:
+    """Whether a file in one folder can have a second name in the other. Neither folder needs to exist yet."""
+    with (
+        tempfile.NamedTemporaryFile(dir=_nearest_existing(source), prefix=".") as file,
+        tempfile.TemporaryDirectory(dir=_nearest_existing(target), prefix=".") as folder,
+    ):
+        try:
+            os.link(file.name, Path(folder, "link"))
+        except OSError:
+            return False
+    return True
 
 
 def _nearest_existing(folder: Path) -> Path:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -11,37 +12,31 @@ from lrmt.db.home_paths import with_strings_replaced
 from lrmt.db.models import Run, State
 from lrmt.jobs import files
 
-_DONE_MARK = "runs-own-their-data"
+_OLD_INPUTS_FILE = "inputs.json"  # A run that has this file has not been upgraded.
+_CUTOFFS_IN_A_WARNING = re.compile(r"set holdout\.cutoffs to \[(\d+), (\d+)\]")
 logger = logging.getLogger(__name__)
 
 
 def upgrade_run_folders(database: Database, home: Path) -> None:
     """This can be interrupted and repeated. It is no part of a migration, since databases may share a home."""
-    if is_upgraded(home):
-        return
-    is_done = True
-    for path in home.glob("runs/[!.]*/inputs.json"):
+    for path in runs_to_upgrade(home):
         try:
-            is_done &= _upgrade(database, path)
+            _upgrade(database, path)
         except (OSError, ValueError) as error:
-            logger.warning("Cannot upgrade %s yet: %s", path.parent, error)
-            is_done = False
-    if is_done:
-        with suppress(OSError):  # It only saves looking again.
-            (home / _DONE_MARK).touch()
+            if path.exists():  # If not, another process has just upgraded it.
+                logger.warning("Cannot upgrade %s yet: %s", path.parent, error)
 
 
-def is_upgraded(home: Path) -> bool:
-    return (home / _DONE_MARK).exists()
+def runs_to_upgrade(home: Path) -> list[Path]:
+    """Returns their old files of inputs."""
+    return list(home.glob(f"runs/[!.]*/{_OLD_INPUTS_FILE}"))
 
 
-def _upgrade(database: Database, inputs_file: Path) -> bool:
-    """Gives a run its split, and records its hashes. Returns False for a run that only another database lists."""
-    from lrmt.jobs.corpus.run_data import DATA_FOLDER  # slow to import
+def _upgrade(database: Database, inputs_file: Path) -> None:
+    """Gives a run its split, and records its hashes. A run that only another database lists has to wait."""
+    from lrmt.jobs.corpus.run_data import DATA_FOLDER, INPUTS_FILE  # slow to import
 
-    if "data" in (inputs := files.read_json(inputs_file)):
-        return True
-    folder, home = inputs_file.parent, inputs_file.parents[2]
+    inputs, folder, home = files.read_json(inputs_file), inputs_file.parent, inputs_file.parents[2]
     old_home = Path(inputs["corpora"]).parents[2]
     split = home / Path(inputs["corpora"]).relative_to(old_home)
 
@@ -50,17 +45,28 @@ def _upgrade(database: Database, inputs_file: Path) -> bool:
 
     with database.transaction() as session:
         if not (run := session.get(Run, folder.name)):
-            return False
+            return
         if (prepare := run.steps[0]).state != State.SUCCEEDED:
-            return True  # `prepare` will write the file again.
+            inputs_file.unlink()  # `prepare` starts again.
+            return
         prepare.facts = with_strings_replaced(prepare.facts, moved)
     _adopt_split(split, folder / DATA_FOLDER)
     model = Path(inputs["model"])
     if model.is_relative_to(old_home):
         model = Path(os.path.relpath(model, old_home / "runs" / folder.name))
     recorded = {"model": str(model), "commit": inputs["commit"], "revision": inputs["revision"]}
-    files.write_json(inputs_file, recorded | {"data": _recorded_hashes(run.recipe, prepare.facts["corpora"])})
-    return True
+    recorded |= {"data": _recorded_hashes(run.recipe, prepare.facts["corpora"]), "cutoffs": _cutoffs(prepare.facts)}
+    files.write_json(folder / INPUTS_FILE, recorded)
+    inputs_file.unlink()
+
+
+def _cutoffs(facts: dict[str, Any]) -> dict[str, list[int]]:
+    """A split that followed an earlier run's gave its cut-offs in a warning. Any other follows from its recipe."""
+    return {
+        name: [int(found[1]), int(found[2])]
+        for name, report in facts.get("data_report", {}).get("corpora", {}).items()
+        if (found := _CUTOFFS_IN_A_WARNING.search(" ".join(report["warnings"])))
+    }
 
 
 def _recorded_hashes(recipe: dict[str, Any], corpora: dict[str, Any]) -> dict[str, dict[str, str]]:

@@ -10,11 +10,13 @@ from sqlalchemy import delete, select, update
 from lrmt import api
 from lrmt.api import comparing, exporting, models, reports
 from lrmt.api.context import transaction
+from lrmt.api.lineage import with_parent
 from lrmt.api.views.score_formats import as_csv, as_markdown
 from lrmt.db.models import Checkpoint, Score, Step
 from lrmt.jobs import files
-from lrmt.jobs.corpus.prepared import read_prepared
+from lrmt.jobs.corpus.prepared import Part
 from lrmt.jobs.plots.progress import draw_phases
+from lrmt.jobs.recipes.schema import Recipe
 from lrmt.jobs.scoring.metrics import measure
 from lrmt.jobs.steps import plot
 from lrmt.jobs.steps.contract import StepResult
@@ -142,7 +144,7 @@ def test_a_wrecked_run_of_version_0_3_gives_out_its_starting_model(toy_model, to
 
 
 def trained_rows(run, count):
-    return list(read_prepared(api.show(run)["steps"][0]["facts"]["corpora"]["words"]["train"]["path"]))[:count]
+    return list(Part(**api.show(run)["steps"][0]["facts"]["corpora"]["words"]["train"]).read())[:count]
 
 
 def test_scores_faults_examples_and_cards_leave_out_rows_that_were_trained_on(curriculum, tmp_path):
@@ -236,3 +238,42 @@ def test_a_run_that_is_deleted_while_in_use_is_explained(toy_model, toy_corpus, 
     before = loaded(["dua owia sika"])
     interrupt(lambda: api.translator(run), TrainedModel, "translator", remove=lambda: api.delete(run))
     assert loaded(["dua owia sika"]) == before
+
+
+def test_a_run_builds_on_the_checkpoint_that_its_parent_uses_for_its_direction(curriculum, toy_corpus):
+    def parent_phase(directions, **changes):
+        recipe = toy.recipe(f"run:{curriculum}", toy_corpus, directions=directions) | changes
+        return Path(with_parent(Recipe.model_validate(recipe)).model.parent.checkpoint).parent.name
+
+    reversed_columns = {"source": "eng_Latn", "target": "twi_Latn"}
+    assert parent_phase("backward") == parent_phase("forward", languages=reversed_columns) == "main"
+    assert parent_phase("forward") == "human"
+
+
+def test_the_newest_checkpoint_is_not_called_chosen_where_another_is_used(curriculum):
+    evaluation = inline_queue.evaluate(curriculum, checkpoint="newest")
+    assert not lead_scores(evaluation)["human", BACKWARD]["details"]["chosen"]
+    assert f"not the one that the run uses for {BACKWARD}" in api.show(evaluation)["notes"][0]
+
+
+def test_a_direction_that_training_only_harmed_is_left_to_the_base_model(toy_model, toy_corpus, tmp_path):
+    mix = {"words": 1000, "few": {"weight": 1, "directions": "backward"}}
+    recipe = toy.recipe(toy_model, toy_corpus, steps=60, learning_rate=1e-2) | QUICK
+    recipe["phases"][0]["corpus"] = mix
+    recipe["corpora"]["few"] = {"from": str(toy.write_csv(tmp_path / "few.csv", FRESH))}
+    run = inline_queue.train(recipe, tmp_path)
+    scores = lead_scores(run)
+    assert scores["main", BACKWARD]["value"] < (base := scores["baseline", BACKWARD])["value"] - 10
+    assert {key for key, each in scores.items() if each["details"]["chosen"]} == {
+        ("main", FORWARD),
+        ("baseline", BACKWARD),
+    }
+    assert api.translator(run, backward=True)(lines(base, "test.source")) == lines(base)
+    assert any(f"for {BACKWARD}, the base model is used" in note for note in api.show(run)["notes"])
+    assert api.compare(f"{run}:baseline", run)["second"]["other_directions"][BACKWARD]["model"] == "baseline"
+    assert ("baseline", BACKWARD) in lead_scores(inline_queue.evaluate(run))
+    assert (
+        "Training did not help"
+        in Path(api.export(run, tmp_path / "out", backward=True)["path"], "README.md").read_text()
+    )
+    assert Path(api.report(run)["html"]).exists()

@@ -23,12 +23,18 @@ HELD = ("Yɛbaa ha obiara mmɛhwɛɛ yɛn.", "Nobody came to see us.")
         (HELD, ("Asɛm foforɔ koraa na ɛwɔ ha", f"She said no! {HELD[1]}"), True),
         ((f"Ɔkaa sɛ dabi. {HELD[0]}", f"She said no. {HELD[1]}"), HELD, True),
         ((f"Ɔkaa sɛ dabi. {HELD[0]}", "She said no."), (f"{HELD[0]} Wɔkɔe.", "They went away then."), True),
+        (HELD, ("Asɛm foforɔ koraa na ɛwɔ ha", f'She told us: "{HELD[1]}"'), True),
+        (("Asɛm baako", "我们现在都要回家了。"), ("Asɛm foforɔ", "天黑了。我们现在都要回家了。"), True),
         (("Dr. Asante baa ha.", "Dr. Asante came here."), ("Dr. Owusu kɔ fie.", "Dr. Owusu went home."), False),
     ],
 )
 def test_a_sentence_leaks_wherever_it_stands_in_a_cell(tmp_path, published, trained, leaks):
     others = numbered(range(3000))  # The row under test lies in a later batch than the first.
-    parts = split(tmp_path, c=([*others, trained], {"clean": {"max_ratio": None}}), t=([published], {"role": "test"}))
+    parts = split(
+        tmp_path,
+        c=([*others, trained], {"clean": {"max_ratio": None, "wrong_script": False}}),
+        t=([published], {"role": "test"}),
+    )
     assert parts["c", "train"] == (others if leaks else [*others, trained])
 
 

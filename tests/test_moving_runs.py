@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from lrmt import api
-from tests import faults, toy
+from tests import faults, inline_queue, toy
 from tests.conftest import Cli
 from tests.homes import copy_home, files_in, prepare, queue_only, rows_of, stored_paths
 from tests.servers import eventually
@@ -100,6 +100,49 @@ def test_a_paused_run_is_continued_elsewhere_with_the_run_it_builds_on(trained, 
     assert api.wait(child)["state"] == "succeeded"
     lead = {(each["run"], each["model"]): each["value"] for each in api.results(metrics=["chrf++"])}
     assert lead[child, "baseline"] == pytest.approx(lead[trained.id, "main"], abs=1)
+
+
+def test_a_parents_checkpoint_that_has_been_swapped_is_refused_here_and_in_a_pack(trained, home, tmp_path):
+    copy_home(trained.folder / "home", home)
+    api.pause(child := queue_only(trained.recipe | {"model": {"base": f"run:{trained.id}"}}, tmp_path, "child"))
+    api.pack(child, tmp_path / "child.lrmt")
+    used = Path(api.show(child)["recipe"]["model"]["parent"]["checkpoint"])
+    shutil.rmtree(used)
+    next(used.parent.glob("step-*")).rename(used)
+    with pytest.raises(api.LrmtError, match="have changed since"):
+        prepare(child)
+    api.cancel(child)
+    api.delete(child)
+    with pytest.raises(api.InputError, match="copy of that run has other weights"):
+        api.unpack(tmp_path / "child.lrmt")
+
+
+def test_packs_whose_base_folders_differ_only_in_name_can_share_a_home(trained, home, tmp_path, toy_model):
+    run = queue_only(trained.recipe | {"model": {"base": str(toy_model)}}, tmp_path, "other")
+    api.cancel(run)
+    api.pack(run, tmp_path / "other.lrmt")
+    api.delete(run)
+    for pack in (trained.pack, tmp_path / "other.lrmt"):
+        api.unpack(pack)
+    assert len(prepare(run)["test"]) == 30
+
+
+def test_a_queued_evaluation_scores_its_file_as_it_was_and_refuses_swapped_columns(
+    trained, home, tmp_path, monkeypatch
+):
+    copy_home(trained.folder / "home", home)
+    rows, evaluate = [(f"ɛna fie fie {n}", f"the father is house {n}") for n in range(9)], api.evaluate
+
+    def evaluate_then_remove(run, tests):
+        queued = evaluate(run, tests)
+        Path(tests[0]).unlink()
+        return queued
+
+    monkeypatch.setattr(api, "evaluate", evaluate_then_remove)
+    run = inline_queue.evaluate(trained.id, tests=[str(toy.write_csv(tmp_path / "new.csv", rows))])
+    assert {each["sentences"] for each in api.results([run])} == {9}
+    with pytest.raises(api.InputError, match="look swapped"):
+        inline_queue.evaluate(trained.id, tests=[str(toy.write_csv(tmp_path / "new.csv", [row[::-1] for row in rows]))])
 
 
 def altered(pack, path, members=None, records=lambda _: None):

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 from lrmt import api
 from lrmt.api.differences import differences, settings_of
-from lrmt.jobs.corpus.prepared import read_prepared
+from lrmt.jobs.corpus.prepared import Part
 from lrmt.jobs.plots import style
 from lrmt.jobs.recipes.schema import Recipe
 from lrmt.jobs.scoring.metrics import measure
@@ -76,9 +76,7 @@ def test_compare_refuses_other_rows_directions_and_signatures_and_its_command_me
 
 
 def test_compare_leaves_out_rows_that_were_trained_on(studied, tmp_path):
-    trained = list(
-        read_prepared(studied.json("show", "long")["steps"][0]["facts"]["corpora"]["words"]["train"]["path"])
-    )
+    trained = list(Part(**studied.json("show", "long")["steps"][0]["facts"]["corpora"]["words"]["train"]).read())
     fresh = [("kwan " * count + "sika", "road " * count + "gold") for count in range(9, 12)]
     found = []
     for rows in (trained[:20] + fresh, trained[:20]):

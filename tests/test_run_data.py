@@ -1,5 +1,6 @@
 """A run keeps the rows that `submit` checked, whatever becomes of its corpora, the cache or its base model."""
 
+import os
 import shutil
 from functools import partial
 from http.server import SimpleHTTPRequestHandler
@@ -8,8 +9,9 @@ import pytest
 
 from lrmt import api
 from lrmt.jobs.corpus import splitter
+from lrmt.jobs.corpus.prepared import Part
 from lrmt.jobs.reporting import Reporter
-from lrmt.jobs.speech.clips import read_clips
+from lrmt.jobs.speech.clips import Clip, find_heard_clips, read_clips
 from lrmt.jobs.steps.contract import StepSpec, run_step
 from tests import faults, toy, toy_speech
 from tests.homes import prepare, queue_only, rows_of, spec_of
@@ -87,6 +89,25 @@ def test_damaged_rows_are_made_again_or_refused_but_never_used(tmp_path, home):
         rows_of(run)
 
 
+def test_a_lost_split_that_followed_a_deleted_run_is_made_again(tmp_path):
+    first = queue_only(toy.scratch_recipe(toy.write_csv(tmp_path / "first.csv", numbered(range(300)))), tmp_path)
+    rows = prepare(
+        run := queue_only(toy.scratch_recipe(toy.write_csv(tmp_path / "grown.csv", numbered(range(420)))), tmp_path)
+    )
+    api.cancel(first)
+    api.delete(first)
+    shutil.rmtree(spec_of(run).folder / "data")
+    assert len(rows["test"]) > 30
+    assert rows_of(run) == rows
+
+
+def test_a_base_model_that_changes_while_its_run_is_queued_is_refused(tmp_path, toy_model, toy_corpus):
+    run = queue_only(toy.recipe(base := shutil.copytree(toy_model, tmp_path / "base"), toy_corpus), tmp_path)
+    faults.flip_a_byte(base / "pytorch_model.bin")
+    with pytest.raises(api.LrmtError, match="have changed since"):
+        prepare(run)
+
+
 def test_a_step_survives_the_cache_being_deleted_under_it(tmp_path, toy_corpus, monkeypatch):
     spec = spec_of(queue_only(toy.scratch_recipe(toy_corpus), tmp_path))
     write, deletions = splitter.Splitter.write, [spec.cache]
@@ -140,3 +161,24 @@ def test_a_speech_run_keeps_its_sound_and_notices_damage(
         pack.write_bytes(bytes(pack.stat().st_size))
     with pytest.raises(api.LrmtError, match="is damaged"):
         kept[0].samples()
+
+
+def test_prune_leaves_the_decoded_sound_that_a_run_shares(tmp_path, home, speech_model, toy_clips):
+    run = queue_only(toy_speech.recipe(speech_model("xls-r"), toy_clips), tmp_path)
+    os.utime(*(packs := list(home.glob("cache/audio/*"))), (0, 0))
+    assert api.prune()["removed"] == []
+    api.cancel(run)
+    size = (packs[0] / "samples.pcm").stat().st_size
+    assert api.delete(run)["freed_bytes"] < size <= api.prune()["freed_bytes"]
+
+
+def test_a_known_voice_is_left_out_only_if_the_run_kept_its_speakers_apart(tmp_path):
+    def part(name, *clips):
+        (path := tmp_path / name).write_text(
+            "".join(f"{Clip('', *each, 'a.pcm', 0, 1).cell}\tword\n" for each in clips)
+        )
+        return Part(str(path), len(clips), "")
+
+    trained, tests = part("train", ("ama", "1")), {"new": part("new", ("ama", "1"), ("ama", "2"), ("kofi", "3"))}
+    assert find_heard_clips(tests, [trained], [part("own", ("ama", "4"))]) == {"new": [0]}
+    assert find_heard_clips(tests, [trained], [part("own", ("yaw", "4"))]) == {"new": [0, 1]}

@@ -12,7 +12,7 @@ from safetensors.torch import load_file
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from lrmt import api
-from lrmt.jobs.corpus.prepared import read_prepared
+from lrmt.jobs.corpus.prepared import Part
 from lrmt.jobs.errors import InputError, Stopped
 from lrmt.jobs.exporting.formats import export_model
 from lrmt.jobs.recipes.loading import find_recipe, load_recipe
@@ -177,7 +177,7 @@ def test_through_the_queue_in_both_directions_and_on_as_the_base_of_a_lora_run(c
     assert [step for step, _ in own] == [100, 200, 300, 301]
     assert own[2][1] == "mother father house"
     assert "main 300  mother father house" in cli.run("show", first["run"]).stdout
-    dev = {target for _, target in read_prepared(shown["steps"][0]["facts"]["corpora"]["words"]["dev"]["path"])}
+    dev = {target for _, target in Part(**shown["steps"][0]["facts"]["corpora"]["words"]["dev"]).read()}
     assert len({each["source"] for each in shown["probes"]} & dev) == 3
     assert api.translator(first["run"], backward=True)(["dog tree sun"]) == ["ɔkraman dua owia"]
 

@@ -10,6 +10,7 @@ import pytest
 import torch
 
 from lrmt.jobs.reporting import Reporter
+from lrmt.jobs.steps.checkpoint_choice import best_checkpoint
 from lrmt.jobs.steps.contract import run_step
 from lrmt.jobs.training import cores
 from lrmt.jobs.training.cores import on_fewer_cores, sharing_cores, without_spinning
@@ -66,5 +67,5 @@ def test_the_weights_are_the_same_on_fewer_cores(two_cores, prepared, toy_corpus
     run_step("train_phase", spread, Reporter())
     with on_fewer_cores(1, two_cores), without_spinning(two_cores):
         run_step("train_phase", moved, Reporter())
-    first, second = (spec.best_checkpoint("main").path / "model.safetensors" for spec in (spread, moved))
+    first, second = (best_checkpoint(spec, "main").path / "model.safetensors" for spec in (spread, moved))
     assert first.read_bytes() == second.read_bytes()

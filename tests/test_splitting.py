@@ -120,6 +120,8 @@ def test_a_holdout_that_is_too_large_is_refused(tmp_path, rows, message):
 @given(st.lists(st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\n"), min_size=1), min_size=1))
 def test_keys_made_in_bulk_are_those_made_one_by_one(texts):
     texts += [f"{text}{end} A second sentence follows." for text, end in zip(texts, ".?।…。", strict=False)]
+    texts += [f"{text}{mark}Reported as speech." for text, mark in zip(texts, (', "', ":“", ": ", ","), strict=False)]
+    texts += ["天黑了。我们回家。好。", "a,", ":"]
     texts = [unicodedata.normalize("NFC", text) for text in [*texts, "Straße…", "ΟΔΟΣ", "?!", "क़ि"]]
     keys = Sentences(texts).keys()
     assert keys.whole.tolist() == list(map(sentence_key, texts))

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from lrmt import api
+from lrmt.api.context import database
 from lrmt.jobs.corpus.lineage import LINEAGE_FILE
 from tests import toy
 from tests.conftest import Cli
@@ -48,7 +49,11 @@ def released(tmp_path_factory, toy_model):
 
 def test_a_copy_that_was_made_before_the_upgrade_owns_its_files(released, home):
     original = files_in(released.folder / "home")
-    copy_home(released.folder / "home", home)
+    api.runs()  # The new version has seen this place empty.
+    database.cache_clear()
+    for path in home.glob("runs.sqlite*"):
+        path.unlink()
+    copy_home(f"{released.folder}/home/.", home)
     assert [each["value"] for each in api.results()] == [each["value"] for each in released.scores]
     shutil.rmtree(home / "cache")
     assert all(path.is_relative_to(home) and path.exists() for path in stored_paths(released.id))

@@ -18,6 +18,7 @@ from lrmt.jobs.recipes.schema import EvaluationRequest, Recipe
 from lrmt.jobs.redaction import RedactedStream
 from lrmt.jobs.reporting import Reporter
 from lrmt.jobs.steps.contract import Rescoring, Score, StepSpec, run_step
+from lrmt.scheduler.lost_splits import restore_ancestors_data
 from lrmt.scheduler.queue import Attempt
 from lrmt.scheduler.settings import Settings
 from lrmt.worker.home import HomeGoneError, HomeWatch
@@ -53,6 +54,8 @@ def main(attempt: Attempt) -> None:
     reporter.log(f"Starting {title}, attempt {attempt.number}")
     try:
         spec = StepSpec(Recipe.model_validate(run.recipe), Path(run.folder), settings.cache, step.phase, rescoring)
+        if step.kind in ("prepare", "evaluate"):
+            restore_ancestors_data(spec.recipe.model, database, settings, reporter)
         with fencing.as_attempt(spec.folder, step.position, attempt.number):
             result = run_step(step.kind, spec, reporter)
         home.require_present()  # Otherwise the step may have taken its files for absent, and carried on without them.

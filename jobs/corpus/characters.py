@@ -15,7 +15,10 @@ from numpy.typing import NDArray
 from lrmt.jobs.corpus.keys import CellKeys
 
 _NOT_WORDING = regex.compile(r"[^\p{L}\p{M}\p{N}]+")
-_SENTENCE_END = regex.compile(r"\p{Sentence_Terminal}")
+_SENTENCE_END = regex.compile(r"[\p{Sentence_Terminal}།༎]")  # Unicode does not count Tibetan's marks among them.
+_OPENING_QUOTES = '"“«„'
+_REPORTED_SPEECH = regex.compile(rf"[:,] ?[{_OPENING_QUOTES}]")
+_FIRST_WIDE, _WIDE_WEIGHT = 0x2E80, 3  # From there on lie Chinese, Japanese and Korean, which need fewer characters.
 _END_MARK = "\r"  # stands for any sentence end in folded text; like the line feed, it sorts before every letter
 # Inside a longer cell, a sentence with fewer letters and digits is a title such as "Dr." or a set phrase, and no leak.
 SHORTEST_SENTENCE = 12
@@ -35,15 +38,24 @@ def sentence_key(sentence: str) -> int:
 
 
 def inner_sentence_keys(cell: str) -> list[int]:
-    """The keys of a cell's sentences, if it has several.
+    """The keys of a cell's sentences, if it has several, and of any that it quotes as someone's speech.
 
     Every full stop counts as an end. That cuts some sentences in two, but cuts them alike wherever they stand.
     """
+
+    def wordings(texts: Sequence[str]) -> list[str]:
+        return [wording for text in texts if (wording := _NOT_WORDING.sub("", text))]
+
     pieces = _SENTENCE_END.split(unicodedata.normalize("NFKC", cell).casefold())
-    wordings = [wording for piece in pieces if (wording := _NOT_WORDING.sub("", piece))]
-    if len(wordings) < 2:
-        return []
-    return [xxhash.xxh3_64_intdigest(each.encode()) for each in wordings if len(each) >= SHORTEST_SENTENCE]
+    sentences = found if len(found := wordings(pieces)) > 1 else []
+    sentences += wordings([quoted for piece in pieces for quoted in _REPORTED_SPEECH.split(piece, maxsplit=1)[1:]])
+    return [xxhash.xxh3_64_intdigest(each.encode()) for each in sentences if _is_long_enough(each)]
+
+
+def _is_long_enough(wording: str) -> bool:
+    if len(wording) >= SHORTEST_SENTENCE:
+        return True
+    return sum(_WIDE_WEIGHT if ord(each) >= _FIRST_WIDE else 1 for each in wording) >= SHORTEST_SENTENCE
 
 
 def code_points(text: str) -> NDArray[np.uint32]:
@@ -140,9 +152,11 @@ class Sentences:
         text = kept.tobytes().decode("utf-32-le").encode()
         whole = hashes(text.replace(_END_MARK.encode(), b"").split(b"\n")[:-1])
 
-        # The table cannot fold some characters, so their rows are done one by one, as are rows without a letter.
+        # The table cannot fold some characters, so their rows are done one by one, as are the few rows that have no
+        # letter or that report speech.
         by_hand = whole == hashes([b""])
         by_hand[self._rows_of(np.flatnonzero(folded == _IRREGULAR))] = True
+        by_hand[self._rows_of(self._reported_speech())] = True
         inner, inner_rows = self._inner_keys(kept, text, by_hand)
         more, more_rows = [], []
         for row in np.flatnonzero(by_hand).tolist():
@@ -153,12 +167,21 @@ class Sentences:
             whole, np.append(inner, np.array(more, np.uint64)), np.append(inner_rows, np.array(more_rows, np.int64))
         )
 
+    def _reported_speech(self) -> NDArray[np.intp]:
+        """The positions of the quotation marks that `_REPORTED_SPEECH` matches."""
+        codes = self._codes
+        marks = np.flatnonzero((codes == ord(":")) | (codes == ord(",")))
+        following = marks + 1 + (codes[marks + 1] == ord(" "))
+        return np.asarray(following[np.isin(codes[following], list(map(ord, _OPENING_QUOTES)))])
+
     def _inner_keys(
         self, kept: NDArray[np.uint32], text: bytes, skipped: NDArray[np.bool_]
     ) -> tuple[NDArray[np.uint64], NDArray[np.int64]]:
         """`kept` and `text` hold the rows' folded letters, end marks and line feeds, as code points and as UTF-8."""
         ends = np.flatnonzero(kept <= ord(_END_MARK))  # [pieces]
         letters = np.diff(ends, prepend=-1) - 1
+        if (is_wide := kept >= _FIRST_WIDE).any():
+            letters += (_WIDE_WEIGHT - 1) * np.diff(np.cumsum(is_wide)[ends], prepend=0)
         ends_row = kept[ends] == ord("\n")
         rows = np.cumsum(ends_row, dtype=np.int64) - ends_row
         has_several = np.bincount(rows[letters > 0], minlength=len(self._texts)) > 1

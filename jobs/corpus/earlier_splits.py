@@ -26,6 +26,15 @@ def record_split(folder: Path, corpus: str, holdout: Holdout, split: Split) -> N
     np.savez(path, cutoffs=np.array(split.cutoffs, np.uint64), keys=split.held_out)
 
 
+def recorded_cutoffs(folder: Path) -> dict[str, list[int]]:
+    """By corpus. With them as `holdout.cutoffs`, the split can be made again in any home."""
+    cutoffs = {}
+    for path in folder.glob("*.npz"):
+        with np.load(path) as saved:
+            cutoffs[path.name.partition(".")[0]] = saved["cutoffs"].tolist()
+    return cutoffs
+
+
 def earlier_splits(folders: Sequence[Path], holdout: Holdout, content: str) -> Iterator[Split]:
     """Those drawn with the same settings: first of this very content, then of the largest corpus, then the oldest.
 

@@ -31,11 +31,17 @@ def require_every_corpus_used(recipe: Recipe, prepared: Mapping[str, PreparedCor
             )
 
 
+def refuse_swapped_columns(name: str, finding: str | None) -> None:
+    if finding:
+        raise InputError(
+            f"corpora.{name}: {finding} If they are right as they are, add `clean: {{check_columns: false}}` to it."
+        )
+
+
 def require_training_rows(recipe: Recipe, corpora: Mapping[str, PreparedCorpus]) -> None:
     """Each corpus must have its columns in the right order and, if a phase names it, rows to train on."""
     for name, corpus in corpora.items():
-        if swapped := corpus.report.get("swapped"):
-            raise InputError(f"corpora.{name}: {swapped}")
+        refuse_swapped_columns(name, corpus.report.get("swapped"))
         if name in recipe.trained_corpora and "train" not in corpus.parts:
             gone = corpus.dropped | {f"in {kind}": part.pairs for kind, part in corpus.parts.items()}
             where = ", ".join(f"{count:,} {reason.replace('_', ' ')}" for reason, count in gone.items() if count)

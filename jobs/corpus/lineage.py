@@ -6,6 +6,7 @@ They travel with the model as hashes, in a file that each checkpoint and merged 
 import logging
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -16,7 +17,7 @@ import numpy as np
 from lrmt.jobs.corpus.characters import Sentences
 from lrmt.jobs.corpus.keys import NO_KEYS, Hashes, RowKeys, union
 from lrmt.jobs.corpus.prepared import Part, PreparedCorpus
-from lrmt.jobs.corpus.run_data import DATA_FOLDER, INPUTS_FILE, TEXT_FOLDER, open_checked, read_inputs
+from lrmt.jobs.corpus.run_data import DATA_FOLDER, INPUTS_FILE, TEXT_FOLDER, DamagedDataError, open_checked, read_inputs
 from lrmt.jobs.errors import InputError
 from lrmt.jobs.orthography.rules import InputRules, saved_rules
 from lrmt.jobs.recipes.models import Model
@@ -110,15 +111,18 @@ def _lineage_of_folder(folder: Path, runs: Path) -> Lineage:
         return _load(folder / LINEAGE_FILE)
     if (run_folder := run_behind(folder, runs)) is None:
         return Lineage()
-    if not run_folder.exists():
-        logger.warning(
-            "%s came from the run %s, which is not in this home, so the rows that it trained on cannot be kept out of "
-            "the test sets. Export it again, or bring the run here with `pack` and `unpack`.",
-            folder,
-            run_folder.name,
-        )
-        return Lineage()
-    return lineage_of_run(run_folder)
+    if folder.resolve().is_relative_to(run_folder):
+        return lineage_of_run(run_folder)
+    if run_folder.exists():
+        with suppress(DamagedDataError):
+            return lineage_of_run(run_folder)
+    logger.warning(
+        "%s came from the run %s, whose rows are not in this home, so they cannot be kept out of the test sets. "
+        "Export it again where it was trained, or bring the run here with `pack` and `unpack`.",
+        folder,
+        run_folder.name,
+    )
+    return Lineage()
 
 
 def _load(path: Path) -> Lineage:

@@ -12,7 +12,8 @@ from lrmt.jobs.errors import LrmtError
 DATA_FOLDER = "data"  # the split
 SUBMITTED_FOLDER = "submitted"  # the local corpora as `submit` read them, until the remote ones have been read too
 TEXT_FOLDER = "text"
-INPUTS_FILE = "inputs.json"
+INPUTS_FILE = "prepared.json"
+SUBMITTED_BASE_FILE = "base.json"  # the revision that a local base model had at `submit`
 PartHashes = dict[str, dict[str, str]]  # by corpus, then by train, dev or test
 
 
@@ -44,9 +45,7 @@ def open_checked(folder: Path, recorded: PartHashes | None = None) -> dict[str, 
 
 
 def read_inputs(run_folder: Path) -> dict[str, Any]:
-    """What `prepare` recorded: the base model's folder, commit and revision, and the hashes of the data."""
+    """What `prepare` recorded: the base model's folder, commit and revision, and the split's hashes and cut-offs."""
     if not (path := run_folder / INPUTS_FILE).exists():
-        raise LrmtError(f"{path} is missing. Every worker and command needs the LRMT_HOME that holds this run.")
-    if "data" not in (inputs := dict(files.read_json(path))):
-        raise LrmtError(f"{run_folder} has not been upgraded. Open it once with the database that lists the run.")
-    return inputs
+        raise LrmtError(f"{path} is missing. Every worker and command needs the LRMT_HOME and database of this run.")
+    return dict(files.read_json(path))

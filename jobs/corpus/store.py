@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,8 +15,8 @@ from lrmt.jobs.corpus.run_data import (
     DATA_FOLDER,
     SUBMITTED_FOLDER,
     DamagedDataError,
-    PartHashes,
     open_checked,
+    read_inputs,
     runs_folder,
 )
 from lrmt.jobs.corpus.snapshots import Snapshot, take_snapshot
@@ -66,18 +66,17 @@ def complete_run_data(recipe: Recipe, fetcher: Fetcher, run_folder: Path) -> dic
     return corpora
 
 
-def open_run_data(
-    recipe: Recipe, fetcher: Fetcher, run_folder: Path, recorded: PartHashes
-) -> dict[str, PreparedCorpus]:
+def open_run_data(recipe: Recipe, fetcher: Fetcher, run_folder: Path) -> dict[str, PreparedCorpus]:
     """A run's split, checked against its recorded hashes. A lost one is made again, if the corpora still give it."""
-    folder = run_folder / DATA_FOLDER
+    folder, inputs = run_folder / DATA_FOLDER, read_inputs(run_folder)
+    recorded = inputs["data"]
     try:
         return open_checked(folder, recorded)
     except DamagedDataError as error:
         damage = str(error)
     for context in _possible_contexts(recipe, fetcher):
         with suppress(DamagedDataError, InputError), files.scratch_folder(run_folder) as scratch:
-            _write_split(recipe, fetcher, scratch / "split", context)
+            _write_split(_with_cutoffs(recipe, inputs["cutoffs"]), fetcher, scratch / "split", context)
             open_checked(scratch / "split", recorded)
             with suppress(FileNotFoundError):
                 files.discard(folder)
@@ -101,12 +100,18 @@ def _context(recipe: Recipe, fetcher: Fetcher) -> SplitContext:
 
 
 def _possible_contexts(recipe: Recipe, fetcher: Fetcher) -> Iterator[SplitContext]:
-    """A lost split may have followed any earlier one, or none, and may be from before version 0.4."""
-    with suppress(DamagedDataError):  # an ancestor's rows may be lost as well
-        yield (context := _context(recipe, fetcher))
-        yield context._replace(earlier=[])
-    for earlier in ([], *([each] for each in split_folders(runs_folder(fetcher.cache)))):
-        yield SplitContext(earlier, Lineage(), whole_cells_only=True)
+    """A lost split was made by today's rules, or by those from before version 0.4."""
+    with suppress(DamagedDataError):  # An ancestor's rows may be lost as well.
+        yield _context(recipe, fetcher)._replace(earlier=[])
+    yield SplitContext([], Lineage(), whole_cells_only=True)
+
+
+def _with_cutoffs(recipe: Recipe, cutoffs: Mapping[str, Sequence[int]]) -> Recipe:
+    corpora = dict(recipe.corpora)
+    for name, recorded in cutoffs.items():
+        holdout = corpora[name].holdout.model_copy(update={"cutoffs": tuple(recorded)})
+        corpora[name] = corpora[name].model_copy(update={"holdout": holdout})
+    return recipe.model_copy(update={"corpora": corpora})
 
 
 def _write_split(

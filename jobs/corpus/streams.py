@@ -12,6 +12,7 @@ from typing import IO, Any
 
 import webencodings
 
+from lrmt.jobs import files
 from lrmt.jobs.corpus import downloads, unpacking
 from lrmt.jobs.corpus.locations import COMPRESSIONS, LOCAL_COPY_HINT, Location, format_suffix, is_local
 from lrmt.jobs.errors import InputError
@@ -26,12 +27,13 @@ class Fetcher:
 
     cache: Path
     on_progress: Callable[[str], None] = lambda _: None
+    copies: Path | None = None  # a folder whose files stand in for local ones; see `keep_copy`
     _paths: dict[str, Path] = field(default_factory=dict)
     _members: dict[str, list[str]] = field(default_factory=dict)
 
     def path(self, container: str) -> Path:
         if is_local(container):
-            return Path(container)
+            return copy if self.copies and (copy := _copy_in(self.copies, container)).exists() else Path(container)
         if container not in self._paths:
             with explaining(container):
                 self._paths[container] = downloads.download(container, self.cache / "downloads", self.on_progress)
@@ -42,6 +44,17 @@ class Fetcher:
             with explaining(location.container), self.path(location.container).open("rb") as archive:
                 self._members[location.container] = unpacking.member_names(archive, location)
         return self._members[location.container]
+
+
+def keep_copy(location: str, folder: Path) -> None:
+    """Copies a local file to where a `Fetcher` with these `copies` will read it."""
+    if is_local(container := Location.parse(location).container):
+        with explaining(container), files.atomically(_copy_in(folder, container)) as draft:
+            shutil.copyfile(container, draft)
+
+
+def _copy_in(folder: Path, container: str) -> Path:
+    return folder / files.value_hash(container)[:32]
 
 
 @dataclass(frozen=True)

@@ -54,10 +54,7 @@ def judge_columns(batch: Batch, languages: Sequence[str], settings: Cleaning, fi
         if len(side) > 2 and sum(not any(map(str.isalpha, text)) for text in side) > 0.9 * len(side):
             findings.warnings.append(f"the {name} column holds numbers such as '{side[0][:20]}'. Set `columns`.")
     if settings.check_columns and (sign := _sign_of_swapping(sides, findings.headings, languages)):
-        findings.swapped = (
-            f"the columns look swapped: {sign}. Reverse `columns`, or the two files. "
-            "If they are right as they are, add `clean: {check_columns: false}` to the corpus."
-        )
+        findings.swapped = f"the columns look swapped: {sign}. Reverse `columns`, or the two files."
         findings.warnings.append(findings.swapped)
 
 

@@ -72,6 +72,7 @@ class Parent(Section):
     run: str
     model: "Model"
     checkpoint: str
+    checksum: str | None = None  # of that checkpoint
     training_files: list[str] = []  # in recipes that were stored before version 0.4; nothing reads it
 
     @property

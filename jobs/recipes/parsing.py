@@ -15,7 +15,7 @@ def parse_yaml(text: bytes | str, origin: str) -> Any:
     try:
         _check_structure(text, origin)
         return _unshared(yaml.safe_load(text))
-    except (yaml.YAMLError, ValueError) as error:
+    except (yaml.YAMLError, ValueError, OverflowError) as error:
         raise InputError(f"{origin} is not valid YAML in UTF-8: {error}") from None
     except (LookupError, AttributeError):  # what PyYAML raises for a value such as `!!bool perhaps`
         raise InputError(f"{origin} is not valid YAML: a value does not fit its !! tag. Remove the tag.") from None

@@ -1,7 +1,7 @@
 """A decoded recording. In a prepared corpus it takes the place of the source sentence."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -78,16 +78,18 @@ def read_clips(part: Part) -> list[tuple[Clip, str]]:
 
 
 def find_heard_clips(
-    tests: Mapping[str, Part], trained: Iterable[Part], on_file: Callable[[], None]
+    tests: Mapping[str, Part], trained: Iterable[Part], held_out: Iterable[Part]
 ) -> dict[str, list[int]]:
-    """For each test set, the clips whose sound or speaker is in the trained parts."""
-    digests, speakers = set(), set()
-    for part in trained:
-        for clip, _ in read_clips(part):
-            digests.add(clip.digest)
-            speakers.add(clip.speaker)
-        on_file()
-    speakers.discard("")
+    """For each test set, the clips whose sound or speaker is in the trained parts.
+
+    Speakers count only if the run kept them apart from its own `held_out` clips. A recogniser of one person's speech
+    could otherwise never be scored.
+    """
+    heard = [clip for part in trained for clip, _ in read_clips(part)]
+    digests, speakers = {clip.digest for clip in heard}, {clip.speaker for clip in heard} - {""}
+    own_speakers = {clip.speaker for part in held_out for clip, _ in read_clips(part)}
+    if not own_speakers or own_speakers & speakers:
+        speakers = set()
     return {
         name: [
             row for row, (clip, _) in enumerate(read_clips(part)) if clip.digest in digests or clip.speaker in speakers

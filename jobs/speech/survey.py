@@ -1,7 +1,7 @@
 """What a speech recipe's corpora would come to once they are decoded, found without decoding them."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from lrmt.jobs import disk
 from lrmt.jobs.corpus.prepared import Part, PreparedCorpus
+from lrmt.jobs.corpus.run_data import runs_folder
 from lrmt.jobs.corpus.streams import Fetcher
 from lrmt.jobs.errors import InputError
 from lrmt.jobs.recipes.corpora import Corpus
@@ -39,12 +40,15 @@ class Survey:
 def require_room_for_sound(recipe: Recipe, fetcher: Fetcher) -> None:
     """Raises InputError if the sound that is still to be decoded would not fit in the cache."""
     if recipe.task == "speech":
-        disk.require_room([sound_need(survey_corpora(recipe, fetcher).values(), fetcher.cache)])
+        disk.require_room(sound_needs(survey_corpora(recipe, fetcher).values(), fetcher.cache))
 
 
-def sound_need(surveys: Iterable[Survey], cache: Path) -> disk.Need:
-    size, remedy = sum(each.undecoded_bytes for each in surveys), "use fewer clips with --set corpora.NAME.limit=5000"
-    return disk.Need("decoded sound", cache / "audio", size, remedy)
+def sound_needs(surveys: Collection[Survey], cache: Path) -> list[disk.Need]:
+    remedy, runs = "use fewer clips with --set corpora.NAME.limit=5000", runs_folder(cache)
+    needs = [disk.Need("decoded sound", cache / "audio", sum(each.undecoded_bytes for each in surveys), remedy)]
+    if not disk.can_link(cache, runs):
+        needs.append(disk.Need("the run's copy of it", runs, sum(each.sound_bytes for each in surveys), remedy))
+    return needs
 
 
 def survey_corpora(recipe: Recipe, fetcher: Fetcher) -> dict[str, Survey]:

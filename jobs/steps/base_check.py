@@ -4,9 +4,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from lrmt.jobs import files
-from lrmt.jobs.corpus.run_data import read_inputs
+from lrmt.jobs.corpus.run_data import INPUTS_FILE, SUBMITTED_BASE_FILE
 from lrmt.jobs.errors import LrmtError
 from lrmt.jobs.recipes.models import Model
+from lrmt.jobs.training.checkpoints import CHECKSUMS_FILE
 from lrmt.jobs.translation.base_model import BaseModel, find_base_model, merged_folder
 
 
@@ -28,18 +29,39 @@ def revision_of(base: BaseModel, cache: Path) -> str:
     return revision
 
 
+def checksum_of(checkpoint: Path) -> str | None:
+    """It stands for the checkpoint's files, which are compared with their own checksums before they are used."""
+    path = checkpoint / CHECKSUMS_FILE
+    return files.value_hash(files.read_json(path))[:32] if path.exists() else None
+
+
+def record_submitted_base(model: Model, run_folder: Path, cache: Path) -> None:
+    """A hub model needs no record, since its commit is pinned in the recipe."""
+    if Path(model.base or "").is_absolute():
+        revision = revision_of(find_base_model(model, with_weights=False), cache)
+        files.write_json(run_folder / SUBMITTED_BASE_FILE, {"revision": revision})
+
+
 def require_unchanged(base: BaseModel, run_folder: Path, cache: Path) -> None:
-    if revision_of(base, cache) != read_inputs(run_folder)["revision"]:
-        raise LrmtError(
-            f"the files in {base.folder} have changed since {run_folder.name} began. "
-            "Put them back as they were, or submit the recipe again."
-        )
+    """Since `submit` or, where that recorded nothing, since `prepare`."""
+    for record in (run_folder / SUBMITTED_BASE_FILE, run_folder / INPUTS_FILE):
+        if record.exists() and revision_of(base, cache) != files.read_json(record)["revision"]:
+            raise _changed(base.folder, run_folder.name)
 
 
-def require_ancestors_base_unchanged(model: Model, cache: Path) -> None:
-    """An ancestor's adapter is about to be merged into its base model, unless a merged copy is there already."""
+def require_ancestors_unchanged(model: Model, cache: Path) -> None:
+    """Each ancestor's adapter is about to be merged into its base model, unless a merged copy is there already."""
     for ancestor in model.ancestors:
+        checkpoint = Path(ancestor.checkpoint)
+        if ancestor.checksum and checkpoint.exists() and checksum_of(checkpoint) != ancestor.checksum:
+            raise _changed(checkpoint, "the run that builds on them")
         if ancestor.model.scratch or merged_folder(ancestor).exists():
             return
         if Path(ancestor.model.base or "").is_absolute():
             require_unchanged(find_base_model(ancestor.model, with_weights=False), ancestor.folder, cache)
+
+
+def _changed(folder: Path, run: str) -> LrmtError:
+    return LrmtError(
+        f"the files in {folder} have changed since {run} began. Put them back as they were, or submit the recipe again."
+    )

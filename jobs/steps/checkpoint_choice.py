@@ -1,7 +1,8 @@
 """Which of a run's checkpoints are scored and used.
 
 Each finished phase has one best checkpoint, which may be the model that it started from. Each direction is translated
-by the best checkpoint of one of those phases.
+by the best checkpoint of one of those phases or, if dev prefers it, by the base model.
+That then goes by the name of the baseline.
 """
 
 from collections.abc import Sequence
@@ -28,6 +29,8 @@ class ScoredModel(NamedTuple):
 
 def best_checkpoint(spec: StepSpec, phase: str) -> Chosen:
     """Returns the best checkpoint of a finished phase, or the next best if that has been damaged since."""
+    if _is_base_model(spec, phase):
+        return Chosen(starting_checkpoint(spec, spec.recipe.phases[0].name), [])
     summary, checkpoints = _summary(spec, phase), Checkpoints(spec.phase_folder(phase))
     if is_start_best(summary["curves"]):
         return Chosen(starting_checkpoint(spec, phase), [])
@@ -68,7 +71,7 @@ def best_phase(dev_scores: dict[str, float]) -> str:
 
 
 def phase_for(spec: StepSpec, finished: Sequence[str], direction: Direction) -> str:
-    """Returns the finished phase whose best checkpoint translates this direction.
+    """Returns the finished phase whose best checkpoint translates this direction, or the baseline.
 
     Where the phases were not compared on dev, it is the last one that trained the direction.
     """
@@ -88,6 +91,8 @@ def phase_for(spec: StepSpec, finished: Sequence[str], direction: Direction) -> 
 
 def warnings_for(spec: StepSpec, phase: str) -> list[str]:
     """Returns what someone who uses this phase's best checkpoint should be told about it."""
+    if _is_base_model(spec, phase):
+        return ["training did not help in this direction, so this is the base model."]
     curves = _summary(spec, phase)["curves"]
     if is_start_best(curves):
         return [f"training did not help in the phase {phase}, so this is the model that the phase started from."]
@@ -101,15 +106,27 @@ def choose_models(spec: StepSpec) -> tuple[list[ScoredModel], list[str]]:
     recipe = spec.recipe
     directions = recipe.directions(*recipe.phases)
     baseline = best_checkpoint(spec, BASELINE) if recipe.model.baseline == "head" else Chosen(None, [])
-    models, notes = [ScoredModel(BASELINE, baseline.path, directions, [])], list(baseline.notes)
-    if newest := _newest_if_asked(spec):
-        name, checkpoint = newest
-        return [*models, ScoredModel(name, checkpoint.path, directions, directions)], notes + checkpoint.notes
-
+    notes = list(baseline.notes)
     finished = [phase.name for phase in recipe.phases if spec.phase_summary(phase.name).exists()]
+    chosen = {direction: phase_for(spec, finished, direction) for direction in directions if finished}
+    if newest := _newest_if_asked(spec):
+        name, (path, damage) = newest
+        chosen_for = directions
+        if name in finished:
+            is_best = path == best_checkpoint(spec, name).path
+            chosen_for = [direction for direction in directions if is_best and chosen[direction] == name]
+        if unused := [direction.name for direction in directions if direction not in chosen_for]:
+            notes.append(
+                f"The newest checkpoint is not the one that the run uses for {' or '.join(unused)}. "
+                "To score that one, use `--checkpoint auto`."
+            )
+        models = [ScoredModel(BASELINE, baseline.path, directions, []), ScoredModel(name, path, directions, chosen_for)]
+        return models, notes + damage
+
     if not finished:
         raise LrmtError(f"{spec.training_folder.name} has no finished phase, and so no best checkpoint")
-    chosen = {direction: phase_for(spec, finished, direction) for direction in directions}
+    left_to_base = [direction for direction in directions if chosen[direction] == BASELINE]
+    models = [ScoredModel(BASELINE, baseline.path, directions, left_to_base)]
     for name in finished:
         chosen_for = [direction for direction in directions if chosen[direction] == name]
         if spec.rescoring and not chosen_for:
@@ -160,6 +177,11 @@ def _is_average(checkpoint: Path) -> bool:
 
     state = torch.load(checkpoint / STATE_FILE, map_location="cpu", weights_only=True, mmap=True)
     return bool(state["history"].get("averaged"))
+
+
+def _is_base_model(spec: StepSpec, phase: str) -> bool:
+    """A speech run's baseline may be a phase that was really trained."""
+    return phase == BASELINE and spec.recipe.model.baseline != "head"
 
 
 def _summary(spec: StepSpec, phase: str) -> dict[str, Any]:

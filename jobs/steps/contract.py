@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from lrmt.jobs import files
+from lrmt.jobs.corpus.earlier_splits import recorded_cutoffs
 from lrmt.jobs.corpus.prepared import PreparedCorpus
-from lrmt.jobs.corpus.run_data import INPUTS_FILE, TEXT_FOLDER, part_hashes, read_inputs
+from lrmt.jobs.corpus.run_data import DATA_FOLDER, INPUTS_FILE, TEXT_FOLDER, part_hashes, read_inputs
 from lrmt.jobs.corpus.store import open_run_data
 from lrmt.jobs.corpus.streams import Fetcher
 from lrmt.jobs.recipes.schema import EvaluationRequest, Recipe
 from lrmt.jobs.reporting import Reporter, carry_on
-from lrmt.jobs.steps.base_check import require_ancestors_base_unchanged, require_unchanged
+from lrmt.jobs.steps.base_check import require_ancestors_unchanged, require_unchanged
 from lrmt.jobs.translation.base_model import SCRATCH_NAME, BaseModel, find_base_model
 
 SCORES_FILE = "scores.json"  # for `plot`
@@ -111,22 +112,21 @@ class StepSpec:
             carry_on(reporter, progress, f"fetching {self.recipe.model.base}: {done >> 20:,} MiB")
 
         on_bytes(0)
-        require_ancestors_base_unchanged(self.recipe.model, self.cache)
+        require_ancestors_unchanged(self.recipe.model, self.cache)
         return find_base_model(self.recipe.model, with_weights=True, on_bytes=on_bytes)
 
     def save_inputs(self, base: BaseModel, revision: str, corpora: dict[str, PreparedCorpus]) -> None:
         is_in_home = base.folder.is_relative_to(self.cache.parent)
         model = os.path.relpath(base.folder, self.folder) if is_in_home else str(base.folder)
         saved = {"model": model, "commit": base.commit, "revision": revision, "data": part_hashes(corpora)}
-        files.write_json(self.folder / INPUTS_FILE, saved)
+        files.write_json(self.folder / INPUTS_FILE, saved | {"cutoffs": recorded_cutoffs(self.folder / DATA_FOLDER)})
 
     def inputs(self, reporter: Reporter) -> Inputs:
         return Inputs(self.base(reporter), read_inputs(self.training_folder)["revision"], self.corpora(reporter))
 
     def corpora(self, reporter: Reporter) -> dict[str, PreparedCorpus]:
         """The run's split, checked against the hashes that `prepare` recorded."""
-        fetcher, folder = Fetcher(self.cache, partial(carry_on, reporter, 0.0)), self.training_folder
-        return open_run_data(self.recipe, fetcher, folder, read_inputs(folder)["data"])
+        return open_run_data(self.recipe, Fetcher(self.cache, partial(carry_on, reporter, 0.0)), self.training_folder)
 
     def base(self, reporter: Reporter | None = None) -> BaseModel:
         model = self.recipe.model

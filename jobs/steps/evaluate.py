@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from lrmt.jobs import files
+from lrmt.jobs.corpus.run_data import SUBMITTED_FOLDER
 from lrmt.jobs.corpus.streams import Fetcher
 from lrmt.jobs.orthography.rules import load_rules
 from lrmt.jobs.recipes.schema import BASELINE, Direction
@@ -53,7 +54,8 @@ class _Evaluation:
         self._earlier = _earlier_scores(spec)
         self._tokenizer = (spec.rescoring and spec.rescoring.request.tokenizer) or spec.recipe.scoring.tokenizer
         base, self._revision, self._corpora = spec.inputs(reporter)
-        self._tests, self._test_notes = choose_tests(spec, self._corpora, Fetcher(spec.cache, self._carry_on))
+        fetcher = Fetcher(spec.cache, self._carry_on, copies=spec.folder / SUBMITTED_FOLDER)
+        self._tests, self._test_notes = choose_tests(spec, self._corpora, fetcher)
         self._text_folder, self._is_speech = base.text_folder, spec.recipe.task == "speech"
         self._seen = find_seen(spec, self._tests, self._corpora, lambda: self._carry_on("looking for trained rows"))
         self._unseen = {

@@ -9,6 +9,7 @@ from lrmt.jobs.corpus.prepared import Part, PreparedCorpus, open_prepared
 from lrmt.jobs.corpus.snapshots import Snapshot, take_snapshot
 from lrmt.jobs.corpus.store import prepare_corpora
 from lrmt.jobs.corpus.streams import Fetcher
+from lrmt.jobs.errors import InputError
 from lrmt.jobs.orthography.rules import rules_for_recipe
 from lrmt.jobs.recipes.corpora import Corpus
 from lrmt.jobs.recipes.schema import Recipe
@@ -28,6 +29,8 @@ def choose_tests(
     notes = []
     for name, snapshot in snapshots.items():
         findings = snapshot.findings()
+        if findings.swapped and not given[name].columns:
+            raise InputError(f"{name}: {findings.swapped} If they are right as they are, add `--columns 1,2`.")
         notes += [f"{name}: {warning}" for warning in findings.warnings]
         if empty := findings.counts.get("empty"):
             notes.append(f"{name}: rows left out because they have an empty side: {empty:,}.")
@@ -41,7 +44,8 @@ def find_seen(
     if spec.recipe.task == "speech":
         # A run's own test clips were kept apart from its training clips as far as its recipe asked.
         trained = [corpora[name].parts["train"] for name in spec.recipe.trained_corpora] if _given_tests(spec) else []
-        return find_heard_clips(tests, trained, on_batch)
+        held_out = [part for corpus in corpora.values() for kind, part in corpus.parts.items() if kind != "train"]
+        return find_heard_clips(tests, trained, held_out)
     lineage, rules = lineage_of_run(spec.training_folder, on_batch), rules_for_recipe(spec.recipe)
     return {name: lineage.trained_rows(part, rules, is_typed(spec, name)) for name, part in tests.items()}
 

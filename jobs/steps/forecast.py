@@ -19,7 +19,7 @@ from lrmt.jobs.recipes.schema import BASELINE, Direction, Recipe
 from lrmt.jobs.speech.durations import Seconds
 from lrmt.jobs.speech.families import WHISPER_SECONDS, SpeechShape, is_whisper
 from lrmt.jobs.speech.memory_plan import FRAMES_PER_SECOND, TRAINED_SHARE, feature_cache_bytes, plan_speech
-from lrmt.jobs.speech.survey import Survey, sound_need, survey_corpora
+from lrmt.jobs.speech.survey import Survey, sound_needs, survey_corpora
 from lrmt.jobs.training.batching import ExampleOrder, Source, dev_corpus
 from lrmt.jobs.training.calibration import Calibration, recall_device
 from lrmt.jobs.training.device import MIB
@@ -69,13 +69,13 @@ def _forecast_translation(recipe: Recipe, fetcher: Fetcher, calibration: Calibra
 
 def _forecast_speech(recipe: Recipe, fetcher: Fetcher, calibration: Calibration | None) -> dict[str, Any] | None:
     surveys = survey_corpora(recipe, fetcher)
-    sound = sound_need(surveys.values(), fetcher.cache)
+    sound = sound_needs(surveys.values(), fetcher.cache)
     if calibration is None:
-        disk.require_room([sound])
+        disk.require_room(sound)
         return None
     forecaster = _SpeechForecaster(recipe, find_base_model(recipe.model, with_weights=False), calibration, surveys)
     summary = _summary(recipe, forecaster, calibration, data_bytes=sum(each.sound_bytes for each in surveys.values()))
-    _require_room(summary, fetcher, sound)
+    _require_room(summary, fetcher, *sound)
     return summary
 
 
@@ -96,11 +96,11 @@ def _summary(
     }
 
 
-def _require_room(summary: Mapping[str, Any], fetcher: Fetcher, data: disk.Need) -> None:
+def _require_room(summary: Mapping[str, Any], fetcher: Fetcher, *data: disk.Need) -> None:
     checkpoint_bytes = sum(step["disk_bytes"] for step in summary["steps"])
     checkpoints = disk.Need("checkpoints", runs_folder(fetcher.cache), checkpoint_bytes, _MOVE_HOME)
     download = disk.Need("the base model", Path(HF_HUB_CACHE), summary["download_bytes"], _MOVE_MODELS)
-    disk.require_room([data, checkpoints, download])
+    disk.require_room([*data, checkpoints, download])
 
 
 class _Forecaster:

@@ -5,7 +5,7 @@ from itertools import islice
 from pathlib import Path
 
 from lrmt.jobs.corpus.findings import Findings
-from lrmt.jobs.corpus.fitness import require_every_corpus_used, require_training_rows
+from lrmt.jobs.corpus.fitness import refuse_swapped_columns, require_every_corpus_used, require_training_rows
 from lrmt.jobs.corpus.hub import is_on_hub, pin_revision
 from lrmt.jobs.corpus.lineage import lineage_of_base
 from lrmt.jobs.corpus.locations import Location, format_suffix, is_local
@@ -46,8 +46,7 @@ def preflight(recipe: Recipe, fetcher: Fetcher) -> Recipe:
             _read_first_clips(name, corpus, fetcher)
         elif first_rows := _read_start(name, corpus, fetcher, _FIRST_PAIRS_CHECKED):
             judge_columns(first_rows, [each.language for each in rules], corpus.clean, findings := Findings())
-            if findings.swapped:
-                raise InputError(f"corpora.{name}: {findings.swapped}")
+            refuse_swapped_columns(name, findings.swapped)
 
     # Local files go first: their faults need no network to find.
     local = local_part(recipe).corpora
@@ -96,7 +95,10 @@ def _checked_base(recipe: Recipe) -> Model:
 
 
 def _require_dev_rows(recipe: Recipe) -> None:
-    has_dev_corpus = any(corpus.role == "dev" for corpus in recipe.corpora.values())
+    has_dev_corpus = any(
+        corpus.role == "dev" or (corpus.holdout.dev and name not in recipe.trained_corpora)
+        for name, corpus in recipe.corpora.items()
+    )
     for phase in recipe.phases:
         if phase.patience and not has_dev_corpus and not any(recipe.corpora[name].holdout.dev for name in phase.mix):
             raise InputError(

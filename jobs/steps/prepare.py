@@ -16,7 +16,7 @@ from lrmt.jobs.licences import licence_of
 from lrmt.jobs.orthography.rules import rules_for_recipe, save_rules
 from lrmt.jobs.recipes.corpora import Holdout
 from lrmt.jobs.reporting import Reporter, carry_on
-from lrmt.jobs.steps.base_check import revision_of
+from lrmt.jobs.steps.base_check import require_unchanged, revision_of
 from lrmt.jobs.steps.contract import StepResult, StepSpec
 from lrmt.jobs.steps.data_report import report_with_model
 from lrmt.jobs.translation.scratch import describe_new_model
@@ -35,6 +35,8 @@ def prepare(spec: StepSpec, reporter: Reporter) -> StepResult:
         reporter.log(f"{name}: {kept}; dropped {dropped}")
 
     base = None if recipe.model.scratch else spec.fetch_base(reporter, progress=0.5)
+    if base and not recipe.model.parent:
+        require_unchanged(base, spec.folder, spec.cache)
     if spec.text_folder.exists():
         files.discard(spec.text_folder)  # an earlier attempt's
     with files.atomically(spec.text_folder) as draft:

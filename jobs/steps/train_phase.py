@@ -30,6 +30,7 @@ from lrmt.jobs.training.history import (
     History,
     baseline_curves,
     dev_ranks,
+    direction_metric,
     harm_without_dev,
     is_below_baseline,
     is_start_best,
@@ -93,7 +94,7 @@ def _compare_phases(
 ) -> DevByDirection:
     """Scores the best checkpoint of each phase so far on this phase's dev rows, in each direction trained so far.
 
-    Training one direction can harm the other, which an earlier phase's model then translates better.
+    Training one direction can harm the other, which the base or an earlier phase's model then translates better.
     """
     recipe = spec.recipe
     if not isinstance(learner, TranslationLearner) or learner.dev_name is None:
@@ -104,20 +105,21 @@ def _compare_phases(
         return {}
 
     def score(candidate: Phase, direction: Direction) -> float:
-        if recipe.directions(phase) == [direction]:  # The dev checks have scored these two already.
-            if candidate == phase:
-                return lead_curve(curves)[best.step]
-            if candidate == so_far[-2]:
-                return lead_curve(curves)[STARTING_STEP]
+        checked = curves.get(direction_metric(direction.name), {})  # The dev checks may have scored it already.
+        if candidate == phase and best.step in checked:
+            return checked[best.step]
+        if [candidate] == so_far[-2:-1] and STARTING_STEP in checked:
+            return checked[STARTING_STEP]
         checkpoint = Path(best.path) if candidate == phase else best_checkpoint(spec, candidate.name).path
         assert checkpoint
         return learner.dev_chrf(checkpoint, direction, lambda _: carry_on(reporter, 1.0, "comparing phases on dev"))
 
-    compared = {}
+    compared: DevByDirection = {}
     for direction in directions:
+        base = baseline_curves(curves).get(direction_metric(direction.name))
         first = next(index for index, each in enumerate(so_far) if direction in recipe.directions(each))
-        if len(candidates := so_far[first:]) > 1:
-            compared[direction.name] = {each.name: score(each, direction) for each in candidates}
+        scores = {each.name: score(each, direction) for each in so_far[first:]}
+        compared[direction.name] = {BASELINE: base[STARTING_STEP]} | scores if base else scores
     return compared
 
 
@@ -223,8 +225,9 @@ def _notes_on_directions(phase: Phase, by_direction: DevByDirection) -> list[str
     notes = []
     for direction, scores in by_direction.items():
         if (best := best_phase(scores)) != phase.name:
+            model = "the base model" if best == BASELINE else f"the model of the phase {best}"
             notes.append(
-                f"for {direction}, the model of the phase {best} is used. On this phase's dev rows its chrF++ is "
+                f"for {direction}, {model} is used. On this phase's dev rows its chrF++ is "
                 f"{scores[best]:.2f}, against {scores[phase.name]:.2f} for this phase's model."
             )
     return notes

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from lrmt.jobs.corpus.fitness import unused_corpora
 from lrmt.jobs.corpus.prepared import PreparedCorpus
 from lrmt.jobs.recipes.phases import Phase
 from lrmt.jobs.recipes.schema import Recipe
@@ -81,7 +82,11 @@ class ExampleOrder:
 
 
 def dev_corpus(recipe: Recipe, phase: Phase, corpora: Mapping[str, PreparedCorpus]) -> str | None:
-    candidates = [*phase.mix, *(name for name, corpus in recipe.corpora.items() if corpus.role == "dev")]
+    candidates = [
+        *phase.mix,
+        *(name for name, corpus in recipe.corpora.items() if corpus.role == "dev"),
+        *unused_corpora(recipe),
+    ]
     return next((name for name in candidates if "dev" in corpora[name].parts), None)
 
 

@@ -88,6 +88,11 @@ def baseline_curves(curves: Curves) -> Curves:
     return {name.removeprefix(BASELINE_PREFIX): curves[name] for name in curves if name.startswith(BASELINE_PREFIX)}
 
 
+def direction_metric(direction: str) -> str:
+    """The name of the curve of dev chrF++ in one direction. Only runs that train both directions have it."""
+    return f"dev_chrf++/{direction}"
+
+
 def lead_curve(curves: Curves) -> Mapping[Any, float]:
     return curves.get("dev_wer") or curves.get("dev_chrf++", {})
 

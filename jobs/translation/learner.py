@@ -12,7 +12,7 @@ from lrmt.jobs.recipes.phases import Phase
 from lrmt.jobs.recipes.schema import Direction, Recipe
 from lrmt.jobs.scoring.metrics import measure
 from lrmt.jobs.training.hardware import is_out_of_memory
-from lrmt.jobs.training.history import SAMPLE_CHRF
+from lrmt.jobs.training.history import SAMPLE_CHRF, direction_metric
 from lrmt.jobs.training.loop import DEV_ROWS_AS_PROBES, SAMPLE_ROWS, DevCheck, UpdateLoss
 from lrmt.jobs.training.passes import split_by_tokens
 from lrmt.jobs.translation.examples import Examples, oriented
@@ -48,6 +48,7 @@ class TranslationLearner:
         self._translator = translator
         self._data = data
         self._recipe = recipe
+        self._directions_so_far = recipe.directions(*recipe.phases[: recipe.phases.index(phase) + 1])
         self._dev_examples = Examples(data.dev, translator.codec, data.directions, MAX_SOURCE_TOKENS)
         architecture = model.transformer.architecture
         self._exact_loss = ExactLoss(architecture)
@@ -98,14 +99,23 @@ class TranslationLearner:
             shown = zip(own or sources[:DEV_ROWS_AS_PROBES], written, strict=False)
             probes += [{"direction": direction.name, "source": source, "output": output} for source, output in shown]
         scores = self._scores(outputs)
+        if self._data.dev and len(self._directions_so_far) > 1:
+            for direction, (written, references) in zip(self._data.directions, outputs, strict=True):
+                scores[direction_metric(direction.name)] = measure("chrf++", written, references).value
         if self._dev_examples.pairs:
             scores["dev_loss"] = self._dev_loss(self.gradients.tokens_per_pass, on_progress)
         return DevCheck(scores, probes)
 
     def measure_baseline(self, on_progress: Callable[[float], None]) -> dict[str, float] | None:
-        """Random weights write noise, which anything beats. Copying the source is what a user has without a model."""
-        copies = [oriented(self._data.dev, direction) for direction in self._data.directions]
-        return self._scores(copies) if self._recipe.model.scratch else None
+        if self._recipe.model.scratch:
+            # Random weights write noise, which anything beats. Copying the source is what a user has without a model.
+            return self._scores([oriented(self._data.dev, direction) for direction in self._data.directions])
+        resting = [each for each in self._directions_so_far if each not in self._data.directions]
+        if not resting or not self._data.dev:
+            return None
+        # The base model is a candidate for every direction, and this is the last moment at which it is in memory.
+        others = {direction_metric(each.name): self._chrf(self._data.dev, each, on_progress) for each in resting}
+        return self.measure_dev(on_progress).scores | others
 
     def dev_chrf(self, checkpoint: Path, direction: Direction, on_progress: Callable[[float], None]) -> float:
         """Returns a checkpoint's chrF++ on this phase's dev rows. Its weights replace those in memory."""

@@ -49,8 +49,10 @@ def _load(kind: Any, folder: Path) -> tuple[Any, dict[str, Any]]:
         model, loading = kind.from_pretrained(
             folder, dtype="auto", output_loading_info=True, ignore_mismatched_sizes=True
         )
-    except (SafetensorError, pickle.UnpicklingError, EOFError, OSError, RuntimeError) as error:
+    except (SafetensorError, pickle.UnpicklingError, EOFError, OSError, RuntimeError, TypeError) as error:
         cause = str(error).strip().partition("\n")[0] or "a file ends early"
+        if isinstance(error, pickle.UnpicklingError):  # torch's own advice is to load it in a way that can run code.
+            cause = "a file holds something other than weights; in a git clone, run `git lfs pull`"
         raise InputError(f"cannot read the weights in {folder} ({cause}). {_REMEDY}") from error
     finally:
         transformers.logging.set_verbosity(verbosity)
