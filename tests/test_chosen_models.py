@@ -195,7 +195,7 @@ def test_with_no_unseen_row_there_is_no_score(curriculum, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("change", "shown"), [({}, True), ({"sentences": 9}, False), ({"low": 1.0, "high": 1.0}, False)]
+    ("change", "shown"), [({}, True), ({"sentences": 7}, False), ({"low": 1.0, "high": 1.0}, False)]
 )
 def test_an_interval_is_shown_only_if_it_means_something(curriculum, change, shown):
     score = lead_scores(curriculum)["baseline", FORWARD] | change

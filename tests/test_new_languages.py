@@ -69,7 +69,11 @@ def test_a_language_with_a_new_code_and_new_letters_is_learned_and_travels_with_
     checked = cli.json("data", "check", cli.save(recipe))
     done = cli.json("submit", cli.save(recipe), "--wait")
     run = done["run"]
-    assert api.show(run)["data_report"] == checked
+    stored = api.show(run)["data_report"]
+    for name, corpus in checked["corpora"].items():  # The run has its own copy of each list.
+        own = Path(stored["corpora"][name].pop("dropped_file"))
+        assert own.read_bytes() == Path(corpus.pop("dropped_file")).read_bytes()
+    assert stored == checked
     assert set(checked["added_tokens"]) == {"gaa_Latn", "ŋ", "ʒ"}
     assert "neither read nor write: 'Ω' (1)" in done["notes"][0]
     scores = {(s["model"], s["test_set"], s["direction"][:3]): s for s in done["results"] if s["metric"] == "chrf++"}

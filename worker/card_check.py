@@ -4,9 +4,9 @@ from lrmt.db.models import Role
 from lrmt.jobs.training.cards import find_card
 from lrmt.jobs.training.torch_builds import installed_build
 from lrmt.scheduler.settings import Settings
-from lrmt.worker.devices import find_device, machine_id
+from lrmt.worker.devices import find_device
 from lrmt.worker.isolation import call_isolated
-from lrmt.worker.presence import alive
+from lrmt.worker.presence import alive, post_of
 
 
 def require_usable_card(settings: Settings) -> None:
@@ -30,4 +30,4 @@ def _all_workers_use_this_card(settings: Settings) -> bool:
         return False
     with settings.open_database().transaction() as session:
         places = {(worker.machine, worker.device) for worker in alive(session, settings, Role.WORKER)}
-    return places == {(machine_id(settings.lock_folder), device)}
+    return places == {(post_of(settings), device)}

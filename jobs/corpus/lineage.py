@@ -82,11 +82,16 @@ def lineage_of_run(run_folder: Path, on_batch: Callable[[], None] = lambda: None
     return inherited.with_corpora(corpora, saved_rules(run_folder / TEXT_FOLDER), on_batch)
 
 
+def run_holding(checkpoint: Path) -> Path | None:
+    """The folder of the run that a checkpoint or merged model lies in."""
+    phases = checkpoint.resolve().parent.parent
+    return phases.parent if phases.name == "phases" and (phases.parent / INPUTS_FILE).exists() else None
+
+
 def run_behind(model_folder: Path, runs: Path) -> Path | None:
     """The folder of the run that a checkpoint lies in, or that an export's model card names."""
-    phases = model_folder.resolve().parent.parent
-    if phases.name == "phases" and (phases.parent / INPUTS_FILE).exists():
-        return phases.parent
+    if run_folder := run_holding(model_folder):
+        return run_folder
     card = model_folder / "README.md"
     named = _RUN_ON_A_CARD.search(card.read_text("utf-8", errors="replace")) if card.is_file() else None
     return runs / named[1] if named else None
@@ -111,7 +116,7 @@ def _lineage_of_folder(folder: Path, runs: Path) -> Lineage:
         return _load(folder / LINEAGE_FILE)
     if (run_folder := run_behind(folder, runs)) is None:
         return Lineage()
-    if folder.resolve().is_relative_to(run_folder):
+    if run_holding(folder):
         return lineage_of_run(run_folder)
     if run_folder.exists():
         with suppress(DamagedDataError):

@@ -10,7 +10,7 @@ from typing import Any
 from safetensors.torch import load_file, save_file
 
 from lrmt.jobs import files
-from lrmt.jobs.corpus.lineage import lineage_of_run
+from lrmt.jobs.corpus.lineage import lineage_of_run, run_holding
 from lrmt.jobs.corpus.run_data import DamagedDataError
 from lrmt.jobs.errors import InputError
 from lrmt.jobs.exporting.model_card import model_card, public_name
@@ -52,8 +52,9 @@ def export_model(model: TrainedModel, kind: str, scores: Sequence[Mapping[str, A
 def _merged(model: TrainedModel, codec: Codec, folder: Path) -> None:
     """Its generation settings are those that it was scored with, in its first direction."""
     write_merged(model.base, model.checkpoint, folder)
-    with suppress(DamagedDataError):  # A run that takes this folder as its base then finds the run by the model card.
-        lineage_of_run(model.checkpoint.parents[2]).save(folder)
+    if run_folder := run_holding(model.checkpoint):
+        with suppress(DamagedDataError):  # Without the file, the export is traced by its model card.
+            lineage_of_run(run_folder).save(folder)
     decoding = model.recipe.decoding
     start, *tag = codec.frame(model.directions[0]).decoder_prompt
     ids = {"decoder_start_token_id": start, "eos_token_id": codec.end, "pad_token_id": codec.pad}

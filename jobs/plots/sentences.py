@@ -17,7 +17,7 @@ def draw_distributions(title: str, models: Mapping[str, Outputs], metrics: Seque
     figure = Figure(figsize=(1 + 3.3 * len(metrics), 3.4))
     figure.suptitle(title)
     for axes, metric in zip(figure.subplots(1, len(metrics)), metrics, strict=True):
-        for (name, outputs), colour in zip(models.items(), style.BEFORE_AND_AFTER, strict=True):
+        for (name, outputs), colour in zip(models.items(), style.BEFORE_AND_AFTER, strict=False):
             values = outputs.measure(metric).by_sentence().clip(max=100)
             axes.hist(values, np.linspace(0, 100, 21).tolist(), color=colour, alpha=0.55, label=name)
         axes.set(xlabel=f"{LABELS[metric]} of a sentence" + ", up to 100" * metric.endswith("er"), ylabel="sentences")
@@ -31,7 +31,7 @@ def draw_lengths(title: str, models: Mapping[str, Outputs], metrics: tuple[str, 
     figure.suptitle(title)
     scores, buckets, lengths = figure.subplots(1, 3)
     side, longest = "source" if by_source else "reference", 1
-    for (name, outputs), colour in zip(models.items(), style.BEFORE_AND_AFTER, strict=True):
+    for (name, outputs), colour in zip(models.items(), style.BEFORE_AND_AFTER, strict=False):
         wanted, written = _words(outputs.references), _words(outputs.written)
         given, shown = _words(outputs.sources) if by_source else wanted, slice(_MOST_POINTS)
         dots = {"s": 9, "color": colour, "alpha": 0.35, "linewidths": 0, "label": name}
