@@ -32,9 +32,9 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
         yield Path(name)
 
 
-def publish(draft: Path, final: Path) -> None:
-    """Flush a file or a flat folder to disk, then give it its final name."""
-    for path in [*draft.iterdir(), draft] if draft.is_dir() else [draft]:
+def publish(draft: Path, final: Path, flush: bool = True) -> None:
+    """Flush a file or a folder to disk, then give it its final name. What is checked before use needs no flush."""
+    for path in [*draft.rglob("*"), draft] if flush else ():
         _sync(path)
     try:
         draft.replace(final)
@@ -42,7 +42,8 @@ def publish(draft: Path, final: Path) -> None:
         # Folders are named for their content, so one that another process published first will do.
         if not final.is_dir():
             raise
-    _sync(final.parent)
+    if flush:
+        _sync(final.parent)
 
 
 @contextmanager

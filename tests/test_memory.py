@@ -89,7 +89,8 @@ def test_activation_checkpointing_repeats_the_same_dropout(toy_model):
 
 @pytest.mark.parametrize(("slots", "recomputes"), [(150, False), (1, True)])
 def test_after_running_out_of_memory_the_update_is_whole(random_model, slots, recomputes):
-    folder = random_model("nllb")
+    # Its activation is smooth. With ReLU, rounding can move an input across zero, which changes the gradient.
+    folder = random_model("marian")
     model, examples = models.trainable(folder, adapter={"dropout": 0}), models.examples(folder, PAIRS)
     expected, forward = gradient(model, examples), model.transformer.forward
 

@@ -42,14 +42,27 @@ def inner_sentence_keys(cell: str) -> list[int]:
 
     Every full stop counts as an end. That cuts some sentences in two, but cuts them alike wherever they stand.
     """
+    pieces = _pieces(cell)
+    sentences = _wordings(pieces)
+    return _keys_of_long(sentences if len(sentences) > 1 else []) + _quoted_keys(pieces)
 
-    def wordings(texts: Sequence[str]) -> list[str]:
-        return [wording for text in texts if (wording := _NOT_WORDING.sub("", text))]
 
-    pieces = _SENTENCE_END.split(unicodedata.normalize("NFKC", cell).casefold())
-    sentences = found if len(found := wordings(pieces)) > 1 else []
-    sentences += wordings([quoted for piece in pieces for quoted in _REPORTED_SPEECH.split(piece, maxsplit=1)[1:]])
-    return [xxhash.xxh3_64_intdigest(each.encode()) for each in sentences if _is_long_enough(each)]
+def _pieces(cell: str) -> list[str]:
+    return _SENTENCE_END.split(unicodedata.normalize("NFKC", cell).casefold())
+
+
+def _wordings(texts: Sequence[str]) -> list[str]:
+    return [wording for text in texts if (wording := _NOT_WORDING.sub("", text))]
+
+
+def _quoted_keys(pieces: Sequence[str]) -> list[int]:
+    return _keys_of_long(
+        _wordings([piece[found.end() :] for piece in pieces if (found := _REPORTED_SPEECH.search(piece))])
+    )
+
+
+def _keys_of_long(wordings: Sequence[str]) -> list[int]:
+    return [xxhash.xxh3_64_intdigest(each.encode()) for each in wordings if _is_long_enough(each)]
 
 
 def _is_long_enough(wording: str) -> bool:
@@ -141,7 +154,8 @@ class Sentences:
 
     def __init__(self, texts: Sequence[str]) -> None:
         self._texts = texts
-        self._codes = code_points("\n".join(texts) + "\n").astype(np.intp)
+        self._joined = "\n".join([*texts, ""])
+        self._codes = code_points(self._joined).astype(np.intp)
         self.lengths = np.fromiter(map(len, texts), np.intp, len(texts))
         self._starts = np.cumsum(self.lengths + 1) - self.lengths - 1
 
@@ -152,16 +166,18 @@ class Sentences:
         text = kept.tobytes().decode("utf-32-le").encode()
         whole = hashes(text.replace(_END_MARK.encode(), b"").split(b"\n")[:-1])
 
-        # The table cannot fold some characters, so their rows are done one by one, as are the few rows that have no
-        # letter or that report speech.
+        # The table cannot fold some characters, so their rows are done one by one, as are rows without a letter.
         by_hand = whole == hashes([b""])
         by_hand[self._rows_of(np.flatnonzero(folded == _IRREGULAR))] = True
-        by_hand[self._rows_of(self._reported_speech())] = True
         inner, inner_rows = self._inner_keys(kept, text, by_hand)
         more, more_rows = [], []
         for row in np.flatnonzero(by_hand).tolist():
             whole[row] = sentence_key(self._texts[row])
             more += (found := inner_sentence_keys(self._texts[row]))
+            more_rows += [row] * len(found)
+        quoting = np.unique(self._rows_of(self._reported_speech()))
+        for row in quoting[~by_hand[quoting]].tolist():
+            more += (found := _quoted_keys(_pieces(self._texts[row])))
             more_rows += [row] * len(found)
         return CellKeys(
             whole, np.append(inner, np.array(more, np.uint64)), np.append(inner_rows, np.array(more_rows, np.int64))
@@ -169,10 +185,13 @@ class Sentences:
 
     def _reported_speech(self) -> NDArray[np.intp]:
         """The positions of the quotation marks that `_REPORTED_SPEECH` matches."""
-        codes = self._codes
-        marks = np.flatnonzero((codes == ord(":")) | (codes == ord(",")))
-        following = marks + 1 + (codes[marks + 1] == ord(" "))
-        return np.asarray(following[np.isin(codes[following], list(map(ord, _OPENING_QUOTES)))])
+        positions = []
+        for quote in _OPENING_QUOTES:  # Looking for one character is many times quicker than for the pattern.
+            position = 0
+            while (position := self._joined.find(quote, position + 1)) >= 0:
+                if _REPORTED_SPEECH.search(self._joined, max(0, position - 2), position + 1):
+                    positions.append(position)
+        return np.array(positions, np.intp)
 
     def _inner_keys(
         self, kept: NDArray[np.uint32], text: bytes, skipped: NDArray[np.bool_]
@@ -180,8 +199,8 @@ class Sentences:
         """`kept` and `text` hold the rows' folded letters, end marks and line feeds, as code points and as UTF-8."""
         ends = np.flatnonzero(kept <= ord(_END_MARK))  # [pieces]
         letters = np.diff(ends, prepend=-1) - 1
-        if (is_wide := kept >= _FIRST_WIDE).any():
-            letters += (_WIDE_WEIGHT - 1) * np.diff(np.cumsum(is_wide)[ends], prepend=0)
+        if kept.max() >= _FIRST_WIDE:
+            letters += (_WIDE_WEIGHT - 1) * np.diff(np.cumsum(kept >= _FIRST_WIDE)[ends], prepend=0)
         ends_row = kept[ends] == ord("\n")
         rows = np.cumsum(ends_row, dtype=np.int64) - ends_row
         has_several = np.bincount(rows[letters > 0], minlength=len(self._texts)) > 1

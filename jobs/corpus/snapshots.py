@@ -80,7 +80,7 @@ def take_snapshot(name: str, corpus: Corpus, rules: Sequence[InputRules], fetche
             folder = cache / files.value_hash(options, content if unchanged else draft.sha256)[:32]
             if folder.exists() and not Snapshot(folder).is_intact():
                 files.discard(folder)
-            files.publish(draft.folder, folder)
+            files.publish(draft.folder, folder, flush=False)
     os.utime(folder)  # so that `prune` leaves it
     return Snapshot(folder)
 

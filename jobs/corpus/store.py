@@ -35,7 +35,7 @@ def prepare_corpora(recipe: Recipe, fetcher: Fetcher) -> Path:
         folder = fetcher.cache / "splits" / files.quick_hash(draft / INDEX_FILE)
         if folder.exists() and not _has_files_of(draft, folder):
             files.discard(folder)
-        files.publish(draft, folder)
+        files.publish(draft, folder, flush=False)
     os.utime(folder)  # so that `prune` leaves it
     return folder
 
@@ -142,5 +142,9 @@ def _write_split(
 
 
 def _has_files_of(draft: Path, folder: Path) -> bool:
-    """Whether a folder in the cache is whole, and not the remains of one that was partly deleted."""
-    return all((folder / path.name).exists() for path in draft.iterdir())
+    """Whether a folder in the cache is whole, and not the remains of one that was partly deleted or written."""
+
+    def sizes(of: Path) -> dict[str, int]:
+        return {path.name: path.stat().st_size for path in of.iterdir()}
+
+    return sizes(draft) == sizes(folder)
