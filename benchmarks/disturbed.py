@@ -26,7 +26,7 @@ _SYNTHETIC = "ghananlpcommunity/pristine-twi-english-parallel-sentences"
 
 
 class Outcome(NamedTuple):
-    weights: dict[tuple[str, int], bytes]  # of each checkpoint, by phase and step
+    weights: dict[tuple[str, int], bytes]  # of each phase's best and last checkpoints, by phase and step
     scores: list[tuple[Any, ...]]
     shard_requests: int  # for the shard that may fail
 
@@ -62,7 +62,10 @@ def run_curriculum(
             _disturb_between_phases(place, run)
         scores = place.ask("wait", run)["results"]
     weights = {}
-    for checkpoint in place.ask("show", run)["checkpoints"]:
+    checkpoints = place.ask("show", run)["checkpoints"]
+    last = {each["phase"]: each for each in checkpoints}
+    # Which others a phase keeps depends on the clock, and on when it was paused.
+    for checkpoint in (each for each in checkpoints if each["best"] or each in last.values()):
         tensors = load_file(Path(checkpoint["path"], "adapter_model.safetensors"))
         weights[checkpoint["phase"], checkpoint["step"]] = b"".join(each.numpy().tobytes() for each in tensors.values())
     described = [tuple(each[key] for key in ("model", "test_set_hash", "direction", "value")) for each in scores]
@@ -100,7 +103,7 @@ def compare(bench: Bench) -> None:
         run_curriculum(work / name, *inputs, disturb=name == "disturbed") for name in ("calm", "disturbed")
     )
     print_heading("twi-curriculum, disturbed against left alone", ["what", "count", "equal"])
-    print_row("checkpoints", len(disturbed.weights), disturbed.weights == calm.weights)
+    print_row("best and last checkpoints", len(disturbed.weights), disturbed.weights == calm.weights)
     print_row("scores", len(disturbed.scores), disturbed.scores == calm.scores)
     print_row("requests for the failing shard", disturbed.shard_requests, "")
     if (disturbed.weights, disturbed.scores) != (calm.weights, calm.scores):
