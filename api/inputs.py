@@ -2,17 +2,22 @@
 
 import logging
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from lrmt.jobs.errors import InputError
+from lrmt.api.context import database
+from lrmt.jobs import disk
+from lrmt.jobs.cache import repeat_if_cache_is_lost
+from lrmt.jobs.errors import InputError, LrmtError
 from lrmt.scheduler.settings import Settings
+from lrmt.scheduler.upgrading import runs_to_upgrade
 
 if TYPE_CHECKING:
     from lrmt.jobs.corpus.streams import Fetcher
     from lrmt.jobs.recipes.corpora import Corpus
 
+Result = TypeVar("Result")
 _SECONDS_BETWEEN_MESSAGES = 3
 
 logger = logging.getLogger(__name__)
@@ -66,9 +71,8 @@ def check_recipe_data(recipe: str | Path, overrides: Sequence[str] = ()) -> dict
     from lrmt.jobs.recipes.loading import find_recipe, load_recipe
     from lrmt.jobs.steps.data_report import check_data
 
-    return check_data(
-        with_parent(load_recipe(find_recipe(str(recipe)), overrides)), reporting_fetcher(), with_model=True
-    )
+    loaded = with_parent(load_recipe(find_recipe(str(recipe)), overrides))
+    return reading_corpora(lambda: check_data(loaded, reporting_fetcher(), with_model=True))
 
 
 def check_file_data(
@@ -85,7 +89,7 @@ def check_file_data(
 
     fetcher = reporting_fetcher()
     recipe = recipe_around(_corpus(locations, columns, encoding, options), languages, model, fetcher)
-    return check_data(with_parent(recipe), fetcher, with_model=model is not None)
+    return reading_corpora(lambda: check_data(with_parent(recipe), fetcher, with_model=model is not None))
 
 
 def _corpus(
@@ -100,6 +104,19 @@ def _corpus(
     return validated(
         Corpus, {"from": anchor(list(locations), Path()), "columns": columns, "encoding": encoding} | given
     )
+
+
+def reading_corpora(work: Callable[[], Result]) -> Result:
+    """Runs work that cleans and splits corpora in this process, and not in a step."""
+    settings = Settings.from_environment()
+    if runs_to_upgrade(settings.home):
+        database(settings)  # Opening it gives older runs their splits, which a grown corpus must follow.
+    try:
+        return repeat_if_cache_is_lost(work, settings.cache, logger.info)
+    except OSError as error:
+        if cause := disk.lack_of_room(error):
+            raise LrmtError(f"the disk is full ({cause}). Make room, for instance with `lrmt-jobs prune`.") from None
+        raise
 
 
 def reporting_fetcher() -> "Fetcher":

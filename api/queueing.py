@@ -19,7 +19,7 @@ from lrmt.api.context import (
     transaction,
     watch_home,
 )
-from lrmt.api.inputs import reporting_fetcher
+from lrmt.api.inputs import reading_corpora, reporting_fetcher
 from lrmt.api.overview import MISSING_ROLE_WARNINGS
 from lrmt.api.records import describe_step
 from lrmt.db.connection import OUTAGES
@@ -51,7 +51,7 @@ def dry_run(recipe: str | Path, overrides: Sequence[str] = ()) -> dict[str, Any]
     fetcher = reporting_fetcher()
     checked = _checked(recipe, overrides, fetcher)[1]
     if checked.task == "translation" and local_part(checked).corpora:  # Speech is forecast without decoding it.
-        _review(checked, prepare_corpora(local_part(checked), fetcher), fetcher)
+        _review(checked, reading_corpora(lambda: prepare_corpora(local_part(checked), reporting_fetcher())), fetcher)
     resolved = checked.as_json()
     settings = Settings.from_environment()
     with try_lock(settings.lock_folder, find_device()) as lock:
@@ -78,7 +78,7 @@ def submit(recipe: str | Path, overrides: Sequence[str] = (), priority: int = 0)
     run = plan_run(name, checked, settings.home, priority)
     with files.scratch_folder(settings.home / "runs") as scratch:
         (draft := scratch / run.id).mkdir()
-        if kept := keep_local_corpora(checked, fetcher, draft):
+        if kept := reading_corpora(lambda: keep_local_corpora(checked, reporting_fetcher(), draft)):
             _review(checked, kept, fetcher)
         record_submitted_base(checked.model, draft, settings.cache)
         with submitting() as session:

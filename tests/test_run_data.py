@@ -108,7 +108,8 @@ def test_a_base_model_that_changes_while_its_run_is_queued_is_refused(tmp_path, 
         prepare(run)
 
 
-def test_a_step_survives_the_cache_being_deleted_under_it(tmp_path, toy_corpus, monkeypatch):
+@pytest.mark.parametrize("reader", ["submit", "prepare"])
+def test_the_cache_can_be_deleted_while_it_is_in_use(tmp_path, toy_corpus, monkeypatch, reader):
     spec = spec_of(queue_only(toy.scratch_recipe(toy_corpus), tmp_path))
     write, deletions = splitter.Splitter.write, [spec.cache]
 
@@ -118,8 +119,11 @@ def test_a_step_survives_the_cache_being_deleted_under_it(tmp_path, toy_corpus, 
         write(self)
 
     monkeypatch.setattr(splitter.Splitter, "write", delete_then_write)
-    (tmp_path / "other").mkdir()
-    facts = run_step("prepare", StepSpec(spec.recipe, tmp_path / "other", spec.cache), Reporter()).facts
+    if reader == "submit":
+        other = spec_of(queue_only(toy.scratch_recipe(toy_corpus), tmp_path))
+    else:
+        other = StepSpec(spec.recipe, tmp_path / "other", spec.cache)
+    facts = run_step("prepare", other, Reporter()).facts
     assert (deletions, facts["corpora"]["words"]["test"]["pairs"]) == ([], 30)
 
 

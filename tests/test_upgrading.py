@@ -90,3 +90,11 @@ def test_its_held_out_rows_stay_held_out_for_a_run_that_builds_on_it(released, h
     child = prepare(queue_only(released.recipe | {"seed": 1, "model": {"base": base}}, tmp_path))
     assert child["test"] == released.rows["test"]
     assert not child["train"] & (released.rows["dev"] | released.rows["test"])
+
+
+def test_a_grown_corpus_follows_its_split_even_in_the_first_command(released, home, tmp_path):
+    copy_home(released.folder / "home", home)
+    corpora = released.recipe["corpora"]
+    grown = corpora["words"] | {"from": str(toy.write_csv(tmp_path / "grown.csv", toy.pairs(420, 1000)))}
+    rows = prepare(queue_only(released.recipe | {"corpora": corpora | {"words": grown}}, tmp_path))
+    assert not rows["train"] & (released.rows["dev"] | released.rows["test"])

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from lrmt.jobs import files
+from lrmt.jobs.cache import repeat_if_cache_is_lost
 from lrmt.jobs.corpus.earlier_splits import recorded_cutoffs
 from lrmt.jobs.corpus.prepared import PreparedCorpus
 from lrmt.jobs.corpus.run_data import DATA_FOLDER, INPUTS_FILE, TEXT_FOLDER, part_hashes, read_inputs
@@ -20,7 +21,6 @@ from lrmt.jobs.steps.base_check import require_ancestors_unchanged, require_unch
 from lrmt.jobs.translation.base_model import SCRATCH_NAME, BaseModel, find_base_model
 
 SCORES_FILE = "scores.json"  # for `plot`
-_MOST_TRIES_WITHOUT_CACHE = 3
 
 
 class Score(NamedTuple):
@@ -146,19 +146,4 @@ def run_step(kind: str, spec: StepSpec, reporter: Reporter) -> StepResult:
     """Imports only the step's own module, so that prepare and plot do not load torch."""
     module = importlib.import_module(f"lrmt.jobs.steps.{kind}")
     step: Callable[[StepSpec, Reporter], StepResult] = getattr(module, kind)
-    for _ in range(_MOST_TRIES_WITHOUT_CACHE - 1):
-        try:
-            return step(spec, reporter)
-        except Exception as error:
-            if not _lost_a_file_in(spec.cache, error) or not spec.folder.exists():
-                raise
-            reporter.log("The cache was deleted while this step used it; starting the step again")
-    return step(spec, reporter)
-
-
-def _lost_a_file_in(folder: Path, error: BaseException | None) -> bool:
-    while error:
-        if isinstance(error, FileNotFoundError) and Path(str(error.filename)).is_relative_to(folder):
-            return True
-        error = error.__context__
-    return False
+    return repeat_if_cache_is_lost(lambda: step(spec, reporter), spec.cache, reporter.log)
