@@ -37,7 +37,8 @@ def delete(run: str) -> dict[str, Any]:
         for each in doomed:
             if _is_in_use(each):
                 raise InputError(f"{each.id} has not ended; stop it first with `lrmt-jobs cancel {each.id}`")
-        if found.steps[0].attempts and not folders[-1].exists() and not settings.is_database_in_home:
+        has_files = found.steps[0].state == State.SUCCEEDED
+        if has_files and not folders[-1].exists() and not settings.is_database_in_home:
             raise InputError(
                 f"{found.id} has no files in {settings.home}; delete it with the LRMT_HOME that holds them. "
                 f"If they are gone for good, create the empty folder {found.folder} and try again."

@@ -3,6 +3,7 @@
 import fcntl
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -53,7 +54,8 @@ class Database:
 
 def _create_engine(url: str, home: Path) -> Engine:
     parsed, paths = make_url(url), HomePaths(home, home.resolve())
-    for_json: dict[str, Any] = {"json_serializer": paths.dumps, "json_deserializer": paths.loads}
+    # psycopg caches a function by its code, and so would give every home the first one's. It cannot do so to a partial.
+    for_json: dict[str, Any] = {"json_serializer": partial(paths.dumps), "json_deserializer": partial(paths.loads)}
     if parsed.drivername in ("postgres", "postgresql"):
         parsed = parsed.set(drivername="postgresql+psycopg")
     if parsed.get_backend_name() != "sqlite":

@@ -14,7 +14,7 @@ from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session
 
 from lrmt import api
-from lrmt.db.connection import SCHEMA_VERSION, _create_engine
+from lrmt.db.connection import SCHEMA_VERSION, Database, _create_engine
 from lrmt.db.models import Base, Checkpoint, Metric, Step
 from lrmt.jobs.recipes.loading import find_recipe, load_recipe
 from lrmt.jobs.reporting import KeptCheckpoint
@@ -31,6 +31,18 @@ def test_the_migrations_build_the_models(database):
     assert ScriptDirectory.from_config(settings).get_current_head() == SCHEMA_VERSION
     with database.engine.connect() as connection:
         assert compare_metadata(MigrationContext.configure(connection), Base.metadata) == []
+
+
+def test_paths_follow_whichever_home_opens_the_database(database_url, tmp_path):
+    first, second = tmp_path / "first", tmp_path / "second"
+    run = plan_run("moved", load_recipe(find_recipe("twi-direct")), first, 0)
+    run.steps[0].facts = {"inside": str(first / "a"), "beside": f"{first}-copy/a", "text": "$home"}
+    with Database(database_url, first).transaction() as session:
+        session.add(run)
+    with Database(database_url, second).transaction() as session:
+        step = session.get(Step, run.steps[0].id)
+        assert step.run.folder == str(second / "runs" / run.id)
+        assert step.facts == {"inside": str(second / "a"), "beside": f"{first}-copy/a", "text": "$home"}
 
 
 def test_simultaneous_first_opens_all_succeed(database_url, cli):

@@ -103,6 +103,7 @@ def test_cleaning_up_spares_best_checkpoints_and_what_other_runs_build_on(cli, t
     before = api.show(parent["run"])["checkpoints"]
     spare = {each["path"] for each in before if not each["best"]}
     assert spare
+    spare |= {each["path"] for each in child["checkpoints"] if not each["best"]}  # Its two steps may not have helped.
     assert set(cli.json("prune", "--dry-run")["removed"]) == spare | {str(unused)}
     assert all(Path(each["path"]).exists() for each in before)
     assert cli.json("prune")["freed_bytes"] > 0
