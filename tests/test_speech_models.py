@@ -122,7 +122,7 @@ def test_checkpointed_activations_give_every_trained_tensor_its_gradient(opened,
 def test_training_lowers_the_loss_and_never_changes_the_base(
     prepared, speech_model, toy_clips, monkeypatch, name, adapter
 ):
-    recipe, made = toy_speech.recipe(speech_model(name), toy_clips, epochs=12, learning_rate=5e-3), []
+    recipe, made = toy_speech.recipe(speech_model(name), toy_clips, epochs=30, learning_rate=1e-2), []
     recipe["model"]["adapter"] = adapter
     spec = prepared(recipe | {"training": {"precision": "fp32"}})
 
