@@ -18,7 +18,7 @@ lint: .venv/installed-dev
 
 # pip's usual torch cannot use every NVIDIA card and driver. This installs one that can, where that is needed.
 torch: | $(BIN)/python
-	PYTHONPATH=.typing $(BIN)/python -m lrmt.jobs.training.torch_builds
+	PYTHONPATH=.typing $(BIN)/python -m lrmt.jobs.runtime.torch_builds
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

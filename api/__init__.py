@@ -15,7 +15,7 @@ from lrmt.api.records import logs, results, runs, show
 from lrmt.api.reports import report
 from lrmt.api.scoring import score
 from lrmt.api.unpacking import unpack
-from lrmt.jobs.errors import InputError, LrmtError
+from lrmt.jobs.core.errors import InputError, LrmtError
 
 __all__ = [
     "InputError",

@@ -14,8 +14,8 @@ from sqlalchemy.orm import Session
 from lrmt.api.context import database, find_and_lock_run, transaction
 from lrmt.db import queries
 from lrmt.db.models import UNFINISHED, Checkpoint, Evaluation, Run, State, Step
-from lrmt.jobs import disk, files
-from lrmt.jobs.errors import InputError
+from lrmt.jobs.core import disk, files
+from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.training.checkpoints import Checkpoints, is_intact
 from lrmt.scheduler import queue
 from lrmt.scheduler.schedules import all_schedules, subject_of

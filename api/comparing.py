@@ -10,8 +10,8 @@ from lrmt.api.deletion import reading_runs
 from lrmt.api.records import best_steps, results
 from lrmt.db import queries
 from lrmt.db.models import Evaluation, Run
-from lrmt.jobs import files
-from lrmt.jobs.errors import InputError, suggest
+from lrmt.jobs.core import files
+from lrmt.jobs.core.errors import InputError, suggest
 from lrmt.jobs.scoring.names import BY_TASK, LOWER_IS_BETTER
 from lrmt.jobs.scoring.stored import chosen_models
 

@@ -12,8 +12,8 @@ from sqlalchemy.orm import Session
 from lrmt.db import queries
 from lrmt.db.connection import OUTAGES, Database
 from lrmt.db.models import Run
-from lrmt.jobs.errors import InputError, LrmtError
-from lrmt.jobs.redaction import redact
+from lrmt.jobs.core.errors import InputError, LrmtError
+from lrmt.jobs.core.redaction import redact
 from lrmt.scheduler import queue
 from lrmt.scheduler.settings import Settings
 from lrmt.worker.home import HomeWatch

@@ -8,7 +8,7 @@ from typing import Any
 from lrmt.api.context import database, find_and_lock_run, find_run, transaction
 from lrmt.api.queueing import submitting
 from lrmt.db.models import ACTIVE, UNFINISHED, Run, State
-from lrmt.jobs.errors import InputError
+from lrmt.jobs.core.errors import InputError
 from lrmt.scheduler import control
 from lrmt.scheduler.planning import check_priority
 from lrmt.scheduler.settings import Settings

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from lrmt.api.context import find_run, transaction
 from lrmt.db.models import Run
-from lrmt.jobs.errors import LrmtError
+from lrmt.jobs.core.errors import LrmtError
 
 
 class RunDeletedError(LrmtError):

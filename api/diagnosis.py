@@ -4,8 +4,8 @@ import shutil
 from collections.abc import Callable
 
 from lrmt.api.context import transaction
-from lrmt.jobs.errors import LrmtError
-from lrmt.jobs.training.device import GIB, gibibytes
+from lrmt.jobs.core.errors import LrmtError
+from lrmt.jobs.runtime.device import GIB, gibibytes
 from lrmt.scheduler.settings import Settings
 from lrmt.worker.card_check import check_card
 from lrmt.worker.devices import find_device, try_lock
@@ -57,4 +57,4 @@ def _device(settings: Settings) -> list[Check]:
     with try_lock(settings.lock_folder, find_device()) as lock:
         if lock is None:
             return [("device", "skipped", "a step is using it")]
-        return list(call_isolated("lrmt.jobs.translation.self_check:check_device"))
+        return list(call_isolated("lrmt.jobs.tasks.translation.self_check:check_device"))

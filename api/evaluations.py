@@ -13,7 +13,7 @@ from lrmt.api.context import find_and_lock_run, find_run, transaction
 from lrmt.api.overview import describe_schedule
 from lrmt.api.queueing import submitting
 from lrmt.db.models import Run, Schedule, now
-from lrmt.jobs.errors import InputError, suggest
+from lrmt.jobs.core.errors import InputError, suggest
 from lrmt.scheduler.cron import find_timezone, next_after
 from lrmt.scheduler.planning import plan_evaluation
 from lrmt.scheduler.schedules import all_schedules, latest_trained
@@ -98,8 +98,8 @@ def remove_schedule(name: str) -> None:
 
 def _keep_test_files(evaluation: Run, request: dict[str, Any]) -> None:
     """An evaluation on demand scores the files as they were when it was asked for. A schedule reads them afresh."""
-    from lrmt.jobs.corpus.run_data import SUBMITTED_FOLDER
-    from lrmt.jobs.corpus.streams import keep_copy
+    from lrmt.jobs.data.readers.streams import keep_copy
+    from lrmt.jobs.data.run_data import SUBMITTED_FOLDER
 
     for corpus in request["tests"].values():
         for location in corpus["from"]:

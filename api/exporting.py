@@ -7,8 +7,8 @@ from typing import Any
 from lrmt.api.deletion import RunDeletedError, reading_runs
 from lrmt.api.models import trained_model
 from lrmt.api.records import results, show
-from lrmt.jobs import files
-from lrmt.jobs.errors import InputError, suggest
+from lrmt.jobs.core import files
+from lrmt.jobs.core.errors import InputError, suggest
 
 FORMATS = ("merged", "adapter", "ctranslate2", "tensorboard")
 

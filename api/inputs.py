@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from lrmt.api.context import database
-from lrmt.jobs import disk
-from lrmt.jobs.cache import repeat_if_cache_is_lost
-from lrmt.jobs.errors import InputError, LrmtError
+from lrmt.jobs.core import disk
+from lrmt.jobs.core.cache import repeat_if_cache_is_lost
+from lrmt.jobs.core.errors import InputError, LrmtError
 from lrmt.scheduler.settings import Settings
 from lrmt.scheduler.upgrading import runs_to_upgrade
 
 if TYPE_CHECKING:
-    from lrmt.jobs.corpus.streams import Fetcher
+    from lrmt.jobs.data.readers.streams import Fetcher
     from lrmt.jobs.recipes.corpora import Corpus
 
 Result = TypeVar("Result")
@@ -44,7 +44,7 @@ def read_pairs(
     locations: Sequence[str], columns: Sequence[str] | None = None, encoding: str = "utf-8", **options: Any
 ) -> Iterator[tuple[str, str]]:
     """(source, target) pairs as read, with white space collapsed. `options` are other keys of a recipe's corpus."""
-    from lrmt.jobs.corpus.reading import PairReader
+    from lrmt.jobs.data.readers.reading import PairReader
 
     reader = PairReader(_corpus(locations, columns, encoding, options), reporting_fetcher())
     yield from reader
@@ -57,8 +57,8 @@ def read_pairs(
 
 def read_lines(path: str | Path, encoding: str = "utf-8") -> Iterator[str]:
     """Of a local text file, as a corpus's are read."""
-    from lrmt.jobs.corpus.locations import Location
-    from lrmt.jobs.corpus.streams import File
+    from lrmt.jobs.core.locations import Location
+    from lrmt.jobs.data.readers.streams import File
 
     if not Path(path).exists() or Path(path).is_dir():
         raise InputError(f"{path} is not a file")
@@ -121,7 +121,7 @@ def reading_corpora(work: Callable[[], Result]) -> Result:
 
 def reporting_fetcher() -> "Fetcher":
     """A fetcher that tells the user, every few seconds, what is being read."""
-    from lrmt.jobs.corpus.streams import Fetcher
+    from lrmt.jobs.data.readers.streams import Fetcher
 
     told_at = time.monotonic()
 

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from lrmt.api.context import database, find_run, transaction
 from lrmt.db.models import State
-from lrmt.jobs.errors import InputError
+from lrmt.jobs.core.errors import InputError
+from lrmt.jobs.core.reporting import Reporter
 from lrmt.jobs.recipes.models import Parent
 from lrmt.jobs.recipes.schema import RUN_PREFIX, Recipe
-from lrmt.jobs.reporting import Reporter
 from lrmt.jobs.steps.base_check import checksum_of
 from lrmt.jobs.steps.checkpoint_choice import best_checkpoint, phase_for, warnings_for
 from lrmt.jobs.steps.contract import StepSpec

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 from lrmt.api.context import find_run, transaction
 from lrmt.api.deletion import reading_runs
 from lrmt.db.models import Run, State
-from lrmt.jobs.errors import InputError
+from lrmt.jobs.core.errors import InputError
 from lrmt.scheduler.settings import Settings
 
 if TYPE_CHECKING:
+    from lrmt.jobs.documents.lines import LineTranslator
+    from lrmt.jobs.models.trained_model import TrainedModel
     from lrmt.jobs.recipes.schema import Direction, Recipe
-    from lrmt.jobs.trained_model import TrainedModel
-    from lrmt.jobs.translation.documents import LineTranslator
 
 logger = logging.getLogger(__name__)
 
@@ -48,9 +48,9 @@ def trained_model(run: str, backward: bool | None = None) -> "TrainedModel":
 
     Unless `backward` names a direction, the model also serves the other one if it is the best for that too.
     """
+    from lrmt.jobs.models.trained_model import TrainedModel, pick_direction
     from lrmt.jobs.steps.checkpoint_choice import best_checkpoint, phase_for, warnings_for
     from lrmt.jobs.steps.contract import StepSpec
-    from lrmt.jobs.trained_model import TrainedModel, pick_direction
 
     with transaction() as session:
         found = find_run(session, run)

@@ -18,8 +18,8 @@ from lrmt.db import queries
 from lrmt.db.home_paths import HomePaths, with_strings_replaced
 from lrmt.db.models import ACTIVE, UNFINISHED, Evaluation, Run, State
 from lrmt.db.transfer import dump_run
-from lrmt.jobs import files
-from lrmt.jobs.errors import InputError
+from lrmt.jobs.core import files
+from lrmt.jobs.core.errors import InputError
 from lrmt.scheduler.settings import Settings
 
 PACK_FORMAT = 1
@@ -74,10 +74,10 @@ def _records(session: Session, run_id: str) -> list[dict[str, Any]]:
 
 def _check_data(records: list[dict[str, Any]], settings: Settings) -> None:
     """Damage is found, and if possible mended, while the corpora are still at hand."""
-    from lrmt.jobs.corpus.run_data import DATA_FOLDER, SUBMITTED_FOLDER, DamagedDataError  # slow to import
-    from lrmt.jobs.corpus.store import keep_local_corpora
+    from lrmt.jobs.core.reporting import Reporter
+    from lrmt.jobs.data.run_data import DATA_FOLDER, SUBMITTED_FOLDER, DamagedDataError  # slow to import
+    from lrmt.jobs.data.store import keep_local_corpora
     from lrmt.jobs.recipes.schema import Recipe
-    from lrmt.jobs.reporting import Reporter
     from lrmt.jobs.steps.contract import StepSpec
 
     for record in (each for each in records if not each["evaluation"]):
@@ -95,10 +95,10 @@ def _check_data(records: list[dict[str, Any]], settings: Settings) -> None:
 
 def _base_model(first: dict[str, Any], settings: Settings) -> tuple[dict[str, str], dict[str, Path]]:
     """For a base in a local folder: its path mapped to its place in a home, and its files by name in the pack."""
-    from lrmt.jobs.corpus.lineage import LINEAGE_FILE  # slow to import
+    from lrmt.jobs.data.lineage import LINEAGE_FILE  # slow to import
+    from lrmt.jobs.models.base_model import find_base_model
     from lrmt.jobs.recipes.schema import Recipe
     from lrmt.jobs.steps.base_check import require_unchanged, revision_of
-    from lrmt.jobs.translation.base_model import find_base_model
 
     model = Recipe.model_validate(first["recipe"]).model
     if not model.base or not Path(model.base).is_absolute():

@@ -24,8 +24,8 @@ from lrmt.api.overview import MISSING_ROLE_WARNINGS
 from lrmt.api.records import describe_step
 from lrmt.db.connection import OUTAGES
 from lrmt.db.models import UNFINISHED
-from lrmt.jobs import files
-from lrmt.jobs.errors import LrmtError
+from lrmt.jobs.core import files
+from lrmt.jobs.core.errors import LrmtError
 from lrmt.scheduler import queue
 from lrmt.scheduler.planning import check_priority, plan_run
 from lrmt.scheduler.settings import Settings
@@ -35,7 +35,7 @@ from lrmt.worker.isolation import call_isolated
 from lrmt.worker.presence import missing_roles, start_worker_if_needed
 
 if TYPE_CHECKING:
-    from lrmt.jobs.corpus.streams import Fetcher
+    from lrmt.jobs.data.readers.streams import Fetcher
     from lrmt.jobs.recipes.schema import Recipe
 
 _POLL_SECONDS = 0.25
@@ -46,7 +46,7 @@ logger = logging.getLogger(__name__)
 
 def dry_run(recipe: str | Path, overrides: Sequence[str] = ()) -> dict[str, Any]:
     """Check a recipe as `submit` would, and forecast its memory, disk and time. Queues nothing."""
-    from lrmt.jobs.corpus.store import local_part, prepare_corpora
+    from lrmt.jobs.data.store import local_part, prepare_corpora
 
     fetcher = reporting_fetcher()
     checked = _checked(recipe, overrides, fetcher)[1]
@@ -56,7 +56,7 @@ def dry_run(recipe: str | Path, overrides: Sequence[str] = ()) -> dict[str, Any]
     settings = Settings.from_environment()
     with try_lock(settings.lock_folder, find_device()) as lock:
         if lock is not None:
-            call_isolated("lrmt.jobs.training.calibration:examine_device", str(settings.cache))
+            call_isolated("lrmt.jobs.runtime.calibration:examine_device", str(settings.cache))
     return {
         "recipe": resolved,
         "forecast": call_isolated("lrmt.jobs.steps.forecast:forecast", resolved, str(settings.cache)),
@@ -65,8 +65,8 @@ def dry_run(recipe: str | Path, overrides: Sequence[str] = ()) -> dict[str, Any]
 
 def submit(recipe: str | Path, overrides: Sequence[str] = (), priority: int = 0) -> dict[str, Any]:
     """Check a built-in recipe or a YAML file and queue it. `overrides` are KEY=VALUE strings."""
-    from lrmt.jobs.corpus.store import keep_local_corpora, local_part
-    from lrmt.jobs.speech.survey import require_room_for_sound
+    from lrmt.jobs.data.audio.survey import require_room_for_sound
+    from lrmt.jobs.data.store import keep_local_corpora, local_part
     from lrmt.jobs.steps.base_check import record_submitted_base
 
     check_priority(priority)

@@ -8,9 +8,9 @@ from typing import Any
 from lrmt.api.context import find_run, patiently, timestamp, transaction, watch_home
 from lrmt.db import queries
 from lrmt.db.models import UNFINISHED, Evaluation, Run, Schedule, State, Step
-from lrmt.jobs.errors import InputError, suggest
+from lrmt.jobs.core.errors import InputError, suggest
+from lrmt.jobs.scoring.history import STARTING_STEP, is_start_best
 from lrmt.jobs.scoring.names import LABELS
-from lrmt.jobs.training.history import STARTING_STEP, is_start_best
 from lrmt.scheduler.run_log import log_path
 
 

@@ -10,8 +10,8 @@ from typing import Any
 from lrmt.api.comparing import compare
 from lrmt.api.deletion import reading_runs
 from lrmt.api.records import results, show
-from lrmt.jobs import files
-from lrmt.jobs.errors import InputError, LrmtError
+from lrmt.jobs.core import files
+from lrmt.jobs.core.errors import InputError, LrmtError
 from lrmt.jobs.scoring.stored import chosen_models
 
 _EXAMPLES = 3

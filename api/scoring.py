@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from lrmt.jobs.errors import InputError, suggest
+from lrmt.jobs.core.errors import InputError, suggest
 from lrmt.jobs.scoring.names import BY_TASK, LABELS, TER_BOUND_MARK, TER_BOUND_NOTE, TOKENIZERS
 
 logger = logging.getLogger(__name__)

@@ -15,8 +15,8 @@ from lrmt.api.packing import PACK_FORMAT, RECORDS_FILE
 from lrmt.db.home_paths import HomePaths
 from lrmt.db.models import ACTIVE, Run, State
 from lrmt.db.transfer import add_dumped_run
-from lrmt.jobs import files
-from lrmt.jobs.errors import InputError
+from lrmt.jobs.core import files
+from lrmt.jobs.core.errors import InputError
 from lrmt.scheduler.planning import STEP_KINDS
 from lrmt.scheduler.settings import Settings
 
@@ -162,7 +162,7 @@ def _extract(archive: zipfile.ZipFile, member: zipfile.ZipInfo, path: Path) -> N
 
 def _check_corpus_names(folder: Path, record: Mapping[str, Any]) -> None:
     """`evaluate` names folders after them."""
-    from lrmt.jobs.corpus.prepared import INDEX_FILE  # slow to import
+    from lrmt.jobs.data.prepared import INDEX_FILE  # slow to import
 
     for index in folder.glob(f"*/{INDEX_FILE}"):
         if files.read_json(index).keys() - record["recipe"]["corpora"].keys():

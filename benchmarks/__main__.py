@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.harness import Bench, call_by_name, isolated, print_heading, print_row
-from lrmt.jobs.training.device import STEP_ENVIRONMENT
+from lrmt.jobs.runtime.device import STEP_ENVIRONMENT
 
 SELF_CONTAINED = {
     "check": "benchmarks.__main__:check",
@@ -41,7 +41,7 @@ ON_REAL_TEXT = {
 
 
 def check(_: Bench) -> None:
-    rows = isolated(call_by_name, "lrmt.jobs.translation.self_check:check_device")
+    rows = isolated(call_by_name, "lrmt.jobs.tasks.translation.self_check:check_device")
     print_heading("Device check", ["check", "outcome", "detail"])
     for row in rows:
         print_row(*row)

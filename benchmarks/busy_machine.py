@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from benchmarks import harness
 from benchmarks.harness import Bench, Quiet, isolated, print_heading, print_row
-from lrmt.jobs import files
+from lrmt.jobs.core import files
 from lrmt.jobs.recipes.schema import Recipe
 from lrmt.jobs.steps.checkpoint_choice import best_checkpoint
 from lrmt.jobs.steps.contract import StepSpec, run_step
@@ -68,7 +68,7 @@ def _recipes(bench: Bench) -> dict[str, Recipe]:
 
 
 def _save_small_nllb(folder: Path, pairs: list[tuple[str, str]]) -> None:
-    from benchmarks import miniature
+    from testbed import miniature
 
     tokenizer = miniature.train_tokenizer((side for pair in pairs for side in pair), pieces=6000)
     miniature.save_random_model(folder, tokenizer, **miniature.shape(512, 3, 8, 2048))
@@ -107,7 +107,7 @@ class _Stopwatch(Quiet):
 
 
 def _train_and_translate(spec: StepSpec, busy_programs: list[int]) -> _Outcome:
-    from lrmt.jobs.translation.scoring_setup import ScoringSetup
+    from lrmt.jobs.tasks.translation.scoring_setup import ScoringSetup
 
     os.setsid()  # Steps have a session of their own, and Linux may share the CPU among sessions.
     run_step("train_phase", spec, stopwatch := _Stopwatch(busy_programs))

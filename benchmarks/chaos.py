@@ -24,9 +24,9 @@ from benchmarks.harness import Bench, print_heading, print_row
 from lrmt import api
 from lrmt.api.context import transaction
 from lrmt.db.models import State, Step
-from lrmt.jobs import files
+from lrmt.jobs.core import files
 from lrmt.scheduler import queue
-from tests import faults, servers, toy
+from testbed import faults, servers, toy
 
 _RUNS, _FAULTS, _SEED, _STEPS = 30, 200, 2027, 260
 _HOSTS = ("first", "first", "second")

@@ -16,7 +16,7 @@ from pathlib import Path
 import yaml
 
 from benchmarks.harness import Bench, gib, print_heading, print_row, read_pairs
-from lrmt.jobs.corpus.reading import Pair
+from lrmt.jobs.data.readers.reading import Pair
 
 _PEER = "opusfilter==3.3.1"
 _AS_IN_A_SHELL = {"GLIBC_TUNABLES": ""}  # the other benchmarks set it as a worker does for its steps
@@ -61,7 +61,7 @@ def at_twenty_million(bench: Bench) -> None:
 
 
 def _compare_formats(bench: Bench) -> None:
-    from tests import formats
+    from testbed import formats
 
     languages, pairs = _corpus(bench, "Spanish")
     rows = list(_repeated(pairs, 200_000))

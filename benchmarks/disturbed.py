@@ -16,10 +16,10 @@ from typing import Any, NamedTuple
 import torch
 from safetensors.torch import load_file
 
-from benchmarks import miniature
 from benchmarks.harness import Bench, print_heading, print_row, read_pairs, write_pairs
-from tests.mock_hub import hub_handler, serving
-from tests.sharding import SHARDS, shard
+from testbed import miniature
+from testbed.mock_hub import hub_handler, serving
+from testbed.sharding import SHARDS, shard
 
 _MODEL = "facebook/nllb-200-distilled-600M"
 _SYNTHETIC = "ghananlpcommunity/pristine-twi-english-parallel-sentences"

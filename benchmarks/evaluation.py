@@ -6,7 +6,7 @@ from unittest import mock
 
 from benchmarks import harness, quality, twi_stand_in
 from benchmarks.harness import Bench, gib, isolated, print_heading, print_row
-from lrmt.jobs.corpus.reading import Pair
+from lrmt.jobs.data.readers.reading import Pair
 from lrmt.jobs.recipes.schema import Recipe
 from lrmt.jobs.scoring.metrics import measure
 
@@ -66,13 +66,13 @@ def _translate(
     recipe: Recipe, sources: list[str], as_long_as: list[str] | None, peer_batch_size: int | None
 ) -> tuple[list[str], float, float, int] | None:
     from benchmarks import peers
-    from lrmt.jobs.translation.base_model import find_base_model
-    from lrmt.jobs.translation.codec import Codec
-    from lrmt.jobs.translation.decoding_size import output_cap
-    from lrmt.jobs.translation.scoring_setup import ScoringSetup
+    from lrmt.jobs.models.base_model import find_base_model
+    from lrmt.jobs.runtime.decoding_size import output_cap
+    from lrmt.jobs.tasks.translation.scoring_setup import ScoringSetup
+    from lrmt.jobs.tokenizers.text_tokenizer import PretrainedTokenizer
 
     base = find_base_model(recipe.model, with_weights=True)
-    codec = Codec(base)
+    codec = PretrainedTokenizer(base)
     forced = [len(ids) + 2 for ids in codec.encode(as_long_as or [])]
     if peer_batch_size:
 
@@ -84,7 +84,7 @@ def _translate(
     if forced:  # the translator asks once for each sentence, longest source first
         lengths = [len(ids) for ids in codec.encode(sources)]
         caps = [forced[index] for index in sorted(range(len(sources)), key=lambda index: -lengths[index])]
-        mock.patch("lrmt.jobs.translation.translator.output_cap", side_effect=caps).start()
+        mock.patch("lrmt.jobs.decoding.translator.output_cap", side_effect=caps).start()
     setup = ScoringSetup(recipe, base)
     started = time.perf_counter()
     translator = setup.translator(None)

@@ -18,12 +18,12 @@ from unittest import mock
 import numpy as np
 from tokenizers import Tokenizer
 
-from lrmt.jobs.corpus.reading import Pair, PairReader
-from lrmt.jobs.corpus.streams import Fetcher
+from lrmt.jobs.core.reporting import Reporter
+from lrmt.jobs.data.readers.reading import Pair, PairReader
+from lrmt.jobs.data.readers.streams import Fetcher
 from lrmt.jobs.recipes.corpora import Corpus
 from lrmt.jobs.recipes.loading import find_recipe, load_recipe
 from lrmt.jobs.recipes.schema import Recipe
-from lrmt.jobs.reporting import Reporter
 from lrmt.jobs.steps.contract import StepResult, StepSpec, run_step
 
 TOKENS_IN_USE = 32_000
@@ -137,14 +137,14 @@ def fresh_run(bench: Bench, recipe: Recipe, keep_baselines: bool = False) -> Ste
     for folder in ("run",) if keep_baselines else ("run", "cache/baselines"):
         shutil.rmtree(bench.work / folder, ignore_errors=True)
     spec = StepSpec(recipe, bench.work / "run", bench.work / "cache", recipe.phases[0].name)
-    with mock.patch("lrmt.jobs.translation.base_model.BaseModel.revision", return_value="random"):
+    with mock.patch("lrmt.jobs.models.base_model.BaseModel.revision", return_value="random"):
         run_step("prepare", spec, Quiet())
     return spec
 
 
 def assume_tokens_in_use() -> None:
     """A real run's corpus uses about this many tokens, where a benchmark's small one uses a few thousand."""
-    from lrmt.jobs.translation.examples import Examples
+    from lrmt.jobs.tokenizers.examples import Examples
 
     mock.patch.object(Examples, "vocabulary", return_value=np.arange(TOKENS_IN_USE, dtype=np.int32)).start()
 
@@ -196,7 +196,7 @@ def print_heading(title: str, columns: Sequence[str]) -> None:
 
 
 def _save_model(folder: Path, size: str, pairs: list[Pair]) -> None:
-    from benchmarks import miniature
+    from testbed import miniature
 
     tokenizer = miniature.train_tokenizer((side for pair in pairs for side in pair), pieces=6000)
     miniature.save_random_model(folder, tokenizer, half=size != "600M", **miniature.NLLB_SHAPES[size])

@@ -62,8 +62,8 @@ def _step(kind: str, spec: StepSpec, assume_tokens: bool) -> StepResult:
 
 
 def _forecast(recipe: Recipe, cache: str, assume_tokens: bool) -> list[dict[str, Any]]:
+    from lrmt.jobs.runtime.calibration import examine_device
     from lrmt.jobs.steps.forecast import forecast
-    from lrmt.jobs.training.calibration import examine_device
 
     if assume_tokens:
         harness.assume_tokens_in_use()

@@ -13,10 +13,10 @@ import transformers.models.m2m_100.modeling_m2m_100  # now, so that no timing in
 import transformers.models.t5.modeling_t5
 from peft import LoraConfig, get_peft_model, prepare_model_for_kbit_training
 
-from lrmt.jobs.corpus.reading import Pair
+from lrmt.jobs.data.readers.reading import Pair
+from lrmt.jobs.models.language_tags import task_prefix
 from lrmt.jobs.recipes.schema import Recipe
-from lrmt.jobs.training.hardware import Hardware, open_device
-from lrmt.jobs.translation.languages import task_prefix
+from lrmt.jobs.runtime.hardware import Hardware, open_device
 
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()

@@ -46,7 +46,7 @@ def compare_approximations(bench: Bench) -> None:
 
 
 def _train(spec: StepSpec, samples: int) -> None:
-    with mock.patch("lrmt.jobs.translation.output_loss._SAMPLED_ROWS", samples):
+    with mock.patch("lrmt.jobs.training.losses._SAMPLED_ROWS", samples):
         run_step("train_phase", spec, Quiet())
 
 

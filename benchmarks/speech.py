@@ -94,7 +94,7 @@ def _write_manifest(path: Path, rows: list[tuple[Any, str]]) -> Path:
 
 
 def _save_xls_r(folder: Path) -> None:
-    from benchmarks import miniature
+    from testbed import miniature
 
     miniature.save_xls_r(folder)
 

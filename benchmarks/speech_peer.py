@@ -12,14 +12,14 @@ import torch
 import transformers
 from torch import nn
 
+from lrmt.jobs.data.audio.clips import Clip, ClipPart
+from lrmt.jobs.languages.normalising import normalise
+from lrmt.jobs.models.base_model import find_base_model
 from lrmt.jobs.recipes.schema import Recipe
+from lrmt.jobs.runtime.hardware import Hardware, open_device
 from lrmt.jobs.scoring.metrics import measure
-from lrmt.jobs.scoring.normalising import normalise
-from lrmt.jobs.speech.alphabet import Alphabet
-from lrmt.jobs.speech.clips import Clip, ClipPart
-from lrmt.jobs.speech.ctc_model import new_head
-from lrmt.jobs.training.hardware import Hardware, open_device
-from lrmt.jobs.translation.base_model import find_base_model
+from lrmt.jobs.tasks.speech.ctc_model import new_head
+from lrmt.jobs.tokenizers.alphabet import Alphabet
 
 _NO_DROPOUT = ["attention_dropout", "activation_dropout", "feat_proj_dropout", "hidden_dropout", "final_dropout"]
 

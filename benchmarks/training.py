@@ -7,7 +7,7 @@ from unittest import mock
 
 from benchmarks import harness
 from benchmarks.harness import Bench, gib, isolated, print_heading, print_row
-from lrmt.jobs.corpus.reading import Pair
+from lrmt.jobs.data.readers.reading import Pair
 from lrmt.jobs.recipes.schema import Recipe
 from lrmt.jobs.steps.contract import StepSpec
 

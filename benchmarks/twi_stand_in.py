@@ -11,8 +11,8 @@ from pathlib import Path
 import yaml
 
 from benchmarks.harness import Bench, print_heading, print_row, read_pairs, write_pairs
-from lrmt.jobs.corpus.characters import sentence_key
-from lrmt.jobs.corpus.reading import Pair
+from lrmt.jobs.data.characters import sentence_key
+from lrmt.jobs.data.readers.reading import Pair
 
 
 def compare_recipes(bench: Bench) -> None:
@@ -35,7 +35,7 @@ def compare_recipes(bench: Bench) -> None:
 
 
 def pretrain(bench: Bench) -> Path:
-    from benchmarks import miniature
+    from testbed import miniature
 
     news, akuapem = _without(_news(bench), bench.pairs() + _akuapem(bench)), _akuapem(bench)
     tokenizer = miniature.train_tokenizer((sentence for pair in news for sentence in pair), pieces=3000)

@@ -12,7 +12,7 @@ from pathlib import Path
 from benchmarks.harness import Bench, print_heading, print_row
 from benchmarks.runs import run_recipe
 from lrmt import api
-from lrmt.jobs import files
+from lrmt.jobs.core import files
 from lrmt.jobs.scoring.metrics import measure
 
 _CLI = [sys.executable, "-c", "from lrmt.ui.cli import main; main()"]

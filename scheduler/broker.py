@@ -14,7 +14,7 @@ from redis import RedisError
 from sqlalchemy.exc import SQLAlchemyError
 
 from lrmt.db.models import Step
-from lrmt.jobs.errors import InputError, LrmtError
+from lrmt.jobs.core.errors import InputError, LrmtError
 from lrmt.scheduler.settings import Settings
 
 QUEUE = "lrmt-jobs"

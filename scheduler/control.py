@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from lrmt.db.models import UNFINISHED, Run, State, now
-from lrmt.jobs.errors import InputError
+from lrmt.jobs.core.errors import InputError
 from lrmt.scheduler.run_log import add_to_log
 
 

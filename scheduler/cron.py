@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from cronsim import CronSim, CronSimError
 
-from lrmt.jobs.errors import InputError
+from lrmt.jobs.core.errors import InputError
 
 
 def next_after(cron: str, timezone: str, moment: datetime) -> datetime:

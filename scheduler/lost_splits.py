@@ -5,11 +5,11 @@ from pathlib import Path
 
 from lrmt.db.connection import Database
 from lrmt.db.models import Run
-from lrmt.jobs.corpus.lineage import LINEAGE_FILE, run_behind
-from lrmt.jobs.corpus.run_data import TEXT_FOLDER, DamagedDataError
+from lrmt.jobs.core.reporting import Reporter
+from lrmt.jobs.data.lineage import LINEAGE_FILE, run_behind
+from lrmt.jobs.data.run_data import TEXT_FOLDER, DamagedDataError
 from lrmt.jobs.recipes.models import Model
 from lrmt.jobs.recipes.schema import Recipe
-from lrmt.jobs.reporting import Reporter
 from lrmt.jobs.steps.contract import StepSpec
 from lrmt.scheduler.settings import Settings
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lrmt.db.models import Evaluation, Run, Step
-from lrmt.jobs.errors import InputError
+from lrmt.jobs.core.errors import InputError
 
 if TYPE_CHECKING:
     from lrmt.jobs.recipes.schema import Recipe

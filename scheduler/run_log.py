@@ -4,7 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from lrmt.db.models import Run
-from lrmt.jobs.reporting import log_line
+from lrmt.jobs.core.reporting import log_line
 
 
 def log_path(run: Run) -> Path:

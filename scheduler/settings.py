@@ -12,9 +12,9 @@ from sqlalchemy import URL
 from sqlalchemy.exc import SQLAlchemyError
 
 from lrmt.db.connection import Database, UnknownSchemaError
-from lrmt.jobs import disk, files
-from lrmt.jobs.errors import InputError
-from lrmt.jobs.redaction import keep_secret, redact
+from lrmt.jobs.core import disk, files
+from lrmt.jobs.core.errors import InputError
+from lrmt.jobs.core.redaction import keep_secret, redact
 from lrmt.scheduler.upgrading import upgrade_run_folders
 
 _SERVER_URL = re.compile(r"(?P<scheme>[\w+]+://)(?:(?P<user>[^:/]*)(?::(?P<password>.*))?@)?(?P<rest>.*)")

@@ -10,7 +10,7 @@ from typing import Any
 from lrmt.db.connection import Database
 from lrmt.db.home_paths import with_strings_replaced
 from lrmt.db.models import Run, State
-from lrmt.jobs import files
+from lrmt.jobs.core import files
 
 _OLD_INPUTS_FILE = "inputs.json"  # A run that has this file has not been upgraded.
 _CUTOFFS_IN_A_WARNING = re.compile(r"set holdout\.cutoffs to \[(\d+), (\d+)\]")
@@ -34,7 +34,7 @@ def runs_to_upgrade(home: Path) -> list[Path]:
 
 def _upgrade(database: Database, inputs_file: Path) -> None:
     """Gives a run its split, and records its hashes. A run that only another database lists has to wait."""
-    from lrmt.jobs.corpus.run_data import DATA_FOLDER, INPUTS_FILE  # slow to import
+    from lrmt.jobs.data.run_data import DATA_FOLDER, INPUTS_FILE  # slow to import
 
     inputs, folder, home = files.read_json(inputs_file), inputs_file.parent, inputs_file.parents[2]
     old_home = Path(inputs["corpora"]).parents[2]
@@ -71,7 +71,7 @@ def _cutoffs(facts: dict[str, Any]) -> dict[str, list[int]]:
 
 def _recorded_hashes(recipe: dict[str, Any], corpora: dict[str, Any]) -> dict[str, dict[str, str]]:
     """They come from the database, since the cache may by now hold another split under the same name."""
-    from lrmt.jobs.corpus.fitness import unused_corpora
+    from lrmt.jobs.data.fitness import unused_corpora
     from lrmt.jobs.recipes.schema import Recipe
 
     hashes = {
@@ -85,7 +85,7 @@ def _recorded_hashes(recipe: dict[str, Any], corpora: dict[str, Any]) -> dict[st
 
 def _adopt_split(split: Path, data: Path) -> None:
     """What the cache has lost is made again from the corpora when a step needs it."""
-    from lrmt.jobs.corpus.prepared import PACKS_FILE
+    from lrmt.jobs.data.prepared import PACKS_FILE
 
     if not split.is_dir() or data.exists():
         return

@@ -10,11 +10,12 @@ import yaml
 from hypothesis import settings
 
 from lrmt.db.connection import Database
+from lrmt.jobs.core.reporting import Reporter
 from lrmt.jobs.recipes.schema import Recipe
-from lrmt.jobs.reporting import Reporter
+from lrmt.jobs.runtime.bitsandbytes_import import import_bitsandbytes
 from lrmt.jobs.steps.contract import StepSpec, run_step
-from lrmt.jobs.training.bitsandbytes_import import import_bitsandbytes
-from tests import families, faults, servers, toy, toy_speech
+from testbed import faults, servers, toy, toy_speech
+from tests import families
 
 # The tests compare bit for bit, and leave the card to real runs. `lrmt-jobs doctor` checks a GPU.
 os.environ["CUDA_VISIBLE_DEVICES"] = ""

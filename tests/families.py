@@ -8,9 +8,8 @@ import torch
 import transformers as hf
 from transformers.models.m2m_100.tokenization_m2m_100 import FAIRSEQ_LANGUAGE_CODES
 
-from benchmarks import miniature
 from lrmt.jobs.recipes.schema import Direction
-from tests import toy
+from testbed import miniature, toy
 
 NAMES = ["nllb", "nllb-untied", "mbart", "mbart-50", "marian", "t5", "t5-gated"]
 _TEXT = [side for pair in toy.pairs(100, 0) for side in pair] + ["translate Twi to English: < / s > p a d"]

@@ -3,7 +3,7 @@
 import psutil
 
 from lrmt import api
-from tests.servers import eventually
+from testbed.servers import eventually
 
 
 def training(run):

@@ -8,8 +8,8 @@ import yaml
 
 from lrmt import api
 from lrmt.api import queueing
+from lrmt.jobs.core.reporting import Reporter
 from lrmt.jobs.recipes.schema import Recipe
-from lrmt.jobs.reporting import Reporter
 from lrmt.jobs.steps.contract import StepSpec, run_step
 
 

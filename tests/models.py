@@ -2,16 +2,16 @@
 
 import torch
 
+from lrmt.jobs.decoding.translator import Translator
+from lrmt.jobs.models.base_model import find_base_model
+from lrmt.jobs.models.loading import TrainableModel, load_for_scoring
 from lrmt.jobs.recipes.models import Model
 from lrmt.jobs.recipes.schema import Direction
-from lrmt.jobs.training.hardware import Hardware
-from lrmt.jobs.translation.base_model import find_base_model
-from lrmt.jobs.translation.codec import Codec
-from lrmt.jobs.translation.decoding_size import DecodingSize
-from lrmt.jobs.translation.examples import Examples
-from lrmt.jobs.translation.loading import TrainableModel, load_for_scoring
-from lrmt.jobs.translation.shape import Shape
-from lrmt.jobs.translation.translator import Translator
+from lrmt.jobs.runtime.decoding_size import DecodingSize
+from lrmt.jobs.runtime.hardware import Hardware
+from lrmt.jobs.runtime.model_shape import ModelShape
+from lrmt.jobs.tokenizers.examples import Examples
+from lrmt.jobs.tokenizers.text_tokenizer import PretrainedTokenizer
 
 CPU = Hardware(torch.device("cpu"), "fp32")
 FORWARD = Direction("twi_Latn", "eng_Latn", False)
@@ -33,14 +33,14 @@ def trainable(folder, hardware=CPU, **settings):
 
 
 def examples(folder, pairs, direction=FORWARD):
-    encoded = Examples(pairs, Codec(base(folder)), [direction], 128)
+    encoded = Examples(pairs, PretrainedTokenizer(base(folder)), [direction], 128)
     return [encoded.get(pair, 0) for pair in range(encoded.pairs)]
 
 
 def translator(folder, beams, max_tokens=64):
     found = base(folder)
-    size = DecodingSize(Shape.of(found.config), "cpu", "fp32", 2**30, beams, max_tokens)
-    return Translator(load_for_scoring(found, None, CPU), Codec(found), size)
+    size = DecodingSize(ModelShape.of(found.config), "cpu", "fp32", 2**30, beams, max_tokens)
+    return Translator(load_for_scoring(found, None, CPU), PretrainedTokenizer(found), size)
 
 
 def flat(gradients):

@@ -1,8 +1,8 @@
 """Watching and steering a step that is called directly."""
 
-from lrmt.jobs import files
-from lrmt.jobs.reporting import Reporter
-from lrmt.jobs.translation.learner import TranslationLearner
+from lrmt.jobs.core import files
+from lrmt.jobs.core.reporting import Reporter
+from lrmt.jobs.tasks.translation.learner import TranslationLearner
 
 
 class Recorder(Reporter):

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests import servers, toy
-from tests.mock_hub import hub_handler, serving
+from testbed import servers, toy
+from testbed.mock_hub import hub_handler, serving
 
 
 @pytest.mark.parametrize(

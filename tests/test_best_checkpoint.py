@@ -6,15 +6,16 @@ from dataclasses import replace
 import pytest
 from safetensors.torch import load_file
 
-from lrmt.jobs import files
-from lrmt.jobs.errors import Stopped
+from lrmt.jobs.core import files
+from lrmt.jobs.core.errors import Stopped
+from lrmt.jobs.core.reporting import Reporter
 from lrmt.jobs.recipes.schema import EvaluationRequest
-from lrmt.jobs.reporting import Reporter
+from lrmt.jobs.scoring.history import is_start_best
 from lrmt.jobs.steps.checkpoint_choice import best_checkpoint, choose_models, phase_for
 from lrmt.jobs.steps.contract import Rescoring, run_step
-from lrmt.jobs.training.history import is_start_best
 from lrmt.jobs.training.loop import TrainingLoop
-from tests import faults, models, toy, toy_speech
+from testbed import faults, toy, toy_speech
+from tests import models
 from tests.steps import Recorder, curves, script_dev_scores
 
 WRECKING = {"learning_rate": 0.9, "steps": 6}

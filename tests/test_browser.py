@@ -12,8 +12,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from lrmt.scheduler import queue
+from testbed.servers import free_port
 from tests.rows import add_run, claim
-from tests.servers import free_port
 
 _QUIET = [
     "--disable-gpu",

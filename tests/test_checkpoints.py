@@ -10,14 +10,14 @@ from pathlib import Path
 import pytest
 import torch
 
-from lrmt.jobs import fencing, files
-from lrmt.jobs.errors import Stopped
+from lrmt.jobs.core import fencing, files
+from lrmt.jobs.core.errors import Stopped
+from lrmt.jobs.core.reporting import Reporter
 from lrmt.jobs.recipes.schema import Recipe
-from lrmt.jobs.reporting import Reporter
 from lrmt.jobs.steps.checkpoint_choice import best_checkpoint
 from lrmt.jobs.steps.contract import StepSpec, run_step
 from lrmt.jobs.training.checkpoints import STATE_FILE, Checkpoints, is_intact
-from tests import faults, toy
+from testbed import faults, toy
 
 
 @pytest.fixture(scope="module")

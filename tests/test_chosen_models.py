@@ -13,15 +13,16 @@ from lrmt.api.context import transaction
 from lrmt.api.lineage import with_parent
 from lrmt.api.views.score_formats import as_csv, as_markdown
 from lrmt.db.models import Checkpoint, Score, Step
-from lrmt.jobs import files
-from lrmt.jobs.corpus.prepared import Part
+from lrmt.jobs.core import files
+from lrmt.jobs.data.prepared import Part
+from lrmt.jobs.models.trained_model import TrainedModel
 from lrmt.jobs.plots.progress import draw_phases
 from lrmt.jobs.recipes.schema import Recipe
 from lrmt.jobs.scoring.metrics import measure
 from lrmt.jobs.steps import plot
 from lrmt.jobs.steps.contract import StepResult
-from lrmt.jobs.trained_model import TrainedModel
-from tests import inline_queue, toy
+from testbed import toy
+from tests import inline_queue
 from tests.cards import from_card
 
 FORWARD, BACKWARD = "twi_Latn-eng_Latn", "eng_Latn-twi_Latn"

@@ -13,8 +13,8 @@ import httpx
 import pytest
 
 from lrmt.worker.supervision import CHECKPOINT_GRACE_SECONDS
-from tests import faults, servers, toy
-from tests.servers import eventually
+from testbed import faults, servers, toy
+from testbed.servers import eventually
 
 ROOT = Path(__file__).parent.parent
 OURS = ("secrets", "worker", "scheduler", "dashboard")

@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 from lrmt import api
-from tests import faults, toy
+from testbed import faults, toy
+from testbed.servers import eventually
 from tests.following import await_new_checkpoint, finish, newest_checkpoint, training
 from tests.rows import add_run, claim
-from tests.servers import eventually
 
 
 def states(run):

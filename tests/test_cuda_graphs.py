@@ -6,10 +6,10 @@ from unittest import mock
 import numpy as np
 import torch
 
-from lrmt.jobs.translation.cuda_graphs import WIDTH_MULTIPLE, GraphedPass
-from lrmt.jobs.translation.examples import Example
-from lrmt.jobs.translation.memory_plan import MOST_GRAPHS
-from lrmt.jobs.translation.packing import pack
+from lrmt.jobs.models.packing import pack
+from lrmt.jobs.runtime.cuda_graphs import WIDTH_MULTIPLE, GraphedPass
+from lrmt.jobs.runtime.memory_planner import MOST_GRAPHS
+from lrmt.jobs.tokenizers.examples import Example
 
 
 def test_every_batch_runs_once_and_whole_through_a_bounded_number_of_graphs(monkeypatch):

@@ -5,8 +5,8 @@ import subprocess
 import httpx
 
 from lrmt.scheduler import queue
+from testbed.servers import free_port
 from tests.rows import add_run, claim
-from tests.servers import free_port
 
 
 def test_it_shows_runs_as_text_and_only_to_localhost(cli, database, home):

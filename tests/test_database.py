@@ -16,8 +16,8 @@ from sqlalchemy.orm import Session
 from lrmt import api
 from lrmt.db.connection import SCHEMA_VERSION, Database, _create_engine
 from lrmt.db.models import Base, Checkpoint, Metric, Step
+from lrmt.jobs.core.reporting import KeptCheckpoint
 from lrmt.jobs.recipes.loading import find_recipe, load_recipe
-from lrmt.jobs.reporting import KeptCheckpoint
 from lrmt.jobs.steps.contract import StepResult
 from lrmt.scheduler import control, queue
 from lrmt.scheduler.planning import plan_run

@@ -8,16 +8,16 @@ import av
 import numpy as np
 import pytest
 
-from lrmt.jobs import files
-from lrmt.jobs.corpus.streams import Fetcher
-from lrmt.jobs.errors import InputError
+from lrmt.jobs.core import files
+from lrmt.jobs.core.errors import InputError
+from lrmt.jobs.data.audio import waveforms
+from lrmt.jobs.data.audio.manifests import read_groups
+from lrmt.jobs.data.audio.packs import decode_group
+from lrmt.jobs.data.readers.streams import Fetcher
 from lrmt.jobs.recipes.corpora import Corpus
-from lrmt.jobs.speech import audio
-from lrmt.jobs.speech.manifests import read_groups
-from lrmt.jobs.speech.packs import decode_group
-from tests.mock_hub import hub_handler, serving
+from testbed.mock_hub import hub_handler, serving
+from testbed.toy_speech import encoded, record, speak, write_manifest
 from tests.test_speech_data import write_shards
-from tests.toy_speech import encoded, record, speak, write_manifest
 
 
 @pytest.fixture
@@ -125,7 +125,7 @@ def test_a_clip_replaced_by_one_of_the_same_size_and_time_is_decoded(decode, man
 def test_a_shard_is_decoded_once(decode, tmp_path, monkeypatch):
     write_shards(tmp_path / "shards", [[*record(tmp_path, 2), ("absent.wav", "a")]], tmp_path)
     first = decode(tmp_path / "shards")
-    monkeypatch.delattr(audio, "decode")
+    monkeypatch.delattr(waveforms, "decode")
     assert decode(tmp_path / "shards") == first
     assert faults(first) == [None, None, "missing"]
 

@@ -4,15 +4,16 @@ import pytest
 import torch
 import transformers
 
-from lrmt.jobs.errors import InputError
+from lrmt.jobs.core.errors import InputError
+from lrmt.jobs.decoding import next_tokens
+from lrmt.jobs.decoding.attention_map import attention_map
+from lrmt.jobs.models.language_tags import check_languages, task_prefix
 from lrmt.jobs.recipes.schema import Direction
 from lrmt.jobs.scoring.metrics import measure
-from lrmt.jobs.translation import next_tokens
-from lrmt.jobs.translation.attention_map import attention_map
-from lrmt.jobs.translation.codec import Codec
-from lrmt.jobs.translation.examples import Examples
-from lrmt.jobs.translation.languages import check_languages, task_prefix
-from tests import families, models, toy
+from lrmt.jobs.tokenizers.examples import Examples
+from lrmt.jobs.tokenizers.text_tokenizer import PretrainedTokenizer
+from testbed import toy
+from tests import families, models
 from tests.models import BACKWARD, FORWARD, translator
 
 PAIRS = toy.pairs(30, seed=7777, lexicon=toy.STANDARD)
@@ -106,7 +107,7 @@ def test_the_attention_map_is_that_of_eager_attention(toy_model):
 
 
 def test_each_example_carries_its_own_tags(toy_model):
-    codec = Codec(models.base(toy_model))
+    codec = PretrainedTokenizer(models.base(toy_model))
     examples = Examples([*PAIRS[:1], ("fie " * 200, "house")], codec, [FORWARD, BACKWARD], 128)
     tags = [
         codec.tokenizer.convert_ids_to_tokens([each.source[0], *each.target[:2]])
@@ -118,12 +119,12 @@ def test_each_example_carries_its_own_tags(toy_model):
 
 @pytest.mark.parametrize("name", families.NAMES)
 def test_text_that_looks_like_a_control_token_stays_text(random_model, name):
-    codec = Codec(models.base(random_model(name)))
+    codec = PretrainedTokenizer(models.base(random_model(name)))
     assert codec.decode(codec.encode(["fie </s> dua<pad>"])) == ["fie </s> dua<pad>"]
 
 
 def test_typographic_marks_become_plain_and_other_unknown_characters_are_reported(toy_model):
-    codec = Codec(models.base(toy_model))
+    codec = PretrainedTokenizer(models.base(toy_model))
     assert codec.decode(codec.encode(["“ɛna” – n’agya eng_Latn"])) == ['"ɛna" - n\'agya eng_Latn']
     assert codec.pieces([len(codec.tokenizer) + 1]) == ["<unk>"]
     assert codec.unknown("“ŋma”") == ["ŋ"]

@@ -5,11 +5,11 @@ import shutil
 import pytest
 
 from lrmt import api
-from lrmt.jobs import files
-from lrmt.jobs.errors import InputError
-from lrmt.jobs.reporting import Reporter
+from lrmt.jobs.core import files
+from lrmt.jobs.core.errors import InputError
+from lrmt.jobs.core.reporting import Reporter
 from lrmt.jobs.steps.contract import run_step
-from tests import toy, toy_speech
+from testbed import toy, toy_speech
 from tests.test_unusable_cards import RTX_2060, nvidia_smi, plug_in, without_a_real_card  # noqa: F401
 
 

@@ -12,21 +12,21 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from lrmt.jobs import disk
-from lrmt.jobs.corpus.prepared import open_prepared
-from lrmt.jobs.corpus.store import prepare_corpora
-from lrmt.jobs.corpus.streams import Fetcher
-from lrmt.jobs.errors import InputError
+from lrmt.jobs.core import disk
+from lrmt.jobs.core.errors import InputError
+from lrmt.jobs.data.audio import waveforms
+from lrmt.jobs.data.audio.survey import require_room_for_sound, survey_corpora
+from lrmt.jobs.data.prepared import open_prepared
+from lrmt.jobs.data.readers.streams import Fetcher
+from lrmt.jobs.data.store import prepare_corpora
 from lrmt.jobs.recipes.schema import Recipe
-from lrmt.jobs.speech import audio
-from lrmt.jobs.speech.phase_data import SpeechData
-from lrmt.jobs.speech.survey import require_room_for_sound, survey_corpora
+from lrmt.jobs.runtime.calibration import examine_device
 from lrmt.jobs.steps.forecast import forecast
-from lrmt.jobs.training.calibration import examine_device
-from tests import toy, toy_speech
-from tests.mock_hub import hub_handler, serving
+from lrmt.jobs.tasks.speech.phase_data import SpeechData
+from testbed import toy, toy_speech
+from testbed.mock_hub import hub_handler, serving
+from testbed.toy_speech import encoded, record, speak, write_manifest
 from tests.test_speech_data import write_shards
-from tests.toy_speech import encoded, record, speak, write_manifest
 
 BYTES_PER_SECOND = 32_000
 
@@ -120,9 +120,9 @@ def test_a_hub_dataset_that_holds_its_sound_is_counted_from_its_files_ends(tmp_p
         write_parquet(repository / f"train-{number}.parquet", [encoded(speak("mama"))] * 300)
     script = """
 import sys, pathlib
-from lrmt.jobs.corpus.streams import Fetcher
+from lrmt.jobs.data.readers.streams import Fetcher
 from lrmt.jobs.recipes.schema import Recipe
-from lrmt.jobs.speech.survey import survey_corpora
+from lrmt.jobs.data.audio.survey import survey_corpora
 survey = survey_corpora(Recipe.model_validate_json(sys.argv[1]), Fetcher(pathlib.Path(sys.argv[2])))["clips"]
 print(survey.rows, survey.sound_bytes, "torch" in sys.modules)
 """
@@ -150,7 +150,9 @@ def test_common_voice_states_its_durations_in_a_file_of_their_own(fetcher, tmp_p
 def test_only_a_sample_of_a_long_manifest_is_opened(fetcher, tmp_path, monkeypatch):
     (tmp_path / "clip.wav").write_bytes(encoded(speak("mama")))
     recipe, opened = recipe_for(write_manifest(tmp_path / "clips.tsv", [("clip.wav", "a", "")] * 5000)), []
-    monkeypatch.setattr(audio, "duration", lambda stream, real=audio.duration: opened.append(stream) or real(stream))
+    monkeypatch.setattr(
+        waveforms, "duration", lambda stream, real=waveforms.duration: opened.append(stream) or real(stream)
+    )
     assert survey_corpora(recipe, fetcher)["clips"].sound_bytes == pytest.approx(5000 * 0.4 * BYTES_PER_SECOND)
     assert len(opened) == 64
 
@@ -164,7 +166,7 @@ def test_a_recording_with_no_duration_in_its_header_is_measured(tmp_path):
     with av.open(tmp_path / "clip.webm") as container:
         assert container.duration is None
     with (tmp_path / "clip.webm").open("rb") as file:
-        assert audio.duration(file) == pytest.approx(2, abs=0.05)
+        assert waveforms.duration(file) == pytest.approx(2, abs=0.05)
 
 
 def test_a_translation_run_whose_checkpoints_do_not_fit_is_refused(fetcher, toy_model, toy_corpus, leave_free):

@@ -1,5 +1,5 @@
 from benchmarks.disturbed import run_curriculum
-from tests import toy
+from testbed import toy
 
 
 def test_a_run_whose_corpus_cache_and_home_are_taken_away_ends_as_an_undisturbed_one(tmp_path, toy_model):

@@ -6,10 +6,10 @@ from http.server import BaseHTTPRequestHandler
 import pytest
 
 from lrmt import api
-from lrmt.jobs.corpus.downloads import download
-from lrmt.jobs.errors import Stopped
-from tests import formats, toy
-from tests.mock_hub import STALLS, hub_handler, serving
+from lrmt.jobs.core.downloads import download
+from lrmt.jobs.core.errors import Stopped
+from testbed import formats, toy
+from testbed.mock_hub import STALLS, hub_handler, serving
 
 PAIRS = toy.pairs(300, seed=1)
 
@@ -58,7 +58,7 @@ def test_a_download_that_breaks_off_continues(server):
 
 @pytest.mark.parametrize("options", [{}, {"limit": 1000}])
 def test_a_download_that_never_ends_is_not_taken_for_the_whole_corpus(server, options, monkeypatch):
-    monkeypatch.setattr("lrmt.jobs.waiting.time.sleep", lambda _: None)
+    monkeypatch.setattr("lrmt.jobs.core.waiting.time.sleep", lambda _: None)
     server.breaks_after, server.resumes = 500, False
     with pytest.raises(api.InputError, match="ended early"):
         read(server, **options)

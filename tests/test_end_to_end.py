@@ -15,9 +15,9 @@ import transformers
 from matplotlib import font_manager, ft2font, image
 from peft import PeftModel
 
-from tests import servers, toy
+from testbed import servers, toy
+from testbed.mock_hub import COMMIT, hub_handler, serving
 from tests.conftest import Cli
-from tests.mock_hub import COMMIT, hub_handler, serving
 
 
 @pytest.fixture(scope="module")

@@ -10,17 +10,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from peft import LoraConfig, PeftModel, get_peft_model
 
-from benchmarks import miniature
+from lrmt.jobs.models.operations import dropout
+from lrmt.jobs.models.packing import pack
 from lrmt.jobs.recipes.loading import find_recipe, load_recipe
-from lrmt.jobs.training.hardware import Hardware
-from lrmt.jobs.training.passes import split_by_tokens
-from lrmt.jobs.translation import output_loss
-from lrmt.jobs.translation.examples import Example
-from lrmt.jobs.translation.gradients import Gradients, label_count, summed_loss
-from lrmt.jobs.translation.operations import dropout
-from lrmt.jobs.translation.output_loss import ExactLoss, SampledLoss
-from lrmt.jobs.translation.packing import pack
-from tests import families, models, toy
+from lrmt.jobs.runtime.hardware import Hardware
+from lrmt.jobs.tokenizers.examples import Example
+from lrmt.jobs.training import losses
+from lrmt.jobs.training.accumulation import split_by_tokens
+from lrmt.jobs.training.losses import ExactLoss, SampledLoss
+from lrmt.jobs.training.packed_accumulation import PackedGradientAccumulator, label_count, summed_loss
+from testbed import miniature, toy
+from tests import families, models
 from tests.models import distance, flat
 
 PAIRS = toy.pairs(40, seed=5)
@@ -28,7 +28,7 @@ LORA = {"targets": "all-linear", "dropout": 0}
 
 
 def our_gradient(model, examples, loss=None, tokens_per_pass=10_000, seed=0):
-    gradients = Gradients(
+    gradients = PackedGradientAccumulator(
         model.transformer, loss or ExactLoss(model.transformer.architecture), model.parameters, tokens_per_pass
     )
     torch.manual_seed(seed)
@@ -44,7 +44,7 @@ def our_gradient(model, examples, loss=None, tokens_per_pass=10_000, seed=0):
 def test_loss_and_gradients_equal_those_of_transformers(
     random_model, tmp_path, monkeypatch, name, adapter, quantization
 ):
-    monkeypatch.setattr(output_loss, "LOSS_CHUNK_LOGITS", 1)
+    monkeypatch.setattr(losses, "LOSS_CHUNK_LOGITS", 1)
     folder = random_model(name)
     model = models.trainable(folder, adapter=adapter, quantization=quantization)
     examples = models.examples(folder, PAIRS, families.direction(name))

@@ -11,12 +11,12 @@ import huggingface_hub
 import pytest
 from huggingface_hub import constants
 
-from lrmt.jobs.errors import InputError, Stopped
+from lrmt.jobs.core.errors import InputError, Stopped
+from lrmt.jobs.models.base_model import find_base_model
 from lrmt.jobs.recipes.models import Model
-from lrmt.jobs.translation.base_model import find_base_model
-from tests import sharding
-from tests.mock_hub import BREAKS_OFF, COMMIT, DAMAGED, STALLS, hub_handler, serving
-from tests.sharding import INDEX, SHARDS
+from testbed import sharding
+from testbed.mock_hub import BREAKS_OFF, COMMIT, DAMAGED, STALLS, hub_handler, serving
+from testbed.sharding import INDEX, SHARDS
 
 NAME = "team/model"
 
@@ -29,7 +29,7 @@ def repository(random_model, tmp_path_factory):
 @pytest.fixture
 def serve(tmp_path, monkeypatch):
     """Points the hub's client, which reads its settings once, at a handler and at an empty cache."""
-    monkeypatch.setattr("lrmt.jobs.waiting.sleep", lambda _, on_wait: on_wait())
+    monkeypatch.setattr("lrmt.jobs.core.waiting.sleep", lambda _, on_wait: on_wait())
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
     monkeypatch.setenv("HF_TOKEN", "hf_secret")
@@ -95,7 +95,7 @@ def test_a_stalled_download_can_be_stopped_and_another_process_continues_it(serv
     with pytest.raises(Stopped):
         fetch(on_bytes=stop_when_nothing_more_arrives)
     program = (
-        "from lrmt.jobs.recipes.models import Model; from lrmt.jobs.translation.base_model import find_base_model;"
+        "from lrmt.jobs.recipes.models import Model; from lrmt.jobs.models.base_model import find_base_model;"
         f"find_base_model(Model(base='{NAME}'), with_weights=True)"
     )
     settings = {"HF_ENDPOINT": hub.url, "HF_HUB_CACHE": str(tmp_path / "hub"), "HF_HUB_OFFLINE": "0"}

@@ -6,10 +6,11 @@ from pathlib import Path
 import pytest
 
 from lrmt import api
-from lrmt.jobs.corpus.lineage import LINEAGE_FILE, lineage_of_run
-from lrmt.jobs.orthography.rules import rules_for_recipe
-from lrmt.jobs.reporting import Reporter
-from tests import inline_queue, toy
+from lrmt.jobs.core.reporting import Reporter
+from lrmt.jobs.data.lineage import LINEAGE_FILE, lineage_of_run
+from lrmt.jobs.languages.orthography import rules_for_recipe
+from testbed import toy
+from tests import inline_queue
 from tests.homes import prepare, queue_only, spec_of
 from tests.test_splitting import numbered, split
 

@@ -7,23 +7,24 @@ import pytest
 import torch
 import transformers
 
-from benchmarks import miniature
-from lrmt.jobs.errors import InputError, LrmtError
+from lrmt.jobs.core.errors import InputError, LrmtError
+from lrmt.jobs.decoding import translator
+from lrmt.jobs.models import placement
+from lrmt.jobs.models.base_model import BaseModel
+from lrmt.jobs.models.loading import TrainableModel
 from lrmt.jobs.recipes.loading import find_recipe, load_recipe
 from lrmt.jobs.recipes.models import Model
 from lrmt.jobs.recipes.phases import Phase
-from lrmt.jobs.training.device import GIB, MIB, Device
-from lrmt.jobs.training.hardware import Hardware
+from lrmt.jobs.runtime.device import GIB, MIB, Device
+from lrmt.jobs.runtime.hardware import Hardware
+from lrmt.jobs.runtime.memory_planner import MemoryPlanner, Workload
+from lrmt.jobs.training.losses import ExactLoss, SampledLoss
 from lrmt.jobs.training.optimizer import Optimizer
-from lrmt.jobs.translation import placement, translator
-from lrmt.jobs.translation.base_model import BaseModel
-from lrmt.jobs.translation.gradients import Gradients
-from lrmt.jobs.translation.loading import TrainableModel
-from lrmt.jobs.translation.memory_plan import MemoryPlanner, Workload
-from lrmt.jobs.translation.output_loss import ExactLoss, SampledLoss
-from tests import models, toy
+from lrmt.jobs.training.packed_accumulation import PackedGradientAccumulator
+from testbed import miniature, toy
+from testbed.servers import free_port
+from tests import models
 from tests.models import FORWARD, distance
-from tests.servers import free_port
 
 RTX_2060 = Device("cuda", "RTX 2060", "fp16", available=5700 * MIB, overhead=560 * MIB)
 TWI = Workload(longest_example=256, longest_update=4096, softmax_rows=33_024, trained_rows=None)
@@ -74,7 +75,7 @@ def test_less_memory_gives_smaller_passes_then_checkpointing_then_a_refusal(plan
 
 def gradient(model, examples, tokens_per_pass=10_000):
     loss = ExactLoss(model.transformer.architecture)
-    gradients = Gradients(model.transformer, loss, model.parameters, tokens_per_pass)
+    gradients = PackedGradientAccumulator(model.transformer, loss, model.parameters, tokens_per_pass)
     torch.manual_seed(0)
     gradients.compute(examples)
     return [parameter.grad for parameter in model.parameters]
@@ -127,7 +128,7 @@ def test_training_the_rows_in_use_gives_them_their_exact_gradient_and_spares_the
     for model in (whole, partial):
         torch.manual_seed(0)
         loss = SampledLoss(model.transformer.architecture, used)
-        Gradients(model.transformer, loss, model.parameters, 10_000).compute(examples)
+        PackedGradientAccumulator(model.transformer, loss, model.parameters, 10_000).compute(examples)
     assert distance([partial.parameters[-1].grad[:-1]], [whole.parameters[0].grad[used]]) < 1e-5
 
     Optimizer(partial.parameters, Phase(name="p", corpus="c"), models.CPU).step(0.01)
@@ -142,7 +143,9 @@ def test_the_8_bit_optimizer_learns_and_resumes_exactly(toy_model, tmp_path):
     def train(steps, start=None):
         model = models.trainable(toy_model, Hardware(torch.device("cpu"), "bf16"), adapter=None)
         optimizer = Optimizer(model.parameters, phase, models.CPU, bits=8)
-        gradients = Gradients(model.transformer, ExactLoss(model.transformer.architecture), model.parameters, 10_000)
+        gradients = PackedGradientAccumulator(
+            model.transformer, ExactLoss(model.transformer.architecture), model.parameters, 10_000
+        )
         if start:
             model.load(start, same_phase=True)
             optimizer.restore(torch.load(start / "optimizer", weights_only=True))

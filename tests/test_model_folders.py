@@ -10,19 +10,20 @@ import torch
 import transformers
 from safetensors.torch import load_file, save_file
 
-from lrmt.jobs import files
-from lrmt.jobs.errors import InputError
+from lrmt.jobs.core import files
+from lrmt.jobs.core.errors import InputError
+from lrmt.jobs.core.reporting import Reporter
 from lrmt.jobs.exporting.formats import export_model
+from lrmt.jobs.models.base_model import BaseModel
+from lrmt.jobs.models.loading import open_trained
+from lrmt.jobs.models.pretrained import open_pretrained
+from lrmt.jobs.models.trained_model import TrainedModel
 from lrmt.jobs.recipes.schema import Recipe
-from lrmt.jobs.reporting import Reporter
 from lrmt.jobs.steps.checkpoint_choice import best_checkpoint
 from lrmt.jobs.steps.contract import StepSpec, run_step
-from lrmt.jobs.trained_model import TrainedModel
-from lrmt.jobs.translation.base_model import BaseModel
-from lrmt.jobs.translation.loading import open_trained
-from lrmt.jobs.translation.pretrained import open_pretrained
-from tests import families, models, sharding, toy
-from tests.sharding import INDEX, SHARDS
+from testbed import sharding, toy
+from testbed.sharding import INDEX, SHARDS
+from tests import families, models
 
 
 @pytest.fixture
@@ -144,9 +145,9 @@ from pathlib import Path
 ctypes.CDLL.has_avx512bf16_cpu = lambda _: True
 kernels.get_kernel = lambda name, **_: print("fetched", name)
 from lrmt.jobs.recipes.phases import Phase
-from lrmt.jobs.training.hardware import Hardware
+from lrmt.jobs.runtime.hardware import Hardware
 from lrmt.jobs.training.optimizer import Optimizer
-from lrmt.jobs.translation.placement import Nf4Linear
+from lrmt.jobs.models.placement import Nf4Linear
 {use}
 assert sys.modules["kernels"] is kernels
 assert sys.modules["bitsandbytes.backends.cpu.ops"].gemm_4bit_forward_kernel is None

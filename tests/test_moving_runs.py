@@ -9,10 +9,11 @@ from pathlib import Path
 import pytest
 
 from lrmt import api
-from tests import faults, inline_queue, toy
+from testbed import faults, toy
+from testbed.servers import eventually
+from tests import inline_queue
 from tests.conftest import Cli
 from tests.homes import copy_home, files_in, prepare, queue_only, rows_of, stored_paths
-from tests.servers import eventually
 
 SENTENCE = ["ɛna fie nsuo"]
 

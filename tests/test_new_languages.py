@@ -10,16 +10,17 @@ import torch
 import transformers
 
 from lrmt import api
+from lrmt.jobs.models.base_model import write_merged
+from lrmt.jobs.models.loading import TrainableModel
 from lrmt.jobs.recipes.models import Model
+from lrmt.jobs.tokenizers.added_tokens import add_tokens
+from lrmt.jobs.tokenizers.examples import Examples
+from lrmt.jobs.tokenizers.text_tokenizer import PretrainedTokenizer
 from lrmt.jobs.training.checkpoints import STATE_FILE, Checkpoints
-from lrmt.jobs.translation.added_tokens import add_tokens
-from lrmt.jobs.translation.base_model import write_merged
-from lrmt.jobs.translation.codec import Codec
-from lrmt.jobs.translation.examples import Examples
-from lrmt.jobs.translation.gradients import Gradients, label_count
-from lrmt.jobs.translation.loading import TrainableModel
-from lrmt.jobs.translation.output_loss import ExactLoss
-from tests import families, models, toy
+from lrmt.jobs.training.losses import ExactLoss
+from lrmt.jobs.training.packed_accumulation import PackedGradientAccumulator, label_count
+from testbed import toy
+from tests import families, models
 
 PAIRS = [("fiŋe dua", "hoŋŋuse ʒree"), ("ʒ sika", "money ŋ")]
 
@@ -30,16 +31,16 @@ def test_added_characters_change_no_other_token_and_get_transformers_own_gradien
     text.mkdir()
     assert add_tokens(original, "ŋʒ", {}, text) == ["ŋ", "ʒ"]
     base = replace(original, text_folder=text)
-    codec, sentences = Codec(base), [side for pair in PAIRS for side in pair]
+    codec, sentences = PretrainedTokenizer(base), [side for pair in PAIRS for side in pair]
     assert codec.decode(codec.encode(sentences)) == sentences
-    assert codec.encode(toy.TWI) == Codec(original).encode(toy.TWI)
+    assert codec.encode(toy.TWI) == PretrainedTokenizer(original).encode(toy.TWI)
 
     model = TrainableModel(base, Model(base=base.name, adapter={"dropout": 0}), models.CPU)
     encoded = Examples(PAIRS, codec, [families.direction(name)], 128)
     examples = [encoded.get(pair, 0) for pair in range(2)]
-    loss = Gradients(model.transformer, ExactLoss(model.transformer.architecture), model.parameters, 999).compute(
-        examples
-    )
+    loss = PackedGradientAccumulator(
+        model.transformer, ExactLoss(model.transformer.architecture), model.parameters, 999
+    ).compute(examples)
     with Checkpoints(saved).writing(1) as draft:
         model.save(draft)
         (draft / STATE_FILE).touch()

@@ -11,9 +11,9 @@ from peft import PeftModel
 from lrmt import api
 from lrmt.api.context import transaction
 from lrmt.db.models import Schedule, now
-from tests import toy
+from testbed import toy
+from testbed.servers import eventually
 from tests.following import await_new_checkpoint, finish, training
-from tests.servers import eventually
 
 NEW_YEAR = "0 2 1 1 *"
 

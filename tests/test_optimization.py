@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from torch.nn import functional
 
 from lrmt.jobs.recipes.phases import Phase
-from lrmt.jobs.training.batching import ExampleOrder, Source
+from lrmt.jobs.training.losses import ExactLoss, SampledLoss
 from lrmt.jobs.training.muon import Muon, orthogonalise
 from lrmt.jobs.training.optimizer import learning_rate
-from lrmt.jobs.translation.output_loss import ExactLoss, SampledLoss
+from lrmt.jobs.training.sampler import BatchSampler, Source
 from tests import models
 
 
@@ -35,7 +35,7 @@ def test_inverse_square_root_is_the_original_transformers_rule_at_any_length(ste
 @given(st.lists(st.integers(2, 50), min_size=1, max_size=80), st.integers(50, 900), st.integers(1, 2))
 def test_batches_by_tokens_are_even_and_repeat_no_example_early(lengths, budget, directions):
     def order():
-        return ExampleOrder([Source(len(lengths), directions, 1, np.array(lengths))], phase(batch_tokens=budget), 0)
+        return BatchSampler([Source(len(lengths), directions, 1, np.array(lengths))], phase(batch_tokens=budget), 0)
 
     ongoing = order()
     updates = [ongoing.update(step) for step in range(ongoing.steps)]
@@ -47,7 +47,7 @@ def test_batches_by_tokens_are_even_and_repeat_no_example_early(lengths, budget,
 
 def test_in_a_mix_by_tokens_weights_are_shares_of_the_tokens():
     sources = [Source(90, 1, 3, np.full(90, 10)), Source(40, 1, 1, np.full(40, 50))]
-    order = ExampleOrder(sources, phase(batch_tokens=400, epochs=1), 0)
+    order = BatchSampler(sources, phase(batch_tokens=400, epochs=1), 0)
     assert [np.bincount([each[0] for each in order.update(step)]).tolist() for step in range(order.steps)] == [
         [30, 2]
     ] * 3

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lrmt.jobs.errors import InputError
-from lrmt.jobs.orthography.rules import rules_for_recipe
+from lrmt.jobs.core.errors import InputError
+from lrmt.jobs.languages.orthography import rules_for_recipe
 from lrmt.jobs.recipes.loading import find_recipe, load_recipe
 
 TRANSLATION = """

@@ -6,16 +6,16 @@ import pytest
 import torch
 import transformers
 
-from benchmarks import miniature
-from lrmt.jobs import files
+from lrmt.jobs.core import files
+from lrmt.jobs.models.base_model import BaseModel
 from lrmt.jobs.recipes.loading import find_recipe, load_recipe
-from lrmt.jobs.training import calibration
-from lrmt.jobs.training.device import MIB, Device
-from lrmt.jobs.training.hardware import Hardware, open_cpu
-from lrmt.jobs.training.matrix_rates import fast_half, matrix_rates
-from lrmt.jobs.translation import self_check
-from lrmt.jobs.translation.base_model import BaseModel
-from lrmt.jobs.translation.memory_plan import MemoryPlanner, Workload
+from lrmt.jobs.runtime import calibration
+from lrmt.jobs.runtime.device import MIB, Device
+from lrmt.jobs.runtime.hardware import Hardware, open_cpu
+from lrmt.jobs.runtime.matrix_rates import fast_half, matrix_rates
+from lrmt.jobs.runtime.memory_planner import MemoryPlanner, Workload
+from lrmt.jobs.tasks.translation import self_check
+from testbed import miniature
 
 GTX_1660 = Device("cuda", "GTX 1660", None, available=5700 * MIB, overhead=440 * MIB)
 TWI = Workload(longest_example=256, longest_update=4096, softmax_rows=33_024, trained_rows=None)

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lrmt import api
-from lrmt.jobs.errors import InputError
-from tests import formats
+from lrmt.jobs.core.errors import InputError
+from testbed import formats
 
 PAIRS = [("Ɛte sɛn?", "How are you?"), ("NA", "007"), ("Ɔkɔ fie.", "None")]
 CLEAN = "twi,english\n" + "".join(f"{twi},{english}\n" for twi, english in PAIRS)

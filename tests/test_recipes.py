@@ -1,7 +1,7 @@
 import pytest
 
 from lrmt import api
-from lrmt.jobs.errors import InputError
+from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.recipes.loading import built_in_recipes, find_recipe, load_recipe
 from lrmt.jobs.recipes.schema import Recipe
 

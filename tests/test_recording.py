@@ -10,7 +10,7 @@ import pytest
 from sqlalchemy import select
 
 from lrmt.db import models
-from lrmt.jobs.reporting import KeptCheckpoint
+from lrmt.jobs.core.reporting import KeptCheckpoint
 from lrmt.jobs.steps.contract import Score, StepResult
 from lrmt.worker.recording import DatabaseReporter
 from tests.rows import add_run, claim

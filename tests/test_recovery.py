@@ -15,9 +15,9 @@ from lrmt.api.context import transaction
 from lrmt.scheduler import queue
 from lrmt.scheduler.broker import create_app
 from lrmt.scheduler.settings import Settings
-from tests import faults, toy
+from testbed import faults, toy
+from testbed.servers import eventually
 from tests.following import await_new_checkpoint, finish, newest_checkpoint, step_process, training
-from tests.servers import eventually
 
 STEPS = 600
 

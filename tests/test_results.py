@@ -13,13 +13,13 @@ from matplotlib.figure import Figure
 
 from lrmt import api
 from lrmt.api.differences import differences, settings_of
-from lrmt.jobs.corpus.prepared import Part
+from lrmt.jobs.data.prepared import Part
 from lrmt.jobs.plots import style
 from lrmt.jobs.recipes.schema import Recipe
 from lrmt.jobs.scoring.metrics import measure
 from lrmt.jobs.scoring.output_checks import count_faults
 from lrmt.ui.cli import main
-from tests import toy
+from testbed import toy
 
 
 def test_filters_combine(studied):

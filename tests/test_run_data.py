@@ -8,14 +8,14 @@ from http.server import SimpleHTTPRequestHandler
 import pytest
 
 from lrmt import api
-from lrmt.jobs.corpus import splitter
-from lrmt.jobs.corpus.prepared import Part
-from lrmt.jobs.reporting import Reporter
-from lrmt.jobs.speech.clips import Clip, find_heard_clips, read_clips
+from lrmt.jobs.core.reporting import Reporter
+from lrmt.jobs.data import splitter
+from lrmt.jobs.data.audio.clips import Clip, find_heard_clips, read_clips
+from lrmt.jobs.data.prepared import Part
 from lrmt.jobs.steps.contract import StepSpec, run_step
-from tests import faults, toy, toy_speech
+from testbed import faults, toy, toy_speech
+from testbed.mock_hub import serving
 from tests.homes import prepare, queue_only, rows_of, spec_of
-from tests.mock_hub import serving
 from tests.test_splitting import numbered
 
 

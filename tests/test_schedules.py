@@ -15,7 +15,7 @@ from lrmt.jobs.scoring.significance import paired_p_value
 from lrmt.scheduler import control, queue
 from lrmt.scheduler.cron import next_after
 from lrmt.scheduler.schedules import fire_due, subject_of
-from tests import toy
+from testbed import toy
 from tests.rows import add_run
 
 NIGHT = datetime(2027, 3, 1, 2, tzinfo=UTC)

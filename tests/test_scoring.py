@@ -11,12 +11,12 @@ from sacrebleu.metrics import BLEU, CHRF, TER
 from sacrebleu.tokenizers import tokenizer_spm
 from sentencepiece import sentencepiece_model_pb2
 
-from lrmt.jobs.errors import InputError
+from lrmt.jobs.core.errors import InputError
+from lrmt.jobs.languages.normalising import normalise
 from lrmt.jobs.scoring.error_rates import confusions
 from lrmt.jobs.scoring.metrics import measure
-from lrmt.jobs.scoring.normalising import normalise
-from tests import toy
-from tests.mock_hub import serving
+from testbed import toy
+from testbed.mock_hub import serving
 
 
 @pytest.fixture

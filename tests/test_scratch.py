@@ -12,20 +12,21 @@ from safetensors.torch import load_file
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from lrmt import api
-from lrmt.jobs.corpus.prepared import Part
-from lrmt.jobs.errors import InputError, Stopped
+from lrmt.jobs.core.errors import InputError, Stopped
+from lrmt.jobs.core.reporting import Reporter
+from lrmt.jobs.data.prepared import Part
 from lrmt.jobs.exporting.formats import export_model
+from lrmt.jobs.models.language_tags import check_languages
+from lrmt.jobs.models.loading import TrainableModel
+from lrmt.jobs.models.trained_model import TrainedModel
 from lrmt.jobs.recipes.loading import find_recipe, load_recipe
 from lrmt.jobs.recipes.schema import Recipe
-from lrmt.jobs.reporting import Reporter
+from lrmt.jobs.runtime.model_shape import ModelShape
 from lrmt.jobs.steps.checkpoint_choice import best_checkpoint
 from lrmt.jobs.steps.contract import StepSpec, run_step
-from lrmt.jobs.trained_model import TrainedModel
-from lrmt.jobs.translation.codec import Codec
-from lrmt.jobs.translation.languages import check_languages
-from lrmt.jobs.translation.loading import TrainableModel
-from lrmt.jobs.translation.shape import Shape
-from tests import models, toy
+from lrmt.jobs.tokenizers.text_tokenizer import PretrainedTokenizer
+from testbed import toy
+from tests import models
 from tests.cards import from_card
 from tests.steps import Recorder, curves, script_dev_scores
 
@@ -51,7 +52,7 @@ def test_each_shape_learns_and_exports_to_plain_transformers(prepared, toy_corpu
     facts = run_step("train_phase", spec, Reporter()).facts
     scores = {(each.model, each.metric): each for each in run_step("evaluate", spec, Reporter()).scores}
     assert scores["main", "chrf++"].value > 80
-    sizes = Shape.of(spec.base().config)
+    sizes = ModelShape.of(spec.base().config)
     assert facts["base_parameters"] >= facts["trainable_parameters"]
     assert facts["trainable_parameters"] == pytest.approx(
         sizes.layer_weights + sizes.embedding_weights, rel=0.03
@@ -75,7 +76,7 @@ def test_each_shape_learns_and_exports_to_plain_transformers(prepared, toy_corpu
 def codec(toy_corpus, tmp_path_factory):
     recipe, folder = toy.scratch_recipe(toy_corpus, directions="both"), tmp_path_factory.mktemp("codec")
     run_step("prepare", spec := StepSpec(Recipe.model_validate(recipe), folder / "run", folder / "cache"), Reporter())
-    return Codec(spec.base())
+    return PretrainedTokenizer(spec.base())
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])

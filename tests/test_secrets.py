@@ -2,9 +2,9 @@
 
 import pytest
 
-from lrmt.jobs.redaction import redact
-from tests import toy
-from tests.servers import free_port
+from lrmt.jobs.core.redaction import redact
+from testbed import toy
+from testbed.servers import free_port
 
 TOKEN = "hf_" + "aB3" * 12
 

@@ -9,13 +9,13 @@ import psutil
 import pytest
 import torch
 
-from lrmt.jobs.reporting import Reporter
+from lrmt.jobs.core.reporting import Reporter
+from lrmt.jobs.runtime import cores
+from lrmt.jobs.runtime.cores import on_fewer_cores, sharing_cores, without_spinning
 from lrmt.jobs.steps.checkpoint_choice import best_checkpoint
 from lrmt.jobs.steps.contract import run_step
-from lrmt.jobs.training import cores
-from lrmt.jobs.training.cores import on_fewer_cores, sharing_cores, without_spinning
-from tests import toy
-from tests.servers import eventually
+from testbed import toy
+from testbed.servers import eventually
 
 pytestmark = pytest.mark.skipif(
     sys.platform != "linux" or len(os.sched_getaffinity(0)) < 2, reason="needs Linux and two cores"

@@ -12,16 +12,16 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from lrmt.jobs.corpus.prepared import open_prepared
-from lrmt.jobs.corpus.store import prepare_corpora
-from lrmt.jobs.corpus.streams import Fetcher
-from lrmt.jobs.errors import InputError
+from lrmt.jobs.core.errors import InputError
+from lrmt.jobs.data.audio import waveforms
+from lrmt.jobs.data.audio.clips import read_clips
+from lrmt.jobs.data.prepared import open_prepared
+from lrmt.jobs.data.readers.streams import Fetcher
+from lrmt.jobs.data.store import prepare_corpora
 from lrmt.jobs.recipes.schema import Recipe
-from lrmt.jobs.speech import audio
-from lrmt.jobs.speech.clips import read_clips
-from tests import toy_speech
-from tests.mock_hub import hub_handler, serving
-from tests.toy_speech import encoded, record, speak, write_manifest
+from testbed import toy_speech
+from testbed.mock_hub import hub_handler, serving
+from testbed.toy_speech import encoded, record, speak, write_manifest
 
 
 @pytest.fixture
@@ -63,7 +63,7 @@ def write_shards(folder, rows_by_shard, sounds):
 )
 def test_every_format_decodes_to_the_same_sound(suffix, rate, channels):
     tone = 0.4 * np.sin(2 * np.pi * 440 * np.arange(2 * rate) / rate)
-    samples = np.concatenate(list(audio.decode(io.BytesIO(encoded(tone, suffix, rate, channels))))) / 32768
+    samples = np.concatenate(list(waveforms.decode(io.BytesIO(encoded(tone, suffix, rate, channels))))) / 32768
     assert len(samples) == pytest.approx(32_000, abs=800)
     assert np.abs(np.fft.rfft(samples[8000:24_000])).argmax() == 440
     assert samples[8000:24_000].std() == pytest.approx(0.4 / 2**0.5, rel=0.1)
@@ -73,22 +73,22 @@ def test_joined_and_slightly_damaged_recordings_are_read_to_their_end():
     parts = [encoded(speak("ma" * 15, rate), "mp3", rate, channels) for rate, channels in ((44_100, 2), (32_000, 1))]
     joined = bytearray(b"".join(parts))
     joined[9000:9300] = bytes(300)
-    assert sum(map(len, audio.decode(io.BytesIO(joined)))) / 16_000 == pytest.approx(6, abs=0.3)
+    assert sum(map(len, waveforms.decode(io.BytesIO(joined)))) / 16_000 == pytest.approx(6, abs=0.3)
 
 
 def test_a_playlist_is_not_followed(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("private.wav").write_bytes(encoded(speak("mama")))
     Path("list.wav").write_text("ffconcat version 1.0\nfile private.wav\n")
-    with pytest.raises(audio.BrokenAudioError), Path("list.wav").open("rb") as playlist:
-        list(audio.decode(playlist))
+    with pytest.raises(waveforms.BrokenAudioError), Path("list.wav").open("rb") as playlist:
+        list(waveforms.decode(playlist))
 
 
 def test_an_hour_is_cut_in_its_pauses_in_bounded_memory():
     loud = np.random.default_rng(0).integers(-9000, 9000, 16_000, np.int16)
     blocks = (loud * (second % 7 != 6) for second in range(3600))
     tracemalloc.start()
-    pieces = [(len(piece), piece[-800:].any()) for piece in audio.cut_at_pauses(blocks, 30 * 16_000)]
+    pieces = [(len(piece), piece[-800:].any()) for piece in waveforms.cut_at_pauses(blocks, 30 * 16_000)]
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert sum(length for length, _ in pieces) == 3600 * 16_000
@@ -219,7 +219,7 @@ def test_a_recording_is_decoded_again_only_when_it_changes(prepare, tmp_path, mo
     manifest = write_manifest(tmp_path / "clips.tsv", record(tmp_path, 4))
     before = prepare(manifest).sha256
     with monkeypatch.context() as patch:
-        patch.delattr(audio, "decode")
+        patch.delattr(waveforms, "decode")
         assert prepare(manifest, holdout={"test": 1}).sha256 == before
     (tmp_path / "0-1.wav").write_bytes(encoded(speak("mamamama mama mama")))
     os.utime(tmp_path / "0-1.wav", (1, 1))

@@ -10,8 +10,8 @@ from safetensors.torch import load_file
 from transformers import Wav2Vec2CTCTokenizer, Wav2Vec2FeatureExtractor, Wav2Vec2Model
 
 from lrmt.jobs.scoring.metrics import measure
-from tests import toy_speech
-from tests.toy_speech import encoded, record, speak, write_manifest
+from testbed import toy_speech
+from testbed.toy_speech import encoded, record, speak, write_manifest
 
 
 def test_an_xls_r_miniature_learns_through_the_queue_and_is_then_used(cli, speech_model, toy_clips, tmp_path, home):

@@ -8,21 +8,22 @@ import torch
 import transformers
 from safetensors.torch import load_file
 
-from lrmt.jobs.errors import InputError, Stopped
+from lrmt.jobs.core.errors import InputError, Stopped
+from lrmt.jobs.core.reporting import Reporter
+from lrmt.jobs.models.families.speech import SpeechShape, settle_speech_model
 from lrmt.jobs.recipes.loading import validated
 from lrmt.jobs.recipes.schema import Recipe
-from lrmt.jobs.reporting import Reporter
-from lrmt.jobs.speech.alphabet import Alphabet
-from lrmt.jobs.speech.families import SpeechShape, settle_speech_model
-from lrmt.jobs.speech.memory_plan import plan_speech
-from lrmt.jobs.speech.recogniser import open_model
-from lrmt.jobs.speech.whisper_model import tidied
+from lrmt.jobs.runtime.device import GIB, MIB, Device
+from lrmt.jobs.runtime.speech_memory_plan import plan_speech
+from lrmt.jobs.scoring.history import dev_ranks
 from lrmt.jobs.steps import train_phase
 from lrmt.jobs.steps.contract import run_step
+from lrmt.jobs.tasks.speech.recogniser import open_model
+from lrmt.jobs.tasks.speech.whisper_model import tidied
+from lrmt.jobs.tokenizers.alphabet import Alphabet
 from lrmt.jobs.training.checkpoints import best_first
-from lrmt.jobs.training.device import GIB, MIB, Device
-from lrmt.jobs.training.history import dev_ranks
-from tests import models, toy_speech
+from testbed import toy_speech
+from tests import models
 from tests.steps import Recorder, curves
 
 TEXTS = ["mma ɛna", "n'ama nɛm an maa", "an"]

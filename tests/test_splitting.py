@@ -6,14 +6,14 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from lrmt.jobs.corpus import snapshots, store
-from lrmt.jobs.corpus.characters import Sentences, inner_sentence_keys, sentence_key
-from lrmt.jobs.corpus.fitness import require_training_rows
-from lrmt.jobs.corpus.prepared import open_prepared
-from lrmt.jobs.corpus.streams import Fetcher
-from lrmt.jobs.errors import InputError
+from lrmt.jobs.core.errors import InputError
+from lrmt.jobs.data import snapshots, store
+from lrmt.jobs.data.characters import Sentences, inner_sentence_keys, sentence_key
+from lrmt.jobs.data.fitness import require_training_rows
+from lrmt.jobs.data.prepared import open_prepared
+from lrmt.jobs.data.readers.streams import Fetcher
 from lrmt.jobs.recipes.schema import Recipe
-from tests import toy
+from testbed import toy
 
 HOLDOUT = {"holdout": {"dev": 10, "test": 20}}
 

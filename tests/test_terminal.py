@@ -12,7 +12,7 @@ import pytest
 
 from lrmt import api
 from lrmt.db.models import Run
-from lrmt.jobs.reporting import log_line
+from lrmt.jobs.core.reporting import log_line
 from lrmt.scheduler.run_log import log_path
 from lrmt.scheduler.settings import Settings
 from tests import rows

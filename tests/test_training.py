@@ -7,14 +7,15 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from lrmt.jobs.errors import LrmtError, Stopped
+from lrmt.jobs.core.errors import LrmtError, Stopped
+from lrmt.jobs.core.reporting import Reporter
 from lrmt.jobs.recipes.phases import Phase
-from lrmt.jobs.reporting import Reporter
 from lrmt.jobs.steps.contract import run_step
 from lrmt.jobs.training import loop
-from lrmt.jobs.training.batching import ExampleOrder, Source
 from lrmt.jobs.training.optimizer import Optimizer, learning_rate
-from tests import models, toy
+from lrmt.jobs.training.sampler import BatchSampler, Source
+from testbed import toy
+from tests import models
 from tests.steps import Recorder, curves, script_dev_scores
 
 
@@ -139,7 +140,7 @@ def test_the_rate_warms_up_then_follows_a_cosine():
 
 
 def test_both_directions_cover_every_pair_before_repeating_one():
-    order = ExampleOrder([Source(64, 2)], Phase(name="p", corpus="c", epochs=1), seed=0)
+    order = BatchSampler([Source(64, 2)], Phase(name="p", corpus="c", epochs=1), seed=0)
     seen = [example[1:] for step in range(order.steps) for example in order.update(step)]
     assert sorted(row for row, _ in seen[:64]) == list(range(64))
     assert Counter(seen) == {(row, direction): 1 for row in range(64) for direction in (0, 1)}
@@ -147,7 +148,7 @@ def test_both_directions_cover_every_pair_before_repeating_one():
 
 
 def test_a_mix_gives_each_corpus_its_share_of_every_stretch_and_repeats_no_row_early():
-    order = ExampleOrder([Source(96, 1, 3), Source(500, 2, 1)], Phase(name="p", corpus="c", epochs=1), seed=0)
+    order = BatchSampler([Source(96, 1, 3), Source(500, 2, 1)], Phase(name="p", corpus="c", epochs=1), seed=0)
     updates = [order.update(step) for step in range(order.steps)]
     assert [sum(source for source, _, _ in update) for update in updates] == [4] * 8
     assert len({example[:2] for update in updates for example in update}) == 128

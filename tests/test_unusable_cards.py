@@ -10,10 +10,10 @@ import torch
 
 from lrmt import api
 from lrmt.db.models import Role
-from lrmt.jobs.errors import InputError
-from lrmt.jobs.training.cards import Card, find_card
-from lrmt.jobs.training.hardware import open_device, require_card_support
-from lrmt.jobs.training.torch_builds import BUILDS, TORCH_VERSION, Build, explain_misfit, fitting_build
+from lrmt.jobs.core.errors import InputError
+from lrmt.jobs.runtime.cards import Card, find_card
+from lrmt.jobs.runtime.hardware import open_device, require_card_support
+from lrmt.jobs.runtime.torch_builds import BUILDS, TORCH_VERSION, Build, explain_misfit, fitting_build
 from lrmt.scheduler.settings import Settings
 from lrmt.worker.card_check import require_usable_card
 from lrmt.worker.devices import find_device, machine_id, try_lock

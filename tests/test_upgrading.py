@@ -8,11 +8,11 @@ import pytest
 
 from lrmt import api
 from lrmt.api.context import database
-from lrmt.jobs.corpus.lineage import LINEAGE_FILE
-from tests import toy
+from lrmt.jobs.data.lineage import LINEAGE_FILE
+from testbed import toy
+from testbed.servers import eventually
 from tests.conftest import Cli
 from tests.homes import copy_home, files_in, prepare, queue_only, rows_of, stored_paths
-from tests.servers import eventually
 
 RELEASE = "b2d8d3c"
 

@@ -13,16 +13,17 @@ from matplotlib import image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from lrmt.jobs.exporting.formats import export_model
+from lrmt.jobs.languages.sentence_splitting import split_sentences
+from lrmt.jobs.models.trained_model import TrainedModel
 from lrmt.jobs.recipes.schema import Recipe
+from lrmt.jobs.runtime.hardware import open_cpu
 from lrmt.jobs.scoring.metrics import measure
-from lrmt.jobs.trained_model import TrainedModel
+from lrmt.jobs.tasks.translation.scoring_setup import ScoringSetup
 from lrmt.jobs.training.checkpoints import STATE_FILE, Checkpoints
-from lrmt.jobs.training.hardware import open_cpu
-from lrmt.jobs.translation.scoring_setup import ScoringSetup
-from lrmt.jobs.translation.sentence_ends import split_sentences
-from tests import families, models, toy
+from testbed import toy
+from testbed.mock_hub import serving, upload_handler
+from tests import families, models
 from tests.cards import card_program, from_card
-from tests.mock_hub import serving, upload_handler
 
 
 def recorded(studied):

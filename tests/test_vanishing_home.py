@@ -16,9 +16,9 @@ from lrmt.jobs.recipes.schema import Recipe
 from lrmt.scheduler.planning import plan_run
 from lrmt.scheduler.settings import Settings
 from lrmt.worker.presence import start_worker_if_needed
-from tests import faults, toy
-from tests.mock_hub import serving
-from tests.servers import eventually
+from testbed import faults, toy
+from testbed.mock_hub import serving
+from testbed.servers import eventually
 
 
 def has_exited(process):

@@ -1,8 +1,8 @@
 """Refusing work that would run on a card that torch cannot use."""
 
 from lrmt.db.models import Role
-from lrmt.jobs.training.cards import find_card
-from lrmt.jobs.training.torch_builds import installed_build
+from lrmt.jobs.runtime.cards import find_card
+from lrmt.jobs.runtime.torch_builds import installed_build
 from lrmt.scheduler.settings import Settings
 from lrmt.worker.devices import find_device
 from lrmt.worker.isolation import call_isolated
@@ -21,7 +21,7 @@ def check_card() -> None:
     if card is None or ((build := installed_build()) and build.fits(card)):
         return
     # Importing torch takes seconds, but only torch knows what a build from another source can do.
-    call_isolated("lrmt.jobs.training.hardware:require_card_support")
+    call_isolated("lrmt.jobs.runtime.hardware:require_card_support")
 
 
 def _all_workers_use_this_card(settings: Settings) -> bool:

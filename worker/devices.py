@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from lrmt.jobs.training.cards import DriverError, find_card
+from lrmt.jobs.runtime.cards import DriverError, find_card
 
 
 def machine_id(lock_folder: Path) -> str:

@@ -8,7 +8,7 @@ from typing import Self
 
 from sqlalchemy import make_url
 
-from lrmt.jobs.errors import LrmtError
+from lrmt.jobs.core.errors import LrmtError
 from lrmt.scheduler.settings import Settings
 
 

@@ -7,8 +7,8 @@ import subprocess
 import sys
 from typing import Any
 
-from lrmt.jobs.errors import InputError, LrmtError
-from lrmt.jobs.training.device import STEP_ENVIRONMENT
+from lrmt.jobs.core.errors import InputError, LrmtError
+from lrmt.jobs.runtime.device import STEP_ENVIRONMENT
 
 
 def call_isolated(function: str, *arguments: object) -> Any:

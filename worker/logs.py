@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from lrmt.db.connection import OUTAGES
-from lrmt.jobs.redaction import RedactedStream
+from lrmt.jobs.core.redaction import RedactedStream
 from lrmt.worker.home import HomeWatch
 
 _SECONDS_BETWEEN_REPEATS = 60

@@ -13,7 +13,7 @@ from sqlalchemy.orm import Session
 
 from lrmt.db.connection import Database
 from lrmt.db.models import Role, Service, now
-from lrmt.jobs import files
+from lrmt.jobs.core import files
 from lrmt.scheduler import queue
 from lrmt.scheduler.schedules import all_schedules
 from lrmt.scheduler.settings import Settings

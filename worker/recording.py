@@ -15,8 +15,8 @@ from sqlalchemy.orm import Session
 from lrmt.db import models
 from lrmt.db.connection import OUTAGES, Database
 from lrmt.db.models import Step
-from lrmt.jobs.redaction import redact
-from lrmt.jobs.reporting import KeptCheckpoint, Reporter
+from lrmt.jobs.core.redaction import redact
+from lrmt.jobs.core.reporting import KeptCheckpoint, Reporter
 from lrmt.jobs.steps.contract import StepResult
 from lrmt.scheduler import queue
 

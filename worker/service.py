@@ -12,7 +12,7 @@ from celery import signals
 
 from lrmt.db.connection import OUTAGES
 from lrmt.db.models import Role
-from lrmt.jobs import disk
+from lrmt.jobs.core import disk
 from lrmt.scheduler import queue
 from lrmt.scheduler.broker import create_app, nudge
 from lrmt.scheduler.planning import STEP_KINDS

@@ -12,11 +12,11 @@ from sqlalchemy.orm import Session
 from lrmt.db import queries
 from lrmt.db.connection import OUTAGES
 from lrmt.db.models import Run, Step
-from lrmt.jobs import disk, fencing
-from lrmt.jobs.errors import InputError, LrmtError, Stopped
+from lrmt.jobs.core import disk, fencing
+from lrmt.jobs.core.errors import InputError, LrmtError, Stopped
+from lrmt.jobs.core.redaction import RedactedStream
+from lrmt.jobs.core.reporting import Reporter
 from lrmt.jobs.recipes.schema import EvaluationRequest, Recipe
-from lrmt.jobs.redaction import RedactedStream
-from lrmt.jobs.reporting import Reporter
 from lrmt.jobs.steps.contract import Rescoring, Score, StepSpec, run_step
 from lrmt.scheduler.lost_splits import restore_ancestors_data
 from lrmt.scheduler.queue import Attempt

@@ -14,7 +14,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from lrmt.jobs.training.device import STEP_ENVIRONMENT
+from lrmt.jobs.runtime.device import STEP_ENVIRONMENT
 from lrmt.scheduler.queue import Attempt
 from lrmt.scheduler.settings import Settings
 from lrmt.worker.environment import WORKING_FOLDER

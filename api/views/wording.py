@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
-from lrmt.jobs.disk import byte_size as byte_size  # The templates and the command line take it from here.
+from lrmt.jobs.core.disk import byte_size as byte_size  # The templates and the command line take it from here.
 from lrmt.jobs.scoring.stored import interval_of
 
 Record = Mapping[str, Any]

@@ -8,16 +8,16 @@ from pathlib import Path
 import torch
 from ctranslate2.converters import transformers as loaders
 
-from lrmt.jobs.trained_model import TrainedModel
-from lrmt.jobs.translation.base_model import copy_text_files
-from lrmt.jobs.translation.codec import Codec
-from lrmt.jobs.translation.loading import open_merged
+from lrmt.jobs.models.base_model import copy_text_files
+from lrmt.jobs.models.loading import open_merged
+from lrmt.jobs.models.trained_model import TrainedModel
+from lrmt.jobs.tokenizers.text_tokenizer import PretrainedTokenizer
 
 _LOADERS = {"t5": "T5Loader", "m2m_100": "M2M100Loader", "mbart": "MBartLoader", "marian": "BartLoader"}
 
 
 @torch.no_grad()
-def write_ctranslate2(trained: TrainedModel, codec: Codec, folder: Path) -> None:
+def write_ctranslate2(trained: TrainedModel, codec: PretrainedTokenizer, folder: Path) -> None:
     model = open_merged(trained.base, trained.checkpoint).float().requires_grad_(False)
     config = model.config
     config.normalize_before, config.normalize_embedding = config.model_type != "marian", config.model_type == "mbart"
@@ -39,5 +39,5 @@ def write_ctranslate2(trained: TrainedModel, codec: Codec, folder: Path) -> None
     copy_text_files(trained.base, trained.checkpoint, folder)
 
 
-def _vocabulary(codec: Codec, rows: int, as_target: bool) -> list[str]:
+def _vocabulary(codec: PretrainedTokenizer, rows: int, as_target: bool) -> list[str]:
     return [codec.name(index, as_target) or f"<spare{index}>" for index in range(rows)]

@@ -9,19 +9,19 @@ from typing import Any
 
 from safetensors.torch import load_file, save_file
 
-from lrmt.jobs import files
-from lrmt.jobs.corpus.lineage import lineage_of_run, run_holding
-from lrmt.jobs.corpus.run_data import DamagedDataError
-from lrmt.jobs.errors import InputError
+from lrmt.jobs.core import files
+from lrmt.jobs.core.errors import InputError
+from lrmt.jobs.data.lineage import lineage_of_run, run_holding
+from lrmt.jobs.data.run_data import DamagedDataError
 from lrmt.jobs.exporting.model_card import model_card, public_name
 from lrmt.jobs.exporting.usage import usage
-from lrmt.jobs.speech.model import SETTINGS_FILE
-from lrmt.jobs.trained_model import TrainedModel
+from lrmt.jobs.models.added_rows import ROWS_FILE
+from lrmt.jobs.models.base_model import copy_text_files, write_merged
+from lrmt.jobs.models.loading import ADAPTER_WEIGHTS, open_trained
+from lrmt.jobs.models.trained_model import TrainedModel
+from lrmt.jobs.tasks.speech.model import SETTINGS_FILE
+from lrmt.jobs.tokenizers.text_tokenizer import PretrainedTokenizer
 from lrmt.jobs.training.checkpoints import CHECKSUMS_FILE, STATE_FILE
-from lrmt.jobs.translation.added_rows import ROWS_FILE
-from lrmt.jobs.translation.base_model import copy_text_files, write_merged
-from lrmt.jobs.translation.codec import Codec
-from lrmt.jobs.translation.loading import ADAPTER_WEIGHTS, open_trained
 
 
 def export_model(model: TrainedModel, kind: str, scores: Sequence[Mapping[str, Any]], folder: Path) -> None:
@@ -40,7 +40,7 @@ def export_model(model: TrainedModel, kind: str, scores: Sequence[Mapping[str, A
             shutil.copytree(model.checkpoint, draft, ignore=shutil.ignore_patterns(STATE_FILE, CHECKSUMS_FILE))
         else:
             draft.mkdir()
-            codec = Codec(replace(model.base, text_folder=model.checkpoint))
+            codec = PretrainedTokenizer(replace(model.base, text_folder=model.checkpoint))
             rows = _WRITERS[kind](model, codec, draft)
             example = usage(model, codec, kind, rows)
         for name, key in (("adapter_config.json", "base_model_name_or_path"), (SETTINGS_FILE, "base")):
@@ -49,7 +49,7 @@ def export_model(model: TrainedModel, kind: str, scores: Sequence[Mapping[str, A
         (draft / "README.md").write_text(model_card(model, kind, scores, example), encoding="utf-8")
 
 
-def _merged(model: TrainedModel, codec: Codec, folder: Path) -> None:
+def _merged(model: TrainedModel, codec: PretrainedTokenizer, folder: Path) -> None:
     """Its generation settings are those that it was scored with, in its first direction."""
     write_merged(model.base, model.checkpoint, folder)
     if run_folder := run_holding(model.checkpoint):
@@ -62,7 +62,7 @@ def _merged(model: TrainedModel, codec: Codec, folder: Path) -> None:
     files.write_json(folder / "generation_config.json", ids | search | ({"forced_bos_token_id": tag[0]} if tag else {}))
 
 
-def _adapter(model: TrainedModel, _: Codec, folder: Path) -> int | None:
+def _adapter(model: TrainedModel, _: PretrainedTokenizer, folder: Path) -> int | None:
     """With added tokens it holds whole embedding tables, as PEFT's own does. Gives their length then."""
     shutil.copyfile(model.checkpoint / "adapter_config.json", folder / "adapter_config.json")
     copy_text_files(model.base, model.checkpoint, folder)
@@ -74,13 +74,13 @@ def _adapter(model: TrainedModel, _: Codec, folder: Path) -> int | None:
     return len(tables[0][1]) if tables else None
 
 
-def _ctranslate2(model: TrainedModel, codec: Codec, folder: Path) -> None:
+def _ctranslate2(model: TrainedModel, codec: PretrainedTokenizer, folder: Path) -> None:
     from lrmt.jobs.exporting.ctranslate2_model import write_ctranslate2  # slow to import
 
     write_ctranslate2(model, codec, folder)
 
 
-_WRITERS: dict[str, Callable[[TrainedModel, Codec, Path], int | None]] = {
+_WRITERS: dict[str, Callable[[TrainedModel, PretrainedTokenizer, Path], int | None]] = {
     "merged": _merged,
     "adapter": _adapter,
     "ctranslate2": _ctranslate2,

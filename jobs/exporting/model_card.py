@@ -7,13 +7,13 @@ from typing import Any
 
 import yaml
 
-from lrmt.jobs.licences import first_model, licence_of
+from lrmt.jobs.models.trained_model import TrainedModel
+from lrmt.jobs.recipes.licences import first_model, licence_of
 from lrmt.jobs.recipes.models import Model
+from lrmt.jobs.scoring.history import STARTING_STEP
 from lrmt.jobs.scoring.names import LABELS
 from lrmt.jobs.scoring.stored import interval_of, seen_rows_remark
-from lrmt.jobs.trained_model import TrainedModel
 from lrmt.jobs.training.checkpoints import step_of
-from lrmt.jobs.training.history import STARTING_STEP
 
 _LIBRARIES = {"merged": "transformers", "adapter": "peft", "ctranslate2": "ctranslate2"}
 

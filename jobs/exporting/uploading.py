@@ -5,8 +5,8 @@ from pathlib import Path
 
 from huggingface_hub import HfApi, ModelInfo
 
-from lrmt.jobs.corpus.lineage import LINEAGE_FILE
-from lrmt.jobs.errors import InputError, LrmtError
+from lrmt.jobs.core.errors import InputError, LrmtError
+from lrmt.jobs.data.lineage import LINEAGE_FILE
 
 _WEIGHTS = ("*.safetensors", "*.bin")
 

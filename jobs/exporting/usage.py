@@ -1,11 +1,11 @@
 """The program on a model card: it translates as `evaluate` did, with the format's own library alone."""
 
 from lrmt.jobs.exporting.model_card import public_name
-from lrmt.jobs.orthography.rules import load_rules
+from lrmt.jobs.languages.orthography import load_rules
+from lrmt.jobs.models.language_tags import task_prefix
+from lrmt.jobs.models.trained_model import TrainedModel
 from lrmt.jobs.recipes.schema import Direction
-from lrmt.jobs.trained_model import TrainedModel
-from lrmt.jobs.translation.codec import Codec
-from lrmt.jobs.translation.languages import task_prefix
+from lrmt.jobs.tokenizers.text_tokenizer import PretrainedTokenizer
 
 _LOADING = {
     "merged": "model = AutoModelForSeq2SeqLM.from_pretrained(folder)",
@@ -21,7 +21,7 @@ _IMPORTS = {
 }
 
 
-def usage(model: TrainedModel, codec: Codec, kind: str, rows: int | None) -> str:
+def usage(model: TrainedModel, codec: PretrainedTokenizer, kind: str, rows: int | None) -> str:
     resize = f"\nmodel.resize_token_embeddings({rows}, mean_resizing=False)" if rows else ""
     lines = [_IMPORTS[kind], "", 'folder = "."', *[f"base = {public_name(model)!r}"] * (kind == "adapter")]
     lines.append("tokenizer = AutoTokenizer.from_pretrained(folder)")
@@ -34,7 +34,7 @@ def usage(model: TrainedModel, codec: Codec, kind: str, rows: int | None) -> str
     return "\n".join(lines)
 
 
-def _encoding(model: TrainedModel, codec: Codec, direction: Direction, kind: str) -> list[str]:
+def _encoding(model: TrainedModel, codec: PretrainedTokenizer, direction: Direction, kind: str) -> list[str]:
     style, before = model.base.family.languages, codec.frame(direction).before_source
     replaced = load_rules(model.checkpoint, direction.source).as_json()["look_alikes"]
     replaced |= {chr(code): plain for code, plain in codec.punctuation.items()}
@@ -51,7 +51,7 @@ def _encoding(model: TrainedModel, codec: Codec, direction: Direction, kind: str
     ]
 
 
-def _decoding(model: TrainedModel, codec: Codec, direction: Direction, kind: str) -> list[str]:
+def _decoding(model: TrainedModel, codec: PretrainedTokenizer, direction: Direction, kind: str) -> list[str]:
     beams, prompt = model.recipe.decoding.beams, codec.frame(direction).decoder_prompt
     if kind != "ctranslate2":
         # Given in full, since the base model's own generation settings were not used for the scores.

@@ -7,8 +7,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from lrmt.jobs.plots import style
+from lrmt.jobs.scoring.history import BASELINE_PREFIX, lead_curve
 from lrmt.jobs.scoring.names import LABELS
-from lrmt.jobs.training.history import BASELINE_PREFIX, lead_curve
 
 
 class PhaseCurves(NamedTuple):

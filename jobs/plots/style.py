@@ -9,7 +9,7 @@ from matplotlib import font_manager
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
-from lrmt.jobs import files
+from lrmt.jobs.core import files
 
 TRAINED, DEV, BASELINE = "#1f6fb2", "#d9731a", "#666666"
 BEFORE_AND_AFTER = ("#9aa4ae", TRAINED)

@@ -14,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from lrmt.jobs.errors import suggest
+from lrmt.jobs.core.errors import suggest
 
 
 def _refuse_yes_and_no(value: Any) -> Any:

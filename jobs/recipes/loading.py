@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from lrmt.jobs import files
-from lrmt.jobs.corpus.locations import is_local
-from lrmt.jobs.errors import InputError, suggest
+from lrmt.jobs.core import files
+from lrmt.jobs.core.errors import InputError, suggest
+from lrmt.jobs.core.locations import is_local
 from lrmt.jobs.recipes.fields import Section
 from lrmt.jobs.recipes.overrides import apply_override
 from lrmt.jobs.recipes.parsing import parse_yaml

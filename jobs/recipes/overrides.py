@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from lrmt.jobs.errors import InputError, suggest
+from lrmt.jobs.core.errors import InputError, suggest
 from lrmt.jobs.recipes.models import Bottleneck, Lora
 from lrmt.jobs.recipes.parsing import MAX_DEPTH, parse_yaml
 from lrmt.jobs.recipes.phases import RIVAL_KEYS
@@ -92,7 +92,7 @@ def _in_full(path: list[str], given: Any, document: dict[str, Any]) -> Any:
 
 def _orthography(language: str, name: Any) -> dict[str, Any]:
     """The rules that are in force: those of the named language, none, or by default the language's built-in ones."""
-    from lrmt.jobs.orthography.rules import rules_for  # It imports NumPy, which listing the recipes does not need.
+    from lrmt.jobs.languages.orthography import rules_for  # It imports NumPy, which listing the recipes does not need.
 
     rules = rules_for(language, None if name is None else str(name)).as_json()
     del rules["language"]

@@ -4,7 +4,7 @@ from typing import Any
 
 import yaml
 
-from lrmt.jobs.errors import InputError
+from lrmt.jobs.core.errors import InputError
 
 MAX_DEPTH = 50
 _MAX_REPEATED_CHARACTERS = 100_000

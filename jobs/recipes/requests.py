@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from lrmt.jobs.corpus.locations import is_local, name_after
-from lrmt.jobs.errors import InputError
+from lrmt.jobs.core.errors import InputError
+from lrmt.jobs.core.locations import is_local, name_after
 from lrmt.jobs.recipes.loading import anchor, validated
 from lrmt.jobs.recipes.schema import EvaluationRequest
 

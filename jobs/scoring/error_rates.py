@@ -6,8 +6,8 @@ from importlib import metadata
 
 import numpy as np
 
-from lrmt.jobs.errors import InputError
-from lrmt.jobs.scoring import normalising
+from lrmt.jobs.core.errors import InputError
+from lrmt.jobs.languages import normalising
 
 _LINES_AT_A_TIME = 256  # jiwer keeps every character and alignment of what it is given.
 _Mistake = tuple[list[str], list[str]]  # The words or characters that were said, and those written in their place.

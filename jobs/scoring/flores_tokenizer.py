@@ -8,9 +8,9 @@ from pathlib import Path
 
 from sacrebleu.tokenizers import tokenizer_spm
 
-from lrmt.jobs import files
-from lrmt.jobs.corpus.downloads import FAILURES, download
-from lrmt.jobs.errors import InputError
+from lrmt.jobs.core import files
+from lrmt.jobs.core.downloads import FAILURES, download
+from lrmt.jobs.core.errors import InputError
 
 
 def ensure_flores_model() -> None:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import cache
 
-from lrmt.jobs.scoring.normalising import normalise
+from lrmt.jobs.languages.normalising import normalise
 
 # A stretch of up to 40 characters, with a letter in it, four times running.
 _LOOP = re.compile(r"(?=[\W\d_]{0,39}[^\W\d_])(.{2,40}?)\1{3}")

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from lrmt.jobs import files
-from lrmt.jobs.errors import LrmtError
+from lrmt.jobs.core import files
+from lrmt.jobs.core.errors import LrmtError
 from lrmt.jobs.scoring.metrics import Measurement, measure
 from lrmt.jobs.scoring.stored import StoredScore
 

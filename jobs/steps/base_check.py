@@ -3,12 +3,12 @@
 from contextlib import suppress
 from pathlib import Path
 
-from lrmt.jobs import files
-from lrmt.jobs.corpus.run_data import INPUTS_FILE, SUBMITTED_BASE_FILE
-from lrmt.jobs.errors import LrmtError
+from lrmt.jobs.core import files
+from lrmt.jobs.core.errors import LrmtError
+from lrmt.jobs.data.run_data import INPUTS_FILE, SUBMITTED_BASE_FILE
+from lrmt.jobs.models.base_model import BaseModel, find_base_model, merged_folder
 from lrmt.jobs.recipes.models import Model
 from lrmt.jobs.training.checkpoints import CHECKSUMS_FILE
-from lrmt.jobs.translation.base_model import BaseModel, find_base_model, merged_folder
 
 
 def revision_of(base: BaseModel, cache: Path) -> str:

@@ -10,12 +10,12 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from lrmt.jobs import files
-from lrmt.jobs.errors import LrmtError
+from lrmt.jobs.core import files
+from lrmt.jobs.core.errors import LrmtError
 from lrmt.jobs.recipes.schema import BASELINE, Direction
+from lrmt.jobs.scoring.history import STARTING_STEP, dev_ranks, is_below_baseline, is_start_best
 from lrmt.jobs.steps.contract import Chosen, StepSpec
 from lrmt.jobs.training.checkpoints import STATE_FILE, Checkpoints, best_first, is_intact, step_of
-from lrmt.jobs.training.history import STARTING_STEP, dev_ranks, is_below_baseline, is_start_best
 
 
 class ScoredModel(NamedTuple):

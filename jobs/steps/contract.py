@@ -8,17 +8,17 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from lrmt.jobs import files
-from lrmt.jobs.cache import repeat_if_cache_is_lost
-from lrmt.jobs.corpus.earlier_splits import recorded_cutoffs
-from lrmt.jobs.corpus.prepared import PreparedCorpus
-from lrmt.jobs.corpus.run_data import DATA_FOLDER, INPUTS_FILE, TEXT_FOLDER, part_hashes, read_inputs
-from lrmt.jobs.corpus.store import open_run_data
-from lrmt.jobs.corpus.streams import Fetcher
+from lrmt.jobs.core import files
+from lrmt.jobs.core.cache import repeat_if_cache_is_lost
+from lrmt.jobs.core.reporting import Reporter, report_or_stop
+from lrmt.jobs.data.earlier_splits import recorded_cutoffs
+from lrmt.jobs.data.prepared import PreparedCorpus
+from lrmt.jobs.data.readers.streams import Fetcher
+from lrmt.jobs.data.run_data import DATA_FOLDER, INPUTS_FILE, TEXT_FOLDER, part_hashes, read_inputs
+from lrmt.jobs.data.store import open_run_data
+from lrmt.jobs.models.base_model import SCRATCH_NAME, BaseModel, find_base_model
 from lrmt.jobs.recipes.schema import EvaluationRequest, Recipe
-from lrmt.jobs.reporting import Reporter, carry_on
 from lrmt.jobs.steps.base_check import require_ancestors_unchanged, require_unchanged
-from lrmt.jobs.translation.base_model import SCRATCH_NAME, BaseModel, find_base_model
 
 SCORES_FILE = "scores.json"  # for `plot`
 
@@ -109,7 +109,7 @@ class StepSpec:
 
     def fetch_base(self, reporter: Reporter, progress: float = 0.0) -> BaseModel:
         def on_bytes(done: int) -> None:
-            carry_on(reporter, progress, f"fetching {self.recipe.model.base}: {done >> 20:,} MiB")
+            report_or_stop(reporter, progress, f"fetching {self.recipe.model.base}: {done >> 20:,} MiB")
 
         on_bytes(0)
         require_ancestors_unchanged(self.recipe.model, self.cache)
@@ -126,7 +126,9 @@ class StepSpec:
 
     def corpora(self, reporter: Reporter) -> dict[str, PreparedCorpus]:
         """The run's split, checked against the hashes that `prepare` recorded."""
-        return open_run_data(self.recipe, Fetcher(self.cache, partial(carry_on, reporter, 0.0)), self.training_folder)
+        return open_run_data(
+            self.recipe, Fetcher(self.cache, partial(report_or_stop, reporter, 0.0)), self.training_folder
+        )
 
     def base(self, reporter: Reporter | None = None) -> BaseModel:
         model = self.recipe.model

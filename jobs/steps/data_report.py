@@ -5,27 +5,27 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from lrmt.jobs.corpus.fitness import require_every_corpus_used
-from lrmt.jobs.corpus.lineage import Lineage, lineage_of_base
-from lrmt.jobs.corpus.locations import Location, name_after
-from lrmt.jobs.corpus.prepared import PreparedCorpus, open_prepared
-from lrmt.jobs.corpus.reading import PairReader
-from lrmt.jobs.corpus.run_data import runs_folder
-from lrmt.jobs.corpus.store import prepare_corpora
-from lrmt.jobs.corpus.streams import Fetcher
-from lrmt.jobs.errors import InputError
-from lrmt.jobs.orthography.languages import guess_language
-from lrmt.jobs.orthography.rules import rules_for_recipe
+from lrmt.jobs.core.errors import InputError
+from lrmt.jobs.core.locations import Location, name_after
+from lrmt.jobs.data.fitness import require_every_corpus_used
+from lrmt.jobs.data.lineage import Lineage, lineage_of_base
+from lrmt.jobs.data.prepared import PreparedCorpus, open_prepared
+from lrmt.jobs.data.readers.reading import PairReader
+from lrmt.jobs.data.readers.streams import Fetcher
+from lrmt.jobs.data.run_data import runs_folder
+from lrmt.jobs.data.store import prepare_corpora
+from lrmt.jobs.languages.builtin import guess_language
+from lrmt.jobs.languages.normalising import normalise
+from lrmt.jobs.languages.orthography import rules_for_recipe
+from lrmt.jobs.models.base_model import BaseModel
+from lrmt.jobs.models.families.speech import is_whisper
+from lrmt.jobs.models.language_tags import check_languages
+from lrmt.jobs.models.scratch import outline_model
 from lrmt.jobs.recipes.corpora import Corpus
 from lrmt.jobs.recipes.loading import anchor_base, validated
 from lrmt.jobs.recipes.schema import Recipe
-from lrmt.jobs.scoring.normalising import normalise
-from lrmt.jobs.speech.alphabet import Alphabet
-from lrmt.jobs.speech.families import is_whisper
-from lrmt.jobs.training.batching import dev_corpus
-from lrmt.jobs.translation.base_model import BaseModel
-from lrmt.jobs.translation.languages import check_languages
-from lrmt.jobs.translation.scratch import outline_model
+from lrmt.jobs.tokenizers.alphabet import Alphabet
+from lrmt.jobs.training.sampler import dev_corpus
 
 _ROWS_TO_GUESS_FROM = 1000
 _UNKNOWN = ("unknown-source", "unknown-target")
@@ -79,7 +79,7 @@ def report_with_model(
     """Leaves the extended tokenizer, if one is needed, in `text_folder`."""
     if recipe.task == "speech":
         return _report_with_alphabet(recipe, prepared, base, text_folder)
-    from lrmt.jobs.translation.coverage import fit_tokenizer  # imports transformers
+    from lrmt.jobs.tasks.translation.coverage import fit_tokenizer  # imports transformers
 
     report = report_on(recipe, prepared, inherited)
     report["added_tokens"], coverage = fit_tokenizer(recipe, base, open_prepared(prepared), text_folder, on_progress)

@@ -5,30 +5,30 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from lrmt.jobs import files
-from lrmt.jobs.corpus.run_data import SUBMITTED_FOLDER
-from lrmt.jobs.corpus.streams import Fetcher
-from lrmt.jobs.orthography.rules import load_rules
+from lrmt.jobs.core import files
+from lrmt.jobs.core.reporting import Reporter, report_or_stop
+from lrmt.jobs.data.readers.streams import Fetcher
+from lrmt.jobs.data.run_data import SUBMITTED_FOLDER
+from lrmt.jobs.decoding.attention_map import attention_map
+from lrmt.jobs.decoding.translator import Translations
+from lrmt.jobs.languages.normalising import normalise
+from lrmt.jobs.languages.orthography import load_rules
+from lrmt.jobs.models.families import MAX_SOURCE_TOKENS
 from lrmt.jobs.recipes.schema import BASELINE, Direction
-from lrmt.jobs.reporting import Reporter, carry_on
+from lrmt.jobs.runtime.cores import sharing_cores
 from lrmt.jobs.scoring.metrics import Measurement, measure
 from lrmt.jobs.scoring.names import BY_TASK, LOWER_IS_BETTER
-from lrmt.jobs.scoring.normalising import normalise
 from lrmt.jobs.scoring.output_checks import count_faults
 from lrmt.jobs.scoring.outputs import SEEN_FILE, UNSCORED_FILE
 from lrmt.jobs.scoring.significance import SIGNIFICANT_BELOW, paired_p_value
 from lrmt.jobs.scoring.stored import chosen_models, includes_seen_rows
-from lrmt.jobs.speech.recogniser import SpeechScoringSetup
 from lrmt.jobs.steps.checkpoint_choice import ScoredModel, choose_models
 from lrmt.jobs.steps.contract import Score, StepResult, StepSpec
 from lrmt.jobs.steps.evaluation_plan import choose_tests, find_seen, is_typed
+from lrmt.jobs.tasks.speech.recogniser import SpeechScoringSetup
+from lrmt.jobs.tasks.translation.scoring_setup import ScoringSetup
+from lrmt.jobs.tokenizers.examples import oriented
 from lrmt.jobs.training.checkpoints import step_of
-from lrmt.jobs.training.cores import sharing_cores
-from lrmt.jobs.translation.attention_map import attention_map
-from lrmt.jobs.translation.examples import oriented
-from lrmt.jobs.translation.families import MAX_SOURCE_TOKENS
-from lrmt.jobs.translation.scoring_setup import ScoringSetup
-from lrmt.jobs.translation.translator import Translations
 
 _HEAT_MAP_WORDS = 9
 _USE_FP32 = "Set training.precision to fp32 or bf16."
@@ -54,10 +54,12 @@ class _Evaluation:
         self._earlier = _earlier_scores(spec)
         self._tokenizer = (spec.rescoring and spec.rescoring.request.tokenizer) or spec.recipe.scoring.tokenizer
         base, self._revision, self._corpora = spec.inputs(reporter)
-        fetcher = Fetcher(spec.cache, self._carry_on, copies=spec.folder / SUBMITTED_FOLDER)
+        fetcher = Fetcher(spec.cache, self._report_or_stop, copies=spec.folder / SUBMITTED_FOLDER)
         self._tests, self._test_notes = choose_tests(spec, self._corpora, fetcher)
         self._text_folder, self._is_speech = base.text_folder, spec.recipe.task == "speech"
-        self._seen = find_seen(spec, self._tests, self._corpora, lambda: self._carry_on("looking for trained rows"))
+        self._seen = find_seen(
+            spec, self._tests, self._corpora, lambda: self._report_or_stop("looking for trained rows")
+        )
         self._unseen = {
             name: sorted(set(range(test.pairs)) - set(self._seen[name])) for name, test in self._tests.items()
         }
@@ -96,13 +98,13 @@ class _Evaluation:
             self._setup.method | {"peak_memory_bytes": self._setup.hardware.peak_memory()}, notes, scores, unscored
         )
 
-    def _carry_on(self, activity: str) -> None:
-        carry_on(self._reporter, self._progress, activity)
+    def _report_or_stop(self, activity: str) -> None:
+        report_or_stop(self._reporter, self._progress, activity)
 
     def _progress_callback(self, label: str, done: int, jobs: int) -> Callable[[float], None]:
         def on_progress(fraction: float) -> None:
             self._progress = max(self._progress, (done + fraction) / jobs)
-            self._carry_on(f"{'transcribing' if self._is_speech else 'translating'}: {label}")
+            self._report_or_stop(f"{'transcribing' if self._is_speech else 'translating'}: {label}")
 
         return on_progress
 
@@ -188,7 +190,7 @@ class _Evaluation:
         hypotheses = str(self._spec.hypotheses(name, direction.name, model.name))
         scores = []
         for metric in BY_TASK[self._spec.recipe.task]:
-            self._carry_on(f"scoring: {model.name} on {name}, {direction.name}")
+            self._report_or_stop(f"scoring: {model.name} on {name}, {direction.name}")
             found = measure(metric, output.sentences, references, tokenizer=self._tokenizer)
             what = (model.name, name, direction.name, metric, found.value, found.signature, hypotheses)
             score = Score(*what, len(rows), rows_hash, details, *found.interval())

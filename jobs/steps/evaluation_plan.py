@@ -3,17 +3,17 @@
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
-from lrmt.jobs.corpus.columns import MissingColumnError
-from lrmt.jobs.corpus.lineage import lineage_of_run
-from lrmt.jobs.corpus.prepared import Part, PreparedCorpus, open_prepared
-from lrmt.jobs.corpus.snapshots import Snapshot, take_snapshot
-from lrmt.jobs.corpus.store import prepare_corpora
-from lrmt.jobs.corpus.streams import Fetcher
-from lrmt.jobs.errors import InputError
-from lrmt.jobs.orthography.rules import rules_for_recipe
+from lrmt.jobs.core.errors import InputError
+from lrmt.jobs.data.audio.clips import find_heard_clips
+from lrmt.jobs.data.lineage import lineage_of_run
+from lrmt.jobs.data.prepared import Part, PreparedCorpus, open_prepared
+from lrmt.jobs.data.readers.columns import MissingColumnError
+from lrmt.jobs.data.readers.streams import Fetcher
+from lrmt.jobs.data.snapshots import Snapshot, take_snapshot
+from lrmt.jobs.data.store import prepare_corpora
+from lrmt.jobs.languages.orthography import rules_for_recipe
 from lrmt.jobs.recipes.corpora import Corpus
 from lrmt.jobs.recipes.schema import Recipe
-from lrmt.jobs.speech.clips import find_heard_clips
 from lrmt.jobs.steps.contract import StepSpec
 
 

@@ -8,30 +8,30 @@ from typing import Any
 import numpy as np
 from huggingface_hub.constants import HF_HUB_CACHE
 
-from lrmt.jobs import disk
-from lrmt.jobs.corpus.fitness import require_training_rows
-from lrmt.jobs.corpus.prepared import PreparedCorpus, open_prepared
-from lrmt.jobs.corpus.run_data import runs_folder
-from lrmt.jobs.corpus.store import prepare_corpora
-from lrmt.jobs.corpus.streams import Fetcher
+from lrmt.jobs.core import disk
+from lrmt.jobs.data.audio.durations import Seconds
+from lrmt.jobs.data.audio.survey import Survey, sound_needs, survey_corpora
+from lrmt.jobs.data.fitness import require_training_rows
+from lrmt.jobs.data.prepared import PreparedCorpus, open_prepared
+from lrmt.jobs.data.readers.streams import Fetcher
+from lrmt.jobs.data.run_data import runs_folder
+from lrmt.jobs.data.store import prepare_corpora
+from lrmt.jobs.models.base_model import BaseModel, find_base_model
+from lrmt.jobs.models.families import MAX_SOURCE_TOKENS
+from lrmt.jobs.models.families.speech import WHISPER_SECONDS, SpeechShape, is_whisper
+from lrmt.jobs.models.scratch import outline_model
 from lrmt.jobs.recipes.phases import Phase
 from lrmt.jobs.recipes.schema import BASELINE, Direction, Recipe
-from lrmt.jobs.speech.durations import Seconds
-from lrmt.jobs.speech.families import WHISPER_SECONDS, SpeechShape, is_whisper
-from lrmt.jobs.speech.memory_plan import FRAMES_PER_SECOND, TRAINED_SHARE, feature_cache_bytes, plan_speech
-from lrmt.jobs.speech.survey import Survey, sound_needs, survey_corpora
-from lrmt.jobs.training.batching import ExampleOrder, Source, dev_corpus
-from lrmt.jobs.training.calibration import Calibration, recall_device
-from lrmt.jobs.training.device import MIB
-from lrmt.jobs.translation.base_model import BaseModel, find_base_model
-from lrmt.jobs.translation.codec import Codec
-from lrmt.jobs.translation.decoding_size import DecodingSize
-from lrmt.jobs.translation.examples import Examples
-from lrmt.jobs.translation.families import MAX_SOURCE_TOKENS
-from lrmt.jobs.translation.memory_plan import MemoryPlanner, element_bytes
-from lrmt.jobs.translation.phase_data import PhaseData
-from lrmt.jobs.translation.scratch import outline_model
-from lrmt.jobs.translation.shape import Shape
+from lrmt.jobs.runtime.calibration import Calibration, recall_device
+from lrmt.jobs.runtime.decoding_size import DecodingSize
+from lrmt.jobs.runtime.device import MIB
+from lrmt.jobs.runtime.memory_planner import MemoryPlanner, element_bytes
+from lrmt.jobs.runtime.model_shape import ModelShape
+from lrmt.jobs.runtime.speech_memory_plan import FRAMES_PER_SECOND, TRAINED_SHARE, feature_cache_bytes, plan_speech
+from lrmt.jobs.tasks.translation.phase_data import PhaseData
+from lrmt.jobs.tokenizers.examples import Examples
+from lrmt.jobs.tokenizers.text_tokenizer import PretrainedTokenizer
+from lrmt.jobs.training.sampler import BatchSampler, Source, dev_corpus
 
 # Fitted to the runs in docs/performance.md.
 _TRAINING_EFFICIENCY = {"cpu": 0.5, "cuda": 0.15, "mps": 0.3}  # share of the matrix rate
@@ -110,7 +110,10 @@ class _Forecaster:
         self._recipe, self._corpora = recipe, corpora
         self._device, self._calibration = calibration.device, calibration
         self._base = base
-        self._codec, self._shape = Codec(self._base, recipe.model.new_languages), Shape.of(self._base.config)
+        self._codec, self._shape = (
+            PretrainedTokenizer(self._base, recipe.model.new_languages),
+            ModelShape.of(self._base.config),
+        )
         self._planner = MemoryPlanner(recipe, self._base, self._device)
         # As `Hardware.peak_memory` counts: the whole process on a CPU, tensors alone on a GPU.
         self._counted_overhead = self._device.overhead if self._device.kind == "cpu" else 0
@@ -204,7 +207,7 @@ class _SpeechForecaster:
         plan, train = self._plan, [self._surveys[name].sides["train"] for name in phase.mix]
         weights = [share.weight for share in phase.mix.values()]
         sources = [Source(len(clips), 1, weight, clips) for clips, weight in zip(train, weights, strict=True)]
-        order, once = ExampleOrder(sources, phase, self._recipe.seed), list(map(self._frames, train))
+        order, once = BatchSampler(sources, phase, self._recipe.seed), list(map(self._frames, train))
         dev_name = dev_corpus(self._recipe, phase, self._corpora)
         dev_frames = self._frames(self._surveys[dev_name].sides["dev"]) if dev_name else 0
         frames = order.steps * np.dot(order.examples_per_update, np.divide(once, list(map(len, train))))

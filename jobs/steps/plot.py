@@ -5,7 +5,8 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from lrmt.jobs import files
+from lrmt.jobs.core import files
+from lrmt.jobs.core.reporting import Reporter, report_or_stop
 from lrmt.jobs.plots.attention import draw_attention
 from lrmt.jobs.plots.confusions import draw_confusions
 from lrmt.jobs.plots.curves import PhaseCurves, draw_curves
@@ -13,7 +14,6 @@ from lrmt.jobs.plots.progress import draw_phases
 from lrmt.jobs.plots.sentences import draw_distributions, draw_lengths
 from lrmt.jobs.plots.style import font_notes, letters_without_a_font, save_png
 from lrmt.jobs.recipes.schema import BASELINE
-from lrmt.jobs.reporting import Reporter, carry_on
 from lrmt.jobs.scoring.outputs import Outputs
 from lrmt.jobs.scoring.stored import chosen_models
 from lrmt.jobs.steps.contract import StepResult, StepSpec
@@ -22,7 +22,7 @@ from lrmt.jobs.steps.contract import StepResult, StepSpec
 def plot(spec: StepSpec, reporter: Reporter) -> StepResult:
     artifacts, lacking = [], set()
     for name, figure in _figures(spec):
-        carry_on(reporter, 0.0, f"drawing {name}")
+        report_or_stop(reporter, 0.0, f"drawing {name}")
         path = spec.folder / "plots" / f"{name}.png"
         save_png(figure, path)
         reporter.log(f"Drew {path}")

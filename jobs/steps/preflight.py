@@ -4,28 +4,28 @@ import os
 from itertools import islice
 from pathlib import Path
 
-from lrmt.jobs.corpus.findings import Findings
-from lrmt.jobs.corpus.fitness import refuse_swapped_columns, require_every_corpus_used, require_training_rows
-from lrmt.jobs.corpus.hub import is_on_hub, pin_revision
-from lrmt.jobs.corpus.lineage import lineage_of_base
-from lrmt.jobs.corpus.locations import Location, format_suffix, is_local
-from lrmt.jobs.corpus.prepared import open_prepared
-from lrmt.jobs.corpus.reading import Batch, PairReader
-from lrmt.jobs.corpus.run_data import runs_folder
-from lrmt.jobs.corpus.store import local_part
-from lrmt.jobs.corpus.streams import Fetcher, File
-from lrmt.jobs.corpus.suspicions import judge_columns
-from lrmt.jobs.errors import InputError
-from lrmt.jobs.orthography.rules import rules_for_recipe
+from lrmt.jobs.core.errors import InputError
+from lrmt.jobs.core.locations import Location, format_suffix, is_local
+from lrmt.jobs.core.redaction import redact
+from lrmt.jobs.data.audio.manifests import read_groups
+from lrmt.jobs.data.findings import Findings
+from lrmt.jobs.data.fitness import refuse_swapped_columns, require_every_corpus_used, require_training_rows
+from lrmt.jobs.data.lineage import lineage_of_base
+from lrmt.jobs.data.prepared import open_prepared
+from lrmt.jobs.data.readers.hub import is_on_hub, pin_revision
+from lrmt.jobs.data.readers.reading import Batch, PairReader
+from lrmt.jobs.data.readers.streams import Fetcher, File
+from lrmt.jobs.data.run_data import runs_folder
+from lrmt.jobs.data.store import local_part
+from lrmt.jobs.data.suspicions import judge_columns
+from lrmt.jobs.languages.orthography import rules_for_recipe
+from lrmt.jobs.models.base_model import find_base_model
+from lrmt.jobs.models.families.speech import settle_speech_model
+from lrmt.jobs.models.language_tags import check_languages
 from lrmt.jobs.recipes.corpora import Corpus
 from lrmt.jobs.recipes.models import Model
 from lrmt.jobs.recipes.schema import Recipe, Scoring
-from lrmt.jobs.redaction import redact
-from lrmt.jobs.speech.families import settle_speech_model
-from lrmt.jobs.speech.manifests import read_groups
 from lrmt.jobs.steps.data_report import corpus_warnings
-from lrmt.jobs.translation.base_model import find_base_model
-from lrmt.jobs.translation.languages import check_languages
 
 _FIRST_PAIRS_CHECKED = 400
 _TEST_PAIRS_CHECKED = 200_000

@@ -5,21 +5,21 @@ from functools import partial
 from importlib import metadata
 from typing import Any
 
-from lrmt.jobs import files
-from lrmt.jobs.corpus.fitness import require_training_rows
-from lrmt.jobs.corpus.lineage import lineage_of_base
-from lrmt.jobs.corpus.prepared import PreparedCorpus
-from lrmt.jobs.corpus.run_data import DATA_FOLDER, runs_folder
-from lrmt.jobs.corpus.store import complete_run_data
-from lrmt.jobs.corpus.streams import Fetcher
-from lrmt.jobs.licences import licence_of
-from lrmt.jobs.orthography.rules import rules_for_recipe, save_rules
+from lrmt.jobs.core import files
+from lrmt.jobs.core.reporting import Reporter, report_or_stop
+from lrmt.jobs.data.fitness import require_training_rows
+from lrmt.jobs.data.lineage import lineage_of_base
+from lrmt.jobs.data.prepared import PreparedCorpus
+from lrmt.jobs.data.readers.streams import Fetcher
+from lrmt.jobs.data.run_data import DATA_FOLDER, runs_folder
+from lrmt.jobs.data.store import complete_run_data
+from lrmt.jobs.languages.orthography import rules_for_recipe, save_rules
+from lrmt.jobs.models.scratch import describe_new_model
 from lrmt.jobs.recipes.corpora import Holdout
-from lrmt.jobs.reporting import Reporter, carry_on
+from lrmt.jobs.recipes.licences import licence_of
 from lrmt.jobs.steps.base_check import require_unchanged, revision_of
 from lrmt.jobs.steps.contract import StepResult, StepSpec
 from lrmt.jobs.steps.data_report import report_with_model
-from lrmt.jobs.translation.scratch import describe_new_model
 
 _LIBRARIES = ("lrmt-jobs", "torch", "transformers", "tokenizers", "peft", "bitsandbytes", "sacrebleu", "datasets")
 _NOTABLE_SHARE = 0.1
@@ -27,7 +27,7 @@ _NOTABLE_SHARE = 0.1
 
 def prepare(spec: StepSpec, reporter: Reporter) -> StepResult:
     recipe = spec.recipe
-    corpora = complete_run_data(recipe, Fetcher(spec.cache, partial(carry_on, reporter, 0.0)), spec.folder)
+    corpora = complete_run_data(recipe, Fetcher(spec.cache, partial(report_or_stop, reporter, 0.0)), spec.folder)
     require_training_rows(recipe, corpora)
     for name, corpus in corpora.items():
         kept = ", ".join(f"{part.pairs:,} {kind}" for kind, part in corpus.parts.items())
@@ -41,7 +41,7 @@ def prepare(spec: StepSpec, reporter: Reporter) -> StepResult:
         files.discard(spec.text_folder)  # an earlier attempt's
     with files.atomically(spec.text_folder) as draft:
         draft.mkdir()
-        on_progress = partial(carry_on, reporter, 0.9)
+        on_progress = partial(report_or_stop, reporter, 0.9)
         base = base or describe_new_model(recipe, corpora, draft, on_progress)
         revision, rules = revision_of(base, spec.cache), rules_for_recipe(recipe)
         inherited = lineage_of_base(recipe.model, runs_folder(spec.cache))

@@ -11,10 +11,10 @@ from pathlib import Path
 import torch
 
 from lrmt.jobs.recipes.schema import BASELINE
+from lrmt.jobs.runtime.hardware import Hardware
+from lrmt.jobs.scoring.history import STARTING_STEP, History
 from lrmt.jobs.steps.contract import StepSpec
 from lrmt.jobs.training.checkpoints import CHECKSUMS_FILE, STATE_FILE, Checkpoints
-from lrmt.jobs.training.hardware import Hardware
-from lrmt.jobs.training.history import STARTING_STEP, History
 
 
 def save_starting_model(spec: StepSpec, phase: str, previous: Path | None) -> None:
@@ -33,8 +33,8 @@ def save_starting_model(spec: StepSpec, phase: str, previous: Path | None) -> No
 
 def _save_untrained_model(spec: StepSpec, phase: str, folder: Path) -> None:
     """It is built on the CPU, because the card may be full."""
-    from lrmt.jobs.speech.recogniser import open_model  # These import transformers, which is slow.
-    from lrmt.jobs.translation.loading import TrainableModel
+    from lrmt.jobs.models.loading import TrainableModel
+    from lrmt.jobs.tasks.speech.recogniser import open_model  # These import transformers, which is slow.
 
     recipe, base, cpu = spec.recipe, spec.base(), Hardware(torch.device("cpu"), "fp32")
     with torch.random.fork_rng(devices=[]):

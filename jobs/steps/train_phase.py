@@ -6,25 +6,24 @@ from pathlib import Path
 
 import torch
 
-from lrmt.jobs import files
-from lrmt.jobs.corpus.prepared import PreparedCorpus
+from lrmt.jobs.core import files
+from lrmt.jobs.core.reporting import KeptCheckpoint, Reporter, report_or_stop
+from lrmt.jobs.data.prepared import PreparedCorpus
+from lrmt.jobs.decoding.translator import Translator
+from lrmt.jobs.models.base_model import BaseModel
+from lrmt.jobs.models.families.speech import SpeechShape
+from lrmt.jobs.models.loading import TrainableModel
 from lrmt.jobs.recipes.phases import Phase
 from lrmt.jobs.recipes.schema import BASELINE, Direction
-from lrmt.jobs.reporting import KeptCheckpoint, Reporter, carry_on
-from lrmt.jobs.scoring.names import BY_TASK, LABELS
-from lrmt.jobs.speech.families import SpeechShape
-from lrmt.jobs.speech.learner import SpeechLearner
-from lrmt.jobs.speech.memory_plan import feature_cache_bytes, plan_speech
-from lrmt.jobs.speech.recogniser import open_model
-from lrmt.jobs.steps.checkpoint_choice import best_checkpoint, best_phase, previous_checkpoint, starting_checkpoint
-from lrmt.jobs.steps.contract import StepResult, StepSpec
-from lrmt.jobs.training.batching import dev_corpus
-from lrmt.jobs.training.calibration import remember_device
-from lrmt.jobs.training.checkpoints import Checkpoints
-from lrmt.jobs.training.cores import sharing_cores
-from lrmt.jobs.training.device import Device
-from lrmt.jobs.training.hardware import Hardware, favour_speed_on_cpu, open_device
-from lrmt.jobs.training.history import (
+from lrmt.jobs.runtime.calibration import remember_device
+from lrmt.jobs.runtime.cores import sharing_cores
+from lrmt.jobs.runtime.decoding_size import DecodingSize
+from lrmt.jobs.runtime.device import Device
+from lrmt.jobs.runtime.hardware import Hardware, favour_speed_on_cpu, open_device
+from lrmt.jobs.runtime.memory_planner import MemoryPlanner, TrainingPlan
+from lrmt.jobs.runtime.model_shape import ModelShape
+from lrmt.jobs.runtime.speech_memory_plan import feature_cache_bytes, plan_speech
+from lrmt.jobs.scoring.history import (
     STARTING_STEP,
     Curves,
     History,
@@ -36,16 +35,17 @@ from lrmt.jobs.training.history import (
     is_start_best,
     lead_curve,
 )
+from lrmt.jobs.scoring.names import BY_TASK, LABELS
+from lrmt.jobs.steps.checkpoint_choice import best_checkpoint, best_phase, previous_checkpoint, starting_checkpoint
+from lrmt.jobs.steps.contract import StepResult, StepSpec
+from lrmt.jobs.tasks.speech.learner import SpeechLearner
+from lrmt.jobs.tasks.speech.recogniser import open_model
+from lrmt.jobs.tasks.translation.learner import TranslationLearner
+from lrmt.jobs.tasks.translation.phase_data import PhaseData
+from lrmt.jobs.tokenizers.text_tokenizer import PretrainedTokenizer
+from lrmt.jobs.training.checkpoints import Checkpoints
 from lrmt.jobs.training.loop import Learner, TrainingLoop
-from lrmt.jobs.translation.base_model import BaseModel
-from lrmt.jobs.translation.codec import Codec
-from lrmt.jobs.translation.decoding_size import DecodingSize
-from lrmt.jobs.translation.learner import TranslationLearner
-from lrmt.jobs.translation.loading import TrainableModel
-from lrmt.jobs.translation.memory_plan import MemoryPlanner, TrainingPlan
-from lrmt.jobs.translation.phase_data import PhaseData
-from lrmt.jobs.translation.shape import Shape
-from lrmt.jobs.translation.translator import Translator
+from lrmt.jobs.training.sampler import dev_corpus
 
 Corpora = Mapping[str, PreparedCorpus]
 DevByDirection = dict[str, dict[str, float]]  # chrF++ on one phase's dev rows, by direction and then by phase
@@ -112,7 +112,9 @@ def _compare_phases(
             return checked[STARTING_STEP]
         checkpoint = Path(best.path) if candidate == phase else best_checkpoint(spec, candidate.name).path
         assert checkpoint
-        return learner.dev_chrf(checkpoint, direction, lambda _: carry_on(reporter, 1.0, "comparing phases on dev"))
+        return learner.dev_chrf(
+            checkpoint, direction, lambda _: report_or_stop(reporter, 1.0, "comparing phases on dev")
+        )
 
     compared: DevByDirection = {}
     for direction in directions:
@@ -128,8 +130,8 @@ def _for_translation(
 ) -> tuple[Learner, Hardware]:
     recipe, decoding = spec.recipe, spec.recipe.decoding
     reporter.progress(0.0, "tokenizing")
-    codec, shape = Codec(base), Shape.of(base.config)
-    data = PhaseData(recipe, phase, corpora, codec, shape, lambda: carry_on(reporter, 0.0, "tokenizing"))
+    codec, shape = PretrainedTokenizer(base), ModelShape.of(base.config)
+    data = PhaseData(recipe, phase, corpora, codec, shape, lambda: report_or_stop(reporter, 0.0, "tokenizing"))
     planner = MemoryPlanner(recipe, base, device)
 
     def make_plan(optimizer_bits: int | None) -> TrainingPlan:

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
 
-from lrmt.jobs import files
-from lrmt.jobs.training.history import Rank
+from lrmt.jobs.core import files
+from lrmt.jobs.scoring.history import Rank
 
 STATE_FILE = "training_state.pt"
 CHECKSUMS_FILE = "checksums.json"

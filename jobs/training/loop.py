@@ -10,13 +10,11 @@ from typing import Any, NamedTuple, Protocol
 import torch
 from torch import Tensor, nn
 
-from lrmt.jobs.errors import LrmtError, Stopped
+from lrmt.jobs.core.errors import LrmtError, Stopped
+from lrmt.jobs.core.reporting import KeptCheckpoint, Reporter
 from lrmt.jobs.recipes.phases import Phase
-from lrmt.jobs.reporting import KeptCheckpoint, Reporter
-from lrmt.jobs.training.batching import ExampleOrder
-from lrmt.jobs.training.checkpoints import STATE_FILE, Checkpoints, best_first
-from lrmt.jobs.training.hardware import Hardware
-from lrmt.jobs.training.history import (
+from lrmt.jobs.runtime.hardware import Hardware
+from lrmt.jobs.scoring.history import (
     BASELINE_PREFIX,
     SAMPLE_LOSS,
     STARTING_STEP,
@@ -27,7 +25,9 @@ from lrmt.jobs.training.history import (
     is_start_best,
     lead_curve,
 )
+from lrmt.jobs.training.checkpoints import STATE_FILE, Checkpoints, best_first
 from lrmt.jobs.training.optimizer import Optimizer, learning_rate
+from lrmt.jobs.training.sampler import BatchSampler
 
 # Checkpoints come as often as these allow, while taking at most this share of the time.
 SECONDS_BETWEEN_CHECKPOINTS = (60, 300)
@@ -57,7 +57,7 @@ class Learner(Protocol):
     @property
     def layer_matrices(self) -> Sequence[nn.Parameter]: ...
 
-    order: ExampleOrder
+    order: BatchSampler
     optimizer_bits: int
     dev_name: str | None
     is_pretrained: bool  # false if a part of the model that it cannot do without starts from random weights
@@ -136,7 +136,7 @@ class TrainingLoop:
         self._reporter.checkpoints([])
         self._optimizer.allocate()
         self._learner.probe_memory()
-        if (baseline := self._learner.measure_baseline(self._carry_on)) is None:
+        if (baseline := self._learner.measure_baseline(self._report_or_stop)) is None:
             baseline = self._check_dev()  # a new adapter changes nothing, so this is the base model
         elif self._learner.is_pretrained and not start_from:
             self._check_dev()
@@ -271,14 +271,14 @@ class TrainingLoop:
         scores = self._dev_scores()
         return best_first(filter(scores.__contains__, self._trained_steps()), scores)[: self._phase.average]
 
-    def _carry_on(self, _: float) -> None:
+    def _report_or_stop(self, _: float) -> None:
         self._report_progress("measuring on dev")
         if self._reporter.stop_requested():
             raise Stopped
 
     def _check_dev(self) -> dict[str, float]:
-        self._carry_on(0)
-        scores, probes = self._learner.measure_dev(self._carry_on)
+        self._report_or_stop(0)
+        scores, probes = self._learner.measure_dev(self._report_or_stop)
         self._record(scores)
         if probes:
             self.history.probes[self.history.step] = probes

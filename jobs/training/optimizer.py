@@ -8,8 +8,8 @@ import torch
 from torch import nn
 
 from lrmt.jobs.recipes.phases import Phase
-from lrmt.jobs.training.bitsandbytes_import import import_bitsandbytes
-from lrmt.jobs.training.hardware import Hardware
+from lrmt.jobs.runtime.bitsandbytes_import import import_bitsandbytes
+from lrmt.jobs.runtime.hardware import Hardware
 from lrmt.jobs.training.muon import Muon
 
 _TABLES_BESIDE_MUON = {"weight_decay": 0.0, "rate_scale": 2.5}  # at the same rate, embeddings lag behind the layers

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from lrmt import api
-from lrmt.jobs.redaction import redact
+from lrmt.jobs.core.redaction import redact
 from lrmt.ui.cli import (
     control_commands,
     evaluation_commands,

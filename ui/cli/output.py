@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from lrmt.jobs.redaction import escape_controls
+from lrmt.jobs.core.redaction import escape_controls
 from lrmt.ui.cli.streams import HEADING_MARK
 
 _BAR_WIDTH = 16

@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
 
-from lrmt.jobs.errors import LrmtError
-from lrmt.jobs.redaction import escape_controls
+from lrmt.jobs.core.errors import LrmtError
+from lrmt.jobs.core.redaction import escape_controls
 
 # Starts a line that a terminal shows in bold. It is random so that no user's text can hold it.
 HEADING_MARK = f"<heading {os.urandom(8).hex()}>"

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from lrmt.jobs.errors import InputError
+from lrmt.jobs.core.errors import InputError
 
 
 def require_working_folder() -> None:

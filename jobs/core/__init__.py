@@ -1,0 +1,1 @@
+"""Files, errors, downloads and progress reports: what every other package builds on."""

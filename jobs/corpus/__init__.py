@@ -1,1 +1,0 @@
-"""Reading corpora and splitting them without leaks."""

@@ -1,0 +1,1 @@
+"""Corpora: reading, cleaning, splitting, leak checks and the store of prepared data."""

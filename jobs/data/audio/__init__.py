@@ -1,0 +1,1 @@
+"""Speech corpora: manifests, recordings and decoded clips."""

@@ -1,0 +1,49 @@
+"""Refusing corpora that a run could not use as its recipe says."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from lrmt.jobs.core.errors import InputError
+from lrmt.jobs.data.prepared import PreparedCorpus
+from lrmt.jobs.recipes.schema import Recipe
+
+ONLY_HELD_OUT_ROWS = "no phase trains on it, so only its held-out rows are used."
+
+
+def unused_corpora(recipe: Recipe) -> list[str]:
+    """Those with role train that no phase names."""
+    trained = recipe.trained_corpora
+    return [name for name, corpus in recipe.corpora.items() if corpus.role == "train" and name not in trained]
+
+
+def require_every_corpus_used(recipe: Recipe, prepared: Mapping[str, PreparedCorpus] | None = None) -> None:
+    """A folder of speech may bring held-out clips of its own, which is known only once it is `prepared`."""
+    for name in unused_corpora(recipe):
+        corpus = recipe.corpora[name]
+        if prepared and name in prepared:
+            holds_out_rows = bool(prepared[name].parts)
+        else:
+            holds_out_rows = any(corpus.holdout.sizes) or Path(corpus.locations[0]).is_dir()
+        if not holds_out_rows:
+            raise InputError(
+                f"corpora.{name}: no phase trains on it, and it supplies no dev or test rows. Name it in a phase's "
+                "`corpus`, give it `role: test` or a `holdout`, or remove it."
+            )
+
+
+def refuse_swapped_columns(name: str, finding: str | None) -> None:
+    if finding:
+        raise InputError(
+            f"corpora.{name}: {finding} If they are right as they are, add `clean: {{check_columns: false}}` to it."
+        )
+
+
+def require_training_rows(recipe: Recipe, corpora: Mapping[str, PreparedCorpus]) -> None:
+    """Each corpus must have its columns in the right order and, if a phase names it, rows to train on."""
+    for name, corpus in corpora.items():
+        refuse_swapped_columns(name, corpus.report.get("swapped"))
+        if name in recipe.trained_corpora and "train" not in corpus.parts:
+            gone = corpus.dropped | {f"in {kind}": part.pairs for kind, part in corpus.parts.items()}
+            where = ", ".join(f"{count:,} {reason.replace('_', ' ')}" for reason, count in gone.items() if count)
+            advice = " ".join(corpus.report["warnings"]) or "Lower its `holdout`, or see `lrmt-jobs data check`."
+            raise InputError(f"corpora.{name}: none of its rows is left to train on ({where}): {advice}")

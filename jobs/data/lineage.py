@@ -1,0 +1,138 @@
+"""The sentences that a model was trained on or kept from, through every run that it descends from.
+
+They travel with the model as hashes, in a file that each checkpoint and merged export carries.
+"""
+
+import logging
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+from zipfile import BadZipFile
+
+import numpy as np
+
+from lrmt.jobs.core.errors import InputError
+from lrmt.jobs.data.characters import Sentences
+from lrmt.jobs.data.keys import NO_KEYS, Hashes, RowKeys, union
+from lrmt.jobs.data.prepared import Part, PreparedCorpus
+from lrmt.jobs.data.run_data import DATA_FOLDER, INPUTS_FILE, TEXT_FOLDER, DamagedDataError, open_checked, read_inputs
+from lrmt.jobs.languages.orthography import InputRules, saved_rules
+from lrmt.jobs.recipes.models import Model
+
+LINEAGE_FILE = "sentence_hashes.npz"
+_ROWS_AT_A_TIME = 4096
+_RUN_ON_A_CARD = re.compile(r"^# ([a-z0-9-]+)\n\n.* trained with lrmt-jobs from ", re.MULTILINE)
+logger = logging.getLogger(__name__)
+
+
+class Lineage(NamedTuple):
+    """Sorted keys of cells and sentences, on either side."""
+
+    train: Hashes = NO_KEYS
+    dev: Hashes = NO_KEYS
+    test: Hashes = NO_KEYS
+
+    def with_corpora(
+        self,
+        corpora: Mapping[str, PreparedCorpus],
+        rules: Sequence[InputRules],
+        on_batch: Callable[[], None],
+        typed: Collection[str] = (),
+    ) -> "Lineage":
+        """The lineage of a model that goes on to train on these corpora. Those in `typed` need the keyboard repair."""
+        keys = {kind: [known] for kind, known in self._asdict().items()}
+        for name, corpus in corpora.items():
+            for kind, part in corpus.parts.items():
+                for batch in read_keys(part, rules, keyboard=name in typed):
+                    keys[kind] += [batch.cells.ravel(), batch.sentences]
+                    on_batch()
+        return Lineage(**{kind: union(*found) for kind, found in keys.items()})
+
+    def trained_rows(self, part: Part, rules: Sequence[InputRules], keyboard: bool = False) -> list[int]:
+        """The rows of a part, counted from 0, that share a sentence with the training data."""
+        if not len(self.train):
+            return []
+        seen = [batch.rows_with_any(self.train) for batch in read_keys(part, rules, keyboard)]
+        return list(np.flatnonzero(np.concatenate(seen)).tolist())
+
+    def save(self, folder: Path) -> None:
+        np.savez(folder / LINEAGE_FILE, train=self.train, dev=self.dev, test=self.test)
+
+
+def lineage_of_base(model: Model, runs: Path) -> Lineage:
+    """What a recipe's base model brings with it. It is empty for a model that no run of ours made."""
+    if model.parent:
+        return lineage_of_run(model.parent.folder)
+    if model.base and Path(model.base).is_absolute():
+        return _lineage_of_folder(Path(model.base), runs)
+    return Lineage()
+
+
+def lineage_of_run(run_folder: Path, on_batch: Callable[[], None] = lambda: None) -> Lineage:
+    """Of a prepared run. Runs from before version 0.4 stored none, so theirs is worked out from their data."""
+    if (run_folder / TEXT_FOLDER / LINEAGE_FILE).exists():
+        return _load(run_folder / TEXT_FOLDER / LINEAGE_FILE)
+    inputs = read_inputs(run_folder)
+    base = (run_folder / inputs["model"]).resolve()
+    corpora = open_checked(run_folder / DATA_FOLDER, inputs["data"])
+    inherited = _lineage_of_folder(base, run_folder.parent)
+    return inherited.with_corpora(corpora, saved_rules(run_folder / TEXT_FOLDER), on_batch)
+
+
+def run_holding(checkpoint: Path) -> Path | None:
+    """The folder of the run that a checkpoint or merged model lies in."""
+    phases = checkpoint.resolve().parent.parent
+    return phases.parent if phases.name == "phases" and (phases.parent / INPUTS_FILE).exists() else None
+
+
+def run_behind(model_folder: Path, runs: Path) -> Path | None:
+    """The folder of the run that a checkpoint lies in, or that an export's model card names."""
+    if run_folder := run_holding(model_folder):
+        return run_folder
+    card = model_folder / "README.md"
+    named = _RUN_ON_A_CARD.search(card.read_text("utf-8", errors="replace")) if card.is_file() else None
+    return runs / named[1] if named else None
+
+
+def read_keys(part: Part, rules: Sequence[InputRules], keyboard: bool = False) -> Iterator[RowKeys]:
+    """Both languages' repairs are made on both sides, since an ancestor may have had its columns the other way."""
+    pairs = part.read()
+    while batch := list(islice(pairs, _ROWS_AT_A_TIME)):
+        columns = []
+        for side, column in enumerate(map(list, zip(*batch, strict=True))):
+            if keyboard:
+                column = rules[side].apply(column, keyboard=True)
+            for each in rules:
+                column = each.apply(column)
+            columns.append(Sentences(column).keys())
+        yield RowKeys.of_columns(*columns)
+
+
+def _lineage_of_folder(folder: Path, runs: Path) -> Lineage:
+    if (folder / LINEAGE_FILE).exists():
+        return _load(folder / LINEAGE_FILE)
+    if (run_folder := run_behind(folder, runs)) is None:
+        return Lineage()
+    if run_holding(folder):
+        return lineage_of_run(run_folder)
+    if run_folder.exists():
+        with suppress(DamagedDataError):
+            return lineage_of_run(run_folder)
+    logger.warning(
+        "%s came from the run %s, whose rows are not in this home, so they cannot be kept out of the test sets. "
+        "Export it again where it was trained, or bring the run here with `pack` and `unpack`.",
+        folder,
+        run_folder.name,
+    )
+    return Lineage()
+
+
+def _load(path: Path) -> Lineage:
+    try:
+        with np.load(path) as saved:
+            return Lineage(saved["train"], saved["dev"], saved["test"])
+    except (BadZipFile, ValueError, KeyError, EOFError):
+        raise InputError(f"{path}, which lists what its model was trained on, is damaged; copy it again") from None

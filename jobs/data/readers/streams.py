@@ -1,0 +1,152 @@
+"""A corpus's file as bytes, text or lines, wherever it lives and however it is packed."""
+
+import io
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from itertools import chain
+from pathlib import Path
+from typing import IO, Any
+
+import webencodings
+
+from lrmt.jobs.core import downloads, files
+from lrmt.jobs.core.errors import InputError
+from lrmt.jobs.core.locations import COMPRESSIONS, LOCAL_COPY_HINT, Location, format_suffix, is_local
+from lrmt.jobs.data.readers import unpacking
+
+MAX_LINE_CHARACTERS = 1_000_000
+_CHUNK_BYTES = 1 << 16
+
+
+@dataclass
+class Fetcher:
+    """How URLs are read. Each is downloaded, or checked for changes, once."""
+
+    cache: Path
+    on_progress: Callable[[str], None] = lambda _: None
+    copies: Path | None = None  # a folder whose files stand in for local ones; see `keep_copy`
+    _paths: dict[str, Path] = field(default_factory=dict)
+    _members: dict[str, list[str]] = field(default_factory=dict)
+
+    def path(self, container: str) -> Path:
+        if is_local(container):
+            return copy if self.copies and (copy := _copy_in(self.copies, container)).exists() else Path(container)
+        if container not in self._paths:
+            with explaining(container):
+                self._paths[container] = downloads.download(container, self.cache / "downloads", self.on_progress)
+        return self._paths[container]
+
+    def members(self, location: Location) -> list[str]:
+        if location.container not in self._members:
+            with explaining(location.container), self.path(location.container).open("rb") as archive:
+                self._members[location.container] = unpacking.member_names(archive, location)
+        return self._members[location.container]
+
+
+def keep_copy(location: str, folder: Path) -> None:
+    """Copies a local file to where a `Fetcher` with these `copies` will read it."""
+    if is_local(container := Location.parse(location).container):
+        with explaining(container), files.atomically(_copy_in(folder, container)) as draft:
+            shutil.copyfile(container, draft)
+
+
+def _copy_in(folder: Path, container: str) -> Path:
+    return folder / files.value_hash(container)[:32]
+
+
+@dataclass(frozen=True)
+class File:
+    location: Location
+    encoding: str
+    fetcher: Fetcher
+    only_start: bool = False  # then a URL is streamed, if its format allows, and not downloaded whole
+
+    def __str__(self) -> str:
+        return str(self.location)
+
+    @property
+    def suffix(self) -> str:
+        return format_suffix(self.location.name)
+
+    @contextmanager
+    def open(self, seekable: bool = False) -> Iterator[IO[bytes]]:
+        location = self.location
+        with explaining(str(location)), ExitStack() as stack:
+            stream = stack.enter_context(self._open_container(streamed=self.only_start and not seekable))
+            if location.member:
+                name = unpacking.find_member(self.fetcher.members(location), location)
+                stream = stack.enter_context(unpacking.open_member(stream, location, name))
+            stream = unpacking.decompressed(stream, location.name, location)
+            if seekable and (location.member or location.name.endswith(COMPRESSIONS)):
+                self.fetcher.cache.mkdir(parents=True, exist_ok=True)
+                copy = stack.enter_context(tempfile.TemporaryFile(dir=self.fetcher.cache))
+                shutil.copyfileobj(stream, copy)
+                stream = copy
+            yield stream
+
+    def chunks(self) -> Iterator[bytes]:
+        with self.open() as stream:
+            while chunk := stream.read(_CHUNK_BYTES):
+                yield chunk
+
+    def text(self) -> Iterator[str]:
+        """In pieces, with every line ending as LF. A lone CR ends a line only in a file where that is usual."""
+        if webencodings.lookup(self.encoding) is None:
+            raise InputError(f"unknown encoding '{self.encoding}'; use a name such as utf-8, utf-16 or cp1252")
+        newlines, line, lone_cr = io.IncrementalNewlineDecoder(None, translate=False), 1, ""
+        try:
+            for piece in webencodings.iter_decode(self.chunks(), self.encoding, errors="strict")[0]:
+                if "\0" in piece:
+                    raise InputError(f"{self} holds NUL bytes. Save it as UTF-8 text, or name its `encoding`.")
+                piece = newlines.decode(piece).replace("\r\n", "\n")
+                if not lone_cr and ("\r" in piece or "\n" in piece):
+                    lone_cr = "\n" if piece.count("\r") > piece.count("\n") else " "
+                yield (piece := piece.replace("\r", lone_cr))
+                line += piece.count("\n")
+        except UnicodeDecodeError as error:
+            line += error.object.count(b"\n", 0, error.start)
+            raise InputError(
+                f"{self}, line {line}: not valid {error.encoding}. "
+                "Save the file as UTF-8, or name its `encoding`, such as cp1252."
+            ) from None
+
+    def lines(self, with_endings: bool = False) -> Iterator[str]:
+        """U+2028 and its like end no line: that would misalign two files."""
+        return chain.from_iterable(self._line_lists(with_endings))
+
+    def _line_lists(self, with_endings: bool) -> Iterator[list[str]]:
+        count, unfinished = 0, ""
+        for piece in self.text():
+            *lines, unfinished = (unfinished + piece).split("\n")
+            if len(lines[0] if lines else unfinished) > MAX_LINE_CHARACTERS:
+                raise InputError(f"{self}, line {count + 1}: over {MAX_LINE_CHARACTERS:,} characters long")
+            count += len(lines)
+            yield [line + "\n" for line in lines] if with_endings else lines
+        yield [unfinished] if unfinished else []
+
+    def _open_container(self, streamed: bool) -> IO[bytes]:
+        container = self.location.container
+        stream: Any
+        if container.startswith("hf://"):
+            from huggingface_hub import HfFileSystem
+
+            stream = HfFileSystem().open(container, "rb")
+        elif streamed and not is_local(container) and not self.location.member:
+            stream = io.BufferedReader(downloads.Response(container))
+        else:
+            stream = self.fetcher.path(container).open("rb")
+        return stream  # type: ignore[no-any-return]
+
+
+@contextmanager
+def explaining(location: str) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError:
+        raise InputError(f"{location} does not exist; correct the corpus's `from`") from None
+    except (*downloads.FAILURES, *unpacking.FAILURES, ValueError) as error:
+        hint = "" if is_local(location) else f" {LOCAL_COPY_HINT}"
+        raise InputError(f"cannot read {location}: {error}.{hint}") from None

@@ -1,0 +1,1 @@
+"""Producing outputs from a model: beam search, its key-value cache, and CTC decoding."""

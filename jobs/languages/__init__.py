@@ -1,0 +1,1 @@
+"""Language codes, scripts, orthography, normalising and sentence splitting."""

@@ -1,0 +1,1 @@
+"""Model families, loading, adapters, quantisation and the packed forward pass."""

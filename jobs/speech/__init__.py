@@ -1,1 +1,0 @@
-"""Speech recognition: audio, manifests, adapters on a frozen model, and transcription."""

@@ -1,1 +1,0 @@
-"""Translation models: tokens, forward pass, loss and decoding."""
