@@ -15,7 +15,7 @@ import pytest
 from lrmt.jobs.core import disk
 from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.data.audio import waveforms
-from lrmt.jobs.data.audio.survey import require_room_for_sound, survey_corpora
+from lrmt.jobs.data.audio_survey import require_room_for_sound, survey_corpora
 from lrmt.jobs.data.prepared import open_prepared
 from lrmt.jobs.data.readers.streams import Fetcher
 from lrmt.jobs.data.store import prepare_corpora
@@ -122,7 +122,7 @@ def test_a_hub_dataset_that_holds_its_sound_is_counted_from_its_files_ends(tmp_p
 import sys, pathlib
 from lrmt.jobs.data.readers.streams import Fetcher
 from lrmt.jobs.recipes.schema import Recipe
-from lrmt.jobs.data.audio.survey import survey_corpora
+from lrmt.jobs.data.audio_survey import survey_corpora
 survey = survey_corpora(Recipe.model_validate_json(sys.argv[1]), Fetcher(pathlib.Path(sys.argv[2])))["clips"]
 print(survey.rows, survey.sound_bytes, "torch" in sys.modules)
 """

@@ -14,8 +14,7 @@ import pytest
 
 from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.data.audio import waveforms
-from lrmt.jobs.data.audio.clips import read_clips
-from lrmt.jobs.data.prepared import open_prepared
+from lrmt.jobs.data.prepared import open_prepared, read_clips
 from lrmt.jobs.data.readers.streams import Fetcher
 from lrmt.jobs.data.store import prepare_corpora
 from lrmt.jobs.recipes.schema import Recipe

@@ -6,7 +6,7 @@ rows at the other, each with the rows that are linked to it.
 
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,7 @@ from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.data.cleaning import Fates, RowStatus
 from lrmt.jobs.data.keys import Hashes, Mask, touches
 from lrmt.jobs.data.lineage import Lineage
+from lrmt.jobs.data.readers.streams import Fetcher
 from lrmt.jobs.recipes.corpora import Holdout
 from lrmt.jobs.recipes.schema import Recipe
 
@@ -35,6 +36,18 @@ class SplitContext(NamedTuple):
     earlier: Sequence[Path]  # the folders of other runs' splits
     lineage: Lineage  # the base model's
     whole_cells_only: bool = False  # the leak check before version 0.4, for making such a run's lost split again
+
+
+class SplitWriter(Protocol):
+    """How a task turns a recipe's corpora into a split: `write_text_split` or `write_audio_split`."""
+
+    def __call__(
+        self, recipe: Recipe, fetcher: Fetcher, folder: Path, context: SplitContext, submitted: Path | None
+    ) -> None:
+        """Reads, cleans and splits every corpus of the recipe, and fills the empty `folder` for `open_prepared`.
+
+        With `submitted`, each local corpus is taken from that folder if it is there, and is kept there if it is not.
+        """
 
 
 def seeded_holdout(recipe: Recipe, name: str) -> Holdout:

@@ -1,9 +1,10 @@
 """A decoded recording. In a prepared corpus it takes the place of the source sentence."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import xxhash
@@ -11,8 +12,6 @@ import xxhash
 from lrmt.jobs.core import files
 from lrmt.jobs.core.errors import LrmtError
 from lrmt.jobs.data.audio.waveforms import RATE, Samples
-from lrmt.jobs.data.prepared import Part
-from lrmt.jobs.data.readers.reading import Pair
 
 
 class Clip(NamedTuple):
@@ -49,19 +48,6 @@ class Clip(NamedTuple):
         return self._replace(pack=str(folder / pack_file(self.pack)))
 
 
-class ClipPart(Part):
-    """A part whose sound lies in the same folder, wherever that folder has been moved."""
-
-    def read(self) -> Iterator[Pair]:
-        folder = Path(self.path).parent
-        return ((Clip.parse(cell).kept_in(folder).cell, text) for cell, text in super().read())
-
-    def is_intact(self) -> bool:
-        """The samples themselves are checked whenever they are read."""
-        clips = read_clips(self)
-        return content_hash(clips) == self.sha256 and all(map(Path.exists, {Path(clip.pack) for clip, _ in clips}))
-
-
 def pack_file(pack: str) -> str:
     """What a pack is called in a split's folder. In the cache, each has a folder to itself."""
     path = Path(pack)
@@ -73,26 +59,15 @@ def content_hash(clips: Iterable[tuple[Clip, str]]) -> str:
     return files.value_hash([(clip.digest, text) for clip, text in clips])
 
 
-def read_clips(part: Part) -> list[tuple[Clip, str]]:
-    return [(Clip.parse(cell), text) for cell, text in part.read()]
+def frames_needed(labels: Sequence[object]) -> int:
+    """CTC writes one label a frame, with a blank between two that are the same."""
+    return len(labels) + sum(one == other for one, other in pairwise(labels))
 
 
-def find_heard_clips(
-    tests: Mapping[str, Part], trained: Iterable[Part], held_out: Iterable[Part]
-) -> dict[str, list[int]]:
-    """For each test set, the clips whose sound or speaker is in the trained parts.
+# BRIDGE(engine, lead, figures): read_clips and ClipPart are in data.prepared, find_heard_clips in data.audio_splitter.
+def __getattr__(name: str) -> Any:
+    from importlib import import_module
 
-    Speakers count only if the run kept them apart from its own `held_out` clips. A recogniser of one person's speech
-    could otherwise never be scored.
-    """
-    heard = [clip for part in trained for clip, _ in read_clips(part)]
-    digests, speakers = {clip.digest for clip in heard}, {clip.speaker for clip in heard} - {""}
-    own_speakers = {clip.speaker for part in held_out for clip, _ in read_clips(part)}
-    if not own_speakers or own_speakers & speakers:
-        speakers = set()
-    return {
-        name: [
-            row for row, (clip, _) in enumerate(read_clips(part)) if clip.digest in digests or clip.speaker in speakers
-        ]
-        for name, part in tests.items()
-    }
+    if name not in ("read_clips", "ClipPart", "find_heard_clips"):
+        raise AttributeError(name)
+    return getattr(import_module(f"lrmt.jobs.data.{'audio_splitter' if 'heard' in name else 'prepared'}"), name)

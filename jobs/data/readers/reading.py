@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 from typing import NamedTuple, NoReturn
 
 from lrmt.jobs.core.errors import InputError
-from lrmt.jobs.core.locations import Location, format_suffix
+from lrmt.jobs.core.locations import Location, format_suffix, is_local
 from lrmt.jobs.data.characters import with_single_spaces
 from lrmt.jobs.data.findings import Findings
 from lrmt.jobs.data.readers.columns import ColumnSpec, Row
@@ -103,6 +103,11 @@ class PairReader:
             headings=self.findings.headings,
         )
         return read_rows(corpus, wanted, self._fetcher)
+
+
+def is_local_corpus(corpus: Corpus) -> bool:
+    """Returns whether all its files are on this machine."""
+    return all(map(is_local, corpus.locations))
 
 
 def read_rows(corpus: Corpus, wanted: ColumnSpec, fetcher: Fetcher) -> Iterator[Row]:

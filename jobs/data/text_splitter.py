@@ -1,5 +1,6 @@
 """Giving every row of a recipe's text corpora its side, dropping the rows that would leak, and writing the parts."""
 
+import shutil
 from contextlib import ExitStack
 from itertools import compress
 from pathlib import Path
@@ -14,15 +15,40 @@ from lrmt.jobs.data.findings import EXAMPLES, Findings
 from lrmt.jobs.data.fitness import ONLY_HELD_OUT_ROWS, unused_corpora
 from lrmt.jobs.data.keys import NO_KEYS, Mask, RowKeys, union
 from lrmt.jobs.data.prepared import Part, PreparedCorpus, write_index
+from lrmt.jobs.data.readers.reading import is_local_corpus
 from lrmt.jobs.data.readers.streams import Fetcher
-from lrmt.jobs.data.snapshots import Snapshot
-from lrmt.jobs.data.splitting import SplitContext, hold_out, seeded_holdout
-from lrmt.jobs.languages.orthography import InputRules
+from lrmt.jobs.data.run_data import DamagedDataError
+from lrmt.jobs.data.snapshots import Snapshot, take_snapshot
+from lrmt.jobs.data.splitting import SplitContext, hold_out, picking_order, seeded_holdout
+from lrmt.jobs.languages.orthography import InputRules, rules_for_recipe
 from lrmt.jobs.recipes.schema import Recipe
 
 _PARTS = (RowStatus.TRAIN, RowStatus.DEV, RowStatus.TEST)
 _BYTES_AT_A_TIME = 1 << 22
 _ALWAYS_COUNTED = ("empty", "duplicate", "leaked")
+
+
+def write_text_split(
+    recipe: Recipe, fetcher: Fetcher, folder: Path, context: SplitContext, submitted: Path | None
+) -> None:
+    """The `SplitWriter` for parallel text."""
+    rules = rules_for_recipe(recipe)
+    snapshots = {}
+    for name in picking_order(recipe):
+        corpus = recipe.corpora[name]
+        kept = submitted / name if submitted and is_local_corpus(corpus) else None
+        if kept and kept.exists():
+            snapshots[name] = Snapshot(kept)
+            if not snapshots[name].is_intact():
+                raise DamagedDataError(f"the rows that `submit` kept in {kept} are damaged; submit the recipe again")
+            continue
+        try:
+            snapshots[name] = take_snapshot(name, corpus, rules, fetcher)
+        except InputError as error:
+            raise InputError(f"corpora.{name}: {error}") from None
+        if kept:
+            shutil.copytree(snapshots[name].folder, kept, copy_function=files.link_or_copy)
+    Splitter(recipe, snapshots, context, fetcher, folder).write()
 
 
 class Splitter:
