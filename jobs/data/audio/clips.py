@@ -71,3 +71,7 @@ def __getattr__(name: str) -> Any:
     if name not in ("read_clips", "ClipPart", "find_heard_clips"):
         raise AttributeError(name)
     return getattr(import_module(f"lrmt.jobs.data.{'audio_splitter' if 'heard' in name else 'prepared'}"), name)
+
+
+def find_heard_clips(*arguments: Any) -> dict[str, list[int]]:
+    return dict(__getattr__("find_heard_clips")(*arguments))
