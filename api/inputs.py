@@ -96,7 +96,8 @@ def _corpus(
     locations: Sequence[str], columns: Sequence[str] | None, encoding: str, options: dict[str, Any]
 ) -> "Corpus":
     from lrmt.jobs.recipes.corpora import Corpus
-    from lrmt.jobs.recipes.loading import anchor, validated
+    from lrmt.jobs.recipes.loading import anchor
+    from lrmt.jobs.recipes.validation import validated
 
     if not locations or (columns is not None and len(columns) != 2):
         raise InputError("give one table, with two columns such as twi,english, or two aligned files")

@@ -50,6 +50,7 @@ Words = Annotated[list[str], BeforeValidator(_as_list), Field(min_length=1)]
 Name = Annotated[str, Field(pattern=r"^\w[\w-]*$", max_length=60)]
 Character = Annotated[str, Field(pattern=r"^\S$")]
 Rank = Annotated[int, Field(ge=0, lt=2**64)]
+BleuTokenizer = Literal["13a", "intl", "char", "zh", "none", "flores200"]  # These are sacreBLEU's names.
 Directions = Literal["forward", "backward", "both"]
 # Chooses between a name and keys with values by what was given, so that an error speaks of that one alone.
 NAME_OR_KEYS = Discriminator(lambda given: "[keys]" if isinstance(given, dict | BaseModel) else "[name]")

@@ -4,26 +4,24 @@ import json
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypeVar
-
-from pydantic import ValidationError
+from typing import Any
 
 from lrmt.jobs.core import files
 from lrmt.jobs.core.errors import InputError, suggest
 from lrmt.jobs.core.locations import is_local
-from lrmt.jobs.recipes.fields import Section
 from lrmt.jobs.recipes.overrides import apply_override
 from lrmt.jobs.recipes.parsing import parse_yaml
 from lrmt.jobs.recipes.schema import Recipe
-
-Checked = TypeVar("Checked", bound=Section)
+from lrmt.jobs.recipes.validation import schema_for, validated
 
 
 def built_in_recipes() -> dict[str, Path]:
+    """Returns the files of the recipes that ship with the product, by name."""
     return {path.stem: path for path in sorted(Path(__file__).parent.glob("*.yaml"))}
 
 
 def find_recipe(name: str) -> Path:
+    """Returns the file of a built-in recipe, or the user's file at this path."""
     built_in = built_in_recipes()
     path = built_in.get(name) or _expand_home(name)
     if not path.is_file():
@@ -32,7 +30,7 @@ def find_recipe(name: str) -> Path:
 
 
 def portable_text(name: str) -> str:
-    """A built-in recipe's YAML, with the corpora that ship beside it named by their full paths."""
+    """Returns a built-in recipe's YAML, with the corpora that ship beside it named by their full paths."""
     built_in = built_in_recipes()
     if name not in built_in:
         raise InputError(f"there is no built-in recipe '{name}'. {suggest(name, built_in)}")
@@ -43,6 +41,7 @@ def portable_text(name: str) -> str:
 
 
 def load_recipe(path: Path, overrides: Sequence[str] = ()) -> Recipe:
+    """Reads and checks a recipe. Paths in the file start from its folder, and those in `overrides` from ours."""
     document = parse_yaml(path.read_bytes(), str(path))
     if not isinstance(document, dict):
         raise InputError(f"{path} is not a recipe. `lrmt-jobs recipes twi-direct` prints one to copy.")
@@ -50,18 +49,11 @@ def load_recipe(path: Path, overrides: Sequence[str] = ()) -> Recipe:
     for override in overrides:
         apply_override(override, document)
     _anchor_paths(document, Path())
-    return validated(Recipe, document)
-
-
-def validated(schema: type[Checked], document: dict[str, Any]) -> Checked:
-    try:
-        return schema.model_validate(document)
-    except ValidationError as error:
-        raise InputError("\n".join(_explain(problem, document) for problem in error.errors())) from None
+    return validated(schema_for(document), document)
 
 
 def anchor(location: Any, folder: Path) -> Any:
-    """A path, or each of a list, made absolute. Anything else stays as it is."""
+    """Returns a path, or each path of a list, made absolute. A URL or a malformed value stays as it is."""
     if isinstance(location, list):
         return [anchor(part, folder) for part in location]
     if isinstance(location, str) and is_local(location):
@@ -70,8 +62,10 @@ def anchor(location: Any, folder: Path) -> Any:
 
 
 def anchor_base(base: str, folder: Path) -> str:
-    """A hub id looks like a relative path."""
-    return str(anchor(base, folder)) if base.startswith((".", "~")) or (folder / base).is_dir() else base
+    """Makes `model.base` absolute if it names a folder. A hub id, which looks like a relative path, stays."""
+    if base.startswith((".", "~")) or (folder / base).is_dir():
+        return str(anchor(base, folder))
+    return base
 
 
 def _expand_home(path: str) -> Path:
@@ -88,16 +82,3 @@ def _anchor_paths(document: dict[str, Any], folder: Path) -> None:
     base = model.get("base") if isinstance(model, dict) else None
     if base and isinstance(base, str):
         document["model"]["base"] = anchor_base(base, folder)
-
-
-def _explain(problem: Any, document: dict[str, Any]) -> str:
-    keys = [key for key in problem["loc"] if key not in ("[key]", "[name]", "[keys]", "[bottleneck]")]
-    if keys[:1] == ["phases"] and keys[1:] and isinstance(document["phases"], list):
-        phase = document["phases"][keys[1]]
-        keys[1] = phase.get("name", keys[1]) if isinstance(phase, dict) else keys[1]
-    message = {
-        "missing": "this key is required",
-        "string_pattern_mismatch": f"'{problem['input']}' may hold only letters, digits, '_' and '-'",
-        "model_type": "give keys and values here, such as {key: value}",
-    }.get(problem["type"], problem["msg"].removeprefix("Value error, "))
-    return f"{'.'.join(map(str, keys))}: {message}" if keys else message

@@ -101,6 +101,11 @@ class Model(Section):
         return self.adapter if isinstance(self.adapter, Lora) else None
 
     @property
+    def is_local_folder(self) -> bool:
+        """Whether `base` is a folder of this machine. Loading a recipe makes such a path absolute."""
+        return self.base is not None and Path(self.base).is_absolute()
+
+    @property
     def ancestors(self) -> list[Parent]:
         return [self.parent, *self.parent.model.ancestors] if self.parent else []
 

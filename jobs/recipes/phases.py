@@ -1,5 +1,6 @@
-"""A recipe's phases, and their defaults for each kind of model."""
+"""A recipe's phases."""
 
+from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, Tag, ValidatorFunctionWrapHandler, model_validator
@@ -16,29 +17,15 @@ from lrmt.jobs.recipes.fields import (
     explained,
 )
 
-RIVAL_KEYS = [("steps", "epochs"), ("batch_size", "batch_tokens", "batch_seconds")]  # a phase has one of each
-# What a phase's keys default to when the model starts from random weights. docs/performance.md has the trials.
-_SCRATCH_PHASE = {
-    "optimizer": "muon",
-    "schedule": "linear",
-    "betas": (0.9, 0.98),
-    "weight_decay": 0.1,
-    "label_smoothing": 0.1,
-    "average": 3,
-    "checkpoint_every": "epoch",
-}
-_SCRATCH_RATES = {"muon": 4e-3, "adamw": 7e-4}
-_SCRATCH_EPOCHS = 15
-_SCRATCH_BATCH_TOKENS = 4000
-_SPEECH_PHASE = {"learning_rate": 3e-4, "warmup": 0.1, "checkpoint_every": "epoch"}
-HEAD_RATE = 3e-3  # a lone linear layer needs more than adapters do, and a weak baseline would flatter them
+# The keys of each group say the same thing in different units, so a phase has exactly one of them.
+RIVAL_KEYS = [("steps", "epochs"), ("batch_size", "batch_tokens", "batch_seconds")]
 
 
 class Share(Section):
     """One corpus's part in a phase."""
 
     weight: PositiveNumber = 1.0
-    directions: Directions | None = None  # by default the phase's
+    directions: Directions | None = None  # Without this, the phase's directions apply.
 
     @model_validator(mode="wrap")
     @classmethod
@@ -46,21 +33,28 @@ class Share(Section):
         return check(given if isinstance(given, dict | Share) else {"weight": given})
 
 
-def _unless_rival_given(phase: dict[str, Any], **sizes: int) -> dict[str, Any]:
-    unsettled = [key for rivals in RIVAL_KEYS if all(phase.get(each) is None for each in rivals) for key in rivals]
-    return phase | {key: size for key, size in sizes.items() if key in unsettled}
+def with_default_sizes(phase: dict[str, Any], **defaults: int) -> dict[str, Any]:
+    """Returns the phase with each default added, unless it already has that key or a rival of it."""
+    filled = dict(phase)
+    for rivals in RIVAL_KEYS:
+        if all(phase.get(key) is None for key in rivals):
+            filled |= {key: size for key, size in defaults.items() if key in rivals}
+    return filled
 
 
-def with_scratch_defaults(phase: dict[str, Any]) -> dict[str, Any]:
-    phase = _SCRATCH_PHASE | _unless_rival_given(phase, epochs=_SCRATCH_EPOCHS, batch_tokens=_SCRATCH_BATCH_TOKENS)
-    return {"learning_rate": _SCRATCH_RATES["muon" if phase["optimizer"] == "muon" else "adamw"]} | phase
-
-
-def with_speech_defaults(phase: dict[str, Any]) -> dict[str, Any]:
-    return _SPEECH_PHASE | _unless_rival_given(phase, epochs=10, batch_size=4)
+def with_phase_defaults(
+    document: dict[str, Any], fill_in: Callable[[dict[str, Any]], dict[str, Any]]
+) -> dict[str, Any]:
+    """Returns a recipe's document with `fill_in` applied to each well-formed phase."""
+    phases = document.get("phases")
+    if not isinstance(phases, list):
+        return document
+    return document | {"phases": [fill_in(phase) if isinstance(phase, dict) else phase for phase in phases]}
 
 
 class Phase(Section):
+    """One stretch of training, with its own data, optimizer and learning-rate schedule."""
+
     name: Name
     corpus: Annotated[
         Annotated[Name, Tag("[name]")] | Annotated[dict[Name, Share], Field(min_length=1), Tag("[keys]")], NAME_OR_KEYS
@@ -86,18 +80,19 @@ class Phase(Section):
     @model_validator(mode="before")
     @classmethod
     def _default_sizes(cls, given: Any) -> Any:
-        return _unless_rival_given(given, epochs=3, batch_size=16) if isinstance(given, dict) else given
+        return with_default_sizes(given, epochs=3, batch_size=16) if isinstance(given, dict) else given
 
     @model_validator(mode="after")
     def _one_of_each_size(self) -> Self:
         for rivals in RIVAL_KEYS:
-            if len(given := [key for key in rivals if getattr(self, key)]) > 1:
+            given = [key for key in rivals if getattr(self, key)]
+            if len(given) > 1:
                 raise ValueError(f"give {given[0]} or {given[1]}, not both")
         return self
 
     @property
     def mix(self) -> dict[str, Share]:
-        """Heaviest first, each with its directions."""
+        """The phase's corpora by name, the heaviest first, each with its directions filled in."""
         given = {self.corpus: Share()} if isinstance(self.corpus, str) else self.corpus
         return {
             name: Share(weight=share.weight, directions=share.directions or self.directions)

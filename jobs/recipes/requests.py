@@ -7,8 +7,9 @@ from typing import Any
 
 from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.core.locations import is_local, name_after
-from lrmt.jobs.recipes.loading import anchor, validated
+from lrmt.jobs.recipes.loading import anchor
 from lrmt.jobs.recipes.schema import EvaluationRequest
+from lrmt.jobs.recipes.validation import validated
 
 
 def load_request(

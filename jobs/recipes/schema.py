@@ -1,28 +1,48 @@
-"""What a recipe may say. docs/recipes.md describes each key."""
+"""The keys that every recipe has. docs/recipes.md describes each of them.
 
+Each task has a subclass of `Recipe`, with its own defaults and rules, in translation.py and speech.py. A stored recipe
+lists every key whatever its task, so the keys themselves are all declared here.
+"""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from enum import Enum, auto
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import ByteSize, Field, Tag, field_validator, model_validator
 
 from lrmt.jobs.core.errors import suggest
 from lrmt.jobs.recipes.corpora import Corpus, Orthography
-from lrmt.jobs.recipes.fields import NAME_OR_KEYS, Count, Fraction, Name, PositiveCount, Section, Words
-from lrmt.jobs.recipes.models import Bottleneck, Model, is_scratch
-from lrmt.jobs.recipes.phases import HEAD_RATE, Phase, with_scratch_defaults, with_speech_defaults
-from lrmt.jobs.scoring.names import Tokenizer
+from lrmt.jobs.recipes.fields import NAME_OR_KEYS, BleuTokenizer, Count, Fraction, Name, PositiveCount, Section, Words
+from lrmt.jobs.recipes.models import Model
+from lrmt.jobs.recipes.phases import Phase
 
+# The name under which the model without this run's training is scored. No phase may take it.
 BASELINE = "baseline"
+# `model.base` names an earlier run by this prefix and the run's id.
 RUN_PREFIX = "run:"
 
 
 class Direction(NamedTuple):
+    """The language that a model reads and the language that it writes."""
+
     source: str
     target: str
-    swapped: bool  # true when it runs from the corpus's second column to its first
+    swapped: bool  # It is true when the direction runs from the corpus's second column to its first.
 
     @property
     def name(self) -> str:
         return f"{self.source}-{self.target}"
+
+
+class Baseline(Enum):
+    """What a run's trained models are measured against."""
+
+    BASE_MODEL = auto()
+    # A speech model that was never taught letters gets an output layer, which is trained alone.
+    TRAINED_HEAD = auto()
+    # Random weights would be no measure of anything, so the source sentences stand as their own translations.
+    COPIED_SOURCE = auto()
 
 
 class Languages(Section):
@@ -33,7 +53,7 @@ class Languages(Section):
 class Training(Section):
     precision: Literal["auto", "bf16", "fp16", "fp32"] = "auto"
     softmax: Literal["sampled", "exact"] = "sampled"
-    masking: Fraction = 0.05  # of speech's frames
+    masking: Fraction = 0.05  # This share of a clip's frames is masked in training.
     feature_cache: ByteSize = ByteSize(2 << 30)
 
 
@@ -56,19 +76,25 @@ class Decoding(Section):
 
 
 class Scoring(Section):
-    tokenizer: Tokenizer = "13a"
+    tokenizer: BleuTokenizer = "13a"
 
 
 class EvaluationRequest(Section):
     """What to score, for `evaluate RUN` or a schedule."""
 
-    checkpoint: Literal["auto", "newest", "best"] = "auto"  # auto is best, but newest while a phase is in training
-    tokenizer: Tokenizer | None = None  # by default the run's
-    tests: dict[Name, Corpus] = {}  # read afresh each time; with none, the run's own test sets
-    languages: Languages | None = None  # of those files, where a recipe's name might later stand for others
+    # `auto` means the best checkpoint, or the newest while a phase is still in training.
+    checkpoint: Literal["auto", "newest", "best"] = "auto"
+    # Without one, BLEU uses the run's own tokenizer.
+    tokenizer: BleuTokenizer | None = None
+    # These files are read afresh each time. Without any, the run's own test sets are scored.
+    tests: dict[Name, Corpus] = {}
+    # The languages of those files, since a scheduled recipe's name might later stand for other languages.
+    languages: Languages | None = None
 
 
 class Recipe(Section):
+    """A checked recipe of any task. `validation.parse_recipe` makes one from a document."""
+
     task: Literal["translation", "speech"] = "translation"
     description: str = ""
     languages: Languages
@@ -83,37 +109,53 @@ class Recipe(Section):
     memory: Memory = Memory()
     decoding: Decoding = Decoding()
     scoring: Scoring = Scoring()
-    probes: dict[Name, Annotated[Words, Field(max_length=20)]] = {}  # by the language that they are written in
+    # Sentences to translate at each dev check, by the language that they are written in.
+    probes: dict[Name, Annotated[Words, Field(max_length=20)]] = {}
+
+    @classmethod
+    def model_validate(cls, obj: Any, **options: Any) -> Self:
+        # BRIDGE(lead): the lead replaces Recipe.model_validate by recipes.validation.parse_recipe by script; ignore it.
+        from importlib import import_module
+
+        if cls is Recipe:
+            return import_module("lrmt.jobs.recipes.validation").parse_recipe(obj)  # type: ignore[no-any-return]
+        return super().model_validate(obj, **options)
+
+    @classmethod
+    @abstractmethod
+    def _with_task_defaults(cls, document: dict[str, Any]) -> dict[str, Any]:
+        """Returns the document with the task's defaults filled in. Malformed parts are left for pydantic to report."""
+
+    @abstractmethod
+    def _task_faults(self) -> Iterator[str]:
+        """Yields a message for each setting that the task does not allow."""
 
     @model_validator(mode="before")
     @classmethod
     def _fill_in(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
-        is_speech, model = given.get("task") == "speech", given.get("model")
-        if (is_speech or is_scratch(model)) and isinstance(phases := given.get("phases"), list):
-            filled = with_speech_defaults if is_speech else with_scratch_defaults
-            given = given | {"phases": [filled(phase) if isinstance(phase, dict) else phase for phase in phases]}
-        if is_speech and isinstance(model, dict):
-            adapter = model.get("adapter", {})
-            given = given | {
-                "model": model | {"adapter": {"kind": "bottleneck"} | adapter} if isinstance(adapter, dict) else model
-            }
-        if is_speech and isinstance(decoding := given.get("decoding", {}), dict):
-            given = given | {"decoding": {"beams": 1} | decoding}  # beams favour a lightly trained Whisper's loops
-        if is_speech and isinstance(language := given.get("languages"), str):
-            given = given | {"languages": {"source": language, "target": language}}
-        if isinstance(given.get("probes"), list | str) and isinstance(languages := given.get("languages"), dict):
-            given = given | {"probes": {str(languages.get("source")): given["probes"]} if given["probes"] else {}}
-        return given
+        document = cls._with_task_defaults(given)
+        probes, languages = document.get("probes"), document.get("languages")
+        if isinstance(probes, list | str) and isinstance(languages, dict):
+            # A bare list of probes is in the source language.
+            by_language = {str(languages.get("source")): probes} if probes else {}
+            return document | {"probes": by_language}
+        return document
 
     @model_validator(mode="after")
     def _parts_fit_together(self) -> Self:
-        for key, problem in self._speech_faults() if self.task == "speech" else self._translation_faults():
-            if problem:
-                raise ValueError(f"{key}, with task {self.task}")
+        for fault in self._task_faults():
+            raise ValueError(f"{fault}, with task {self.task}")
+        self._check_phases()
+        self._check_directions()
+        self._check_language_keys()
+        return self
+
+    def _check_phases(self) -> None:
         taken = {BASELINE}
         for phase in self.phases:
+            # Phases name folders, and some file systems ignore case.
             if phase.name.casefold() in taken:
                 raise ValueError(f"phases: the name '{phase.name}' is taken; choose another")
             taken.add(phase.name.casefold())
@@ -121,70 +163,59 @@ class Recipe(Section):
                 if name not in self.corpora:
                     hint = suggest(name, self.corpora)
                     raise ValueError(f"phases.{phase.name}.corpus: there is no corpus '{name}'. {hint}")
-                if (role := self.corpora[name].role) != "train":
+                role = self.corpora[name].role
+                if role != "train":
                     raise ValueError(f"phases.{phase.name}.corpus: '{name}' has role {role}; train on another")
-            if phase.batch_tokens and phase.batch_tokens < (least := 2 * self.model.max_tokens * len(phase.mix)):
-                raise ValueError(f"phases.{phase.name}.batch_tokens: give at least {least}, to hold the longest pair")
-        trained = self.directions(*self.phases)
-        if self.model.scratch and self.model.scratch.vocabulary == "separate" and len(trained) > 1:
-            raise ValueError("model.scratch.vocabulary: a model for both directions needs a joint vocabulary")
+            least_tokens = 2 * self.model.max_tokens * len(phase.mix)
+            if phase.batch_tokens and phase.batch_tokens < least_tokens:
+                raise ValueError(
+                    f"phases.{phase.name}.batch_tokens: give at least {least_tokens}, to hold the longest pair"
+                )
+
+    def _check_directions(self) -> None:
+        trained = self.trained_directions
         for code in self.probes.keys() - {direction.source for direction in trained}:
             raise ValueError(f"probes: no phase translates from '{code}'; write {{{trained[0].source}: [SENTENCE]}}")
+
+    def _check_language_keys(self) -> None:
         codes = [self.languages.source, self.languages.target]
         for key, given in (("orthography", self.orthography), ("model.new_languages", self.model.new_languages)):
             for code in given.keys() - codes:
                 raise ValueError(f"{key}: '{code}' is not one of this recipe's languages. {suggest(code, codes)}")
-        return self
 
-    def _translation_faults(self) -> list[tuple[str, object]]:
-        model, corpora = self.model, self.corpora.values()
-        return [
-            ("languages: source and target must differ", self.languages.source == self.languages.target),
-            ("model.adapter: use lora or none", isinstance(model.adapter, Bottleneck)),
-            ("model: proxy_language and baseline mean nothing", model.proxy_language or model.baseline),
-            ("corpora: folder and speaker mean nothing", any(each.folder or each.speaker for each in corpora)),
-            ("phases: use batch_size or batch_tokens", any(phase.batch_seconds for phase in self.phases)),
-        ]
-
-    def _speech_faults(self) -> list[tuple[str, object]]:
-        model, phases = self.model, self.phases
-        return [
-            ("languages: give one language", self.languages.source != self.languages.target),
-            ("model.base: give a hub id or a folder", not model.base or model.base.startswith(RUN_PREFIX)),
-            ("model.adapter: use bottleneck or lora", not model.adapter),
-            (
-                "model: quantization and new_languages are not offered",
-                model.quantization != "none" or model.new_languages,
-            ),
-            ("corpora: score and top are not offered", any(each.top for each in self.corpora.values())),
-            ("probes: they are the first dev clips", self.probes),
-            ("phases: use batch_size or batch_seconds", any(phase.batch_tokens for phase in phases)),
-            ("phases: label_smoothing is not offered", any(phase.label_smoothing for phase in phases)),
-            ("phases: there is one direction", any(direction.swapped for direction in self.directions(*phases))),
-            (
-                "phases: batch_seconds must hold model.max_seconds for each corpus",
-                any(0 < (phase.batch_seconds or 0) < model.max_seconds * len(phase.mix) for phase in phases),
-            ),
-        ]
+    @property
+    @abstractmethod
+    def baseline(self) -> Baseline:
+        """What the trained models are measured against."""
 
     @property
     def phases_to_train(self) -> list[Phase]:
-        """A speech model that cannot transcribe gets its baseline from a head trained on the last phase's data."""
-        head = {"name": BASELINE, "learning_rate": HEAD_RATE, "optimizer": "adamw"}
-        return [self.phases[-1].model_copy(update=head)] * (self.model.baseline == "head") + self.phases
+        """The phases that get a training step: the recipe's own, and any that trains the baseline."""
+        return self.phases
 
     @property
     def trained_corpora(self) -> list[str]:
+        """The names of the corpora that some phase trains on."""
         return list(dict.fromkeys(name for phase in self.phases for name in phase.mix))
 
+    @property
+    def trained_directions(self) -> list[Direction]:
+        """The directions that some phase trains, forward first."""
+        return self.directions(*self.phases)
+
     def directions(self, *phases: Phase) -> list[Direction]:
-        """The directions that any of these phases trains, forward first."""
+        """Returns the directions that any of these phases trains, forward first."""
         return self.directions_named(*(share.directions for phase in phases for share in phase.mix.values()))
 
     def directions_named(self, *names: str | None) -> list[Direction]:
-        forward = Direction(self.languages.source, self.languages.target, swapped=False)
-        backward = Direction(self.languages.target, self.languages.source, swapped=True)
-        return [way for name, way in (("forward", forward), ("backward", backward)) if {name, "both"} & set(names)]
+        """Returns the directions that `forward`, `backward` and `both` stand for, forward first."""
+        directions = []
+        if "forward" in names or "both" in names:
+            directions.append(Direction(self.languages.source, self.languages.target, swapped=False))
+        if "backward" in names or "both" in names:
+            directions.append(Direction(self.languages.target, self.languages.source, swapped=True))
+        return directions
 
     def as_json(self) -> dict[str, Any]:
+        """Returns the recipe as a run stores it, with every default written out."""
         return self.model_dump(mode="json", by_alias=True)

@@ -19,6 +19,7 @@ from lrmt.jobs.data.store import open_run_data
 from lrmt.jobs.models.base_model import SCRATCH_NAME, BaseModel, find_base_model
 from lrmt.jobs.recipes.schema import EvaluationRequest, Recipe
 from lrmt.jobs.steps.base_check import require_ancestors_unchanged, require_unchanged
+from lrmt.jobs.steps.registry import step_kind
 
 SCORES_FILE = "scores.json"  # for `plot`
 
@@ -146,6 +147,5 @@ class StepSpec:
 
 def run_step(kind: str, spec: StepSpec, reporter: Reporter) -> StepResult:
     """Imports only the step's own module, so that prepare and plot do not load torch."""
-    module = importlib.import_module(f"lrmt.jobs.steps.{kind}")
-    step: Callable[[StepSpec, Reporter], StepResult] = getattr(module, kind)
+    step: Callable[[StepSpec, Reporter], StepResult] = importlib.import_module(step_kind(kind).module).run
     return repeat_if_cache_is_lost(lambda: step(spec, reporter), spec.cache, reporter.log)

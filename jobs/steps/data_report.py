@@ -22,8 +22,10 @@ from lrmt.jobs.models.families.speech import is_whisper
 from lrmt.jobs.models.language_tags import check_languages
 from lrmt.jobs.models.scratch import outline_model
 from lrmt.jobs.recipes.corpora import Corpus
-from lrmt.jobs.recipes.loading import anchor_base, validated
+from lrmt.jobs.recipes.loading import anchor_base
 from lrmt.jobs.recipes.schema import Recipe
+from lrmt.jobs.recipes.translation import TranslationRecipe
+from lrmt.jobs.recipes.validation import validated
 from lrmt.jobs.tokenizers.alphabet import Alphabet
 from lrmt.jobs.training.sampler import dev_corpus
 
@@ -146,4 +148,4 @@ def recipe_around(corpus: Corpus, languages: Sequence[str] | None, model: str | 
         "corpora": {name: corpus},
         "phases": [{"name": "main", "corpus": name}],
     }
-    return validated(Recipe, document)
+    return validated(TranslationRecipe, document)

@@ -35,7 +35,7 @@ _USE_FP32 = "Set training.precision to fp32 or bf16."
 
 
 @sharing_cores()
-def evaluate(spec: StepSpec, reporter: Reporter) -> StepResult:
+def run(spec: StepSpec, reporter: Reporter) -> StepResult:
     evaluation = _Evaluation(spec, reporter)
     while True:
         models, notes = choose_models(spec)

@@ -19,7 +19,7 @@ from lrmt.jobs.scoring.stored import chosen_models
 from lrmt.jobs.steps.contract import StepResult, StepSpec
 
 
-def plot(spec: StepSpec, reporter: Reporter) -> StepResult:
+def run(spec: StepSpec, reporter: Reporter) -> StepResult:
     artifacts, lacking = [], set()
     for name, figure in _figures(spec):
         report_or_stop(reporter, 0.0, f"drawing {name}")

@@ -25,7 +25,7 @@ _LIBRARIES = ("lrmt-jobs", "torch", "transformers", "tokenizers", "peft", "bitsa
 _NOTABLE_SHARE = 0.1
 
 
-def prepare(spec: StepSpec, reporter: Reporter) -> StepResult:
+def run(spec: StepSpec, reporter: Reporter) -> StepResult:
     recipe = spec.recipe
     corpora = complete_run_data(recipe, Fetcher(spec.cache, partial(report_or_stop, reporter, 0.0)), spec.folder)
     require_training_rows(recipe, corpora)

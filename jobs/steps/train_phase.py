@@ -52,7 +52,7 @@ DevByDirection = dict[str, dict[str, float]]  # chrF++ on one phase's dev rows, 
 
 
 @sharing_cores()
-def train_phase(spec: StepSpec, reporter: Reporter) -> StepResult:
+def run(spec: StepSpec, reporter: Reporter) -> StepResult:
     recipe = spec.recipe
     phase = next(each for each in recipe.phases_to_train if each.name == spec.phase)
     folder = spec.phase_folder(phase.name)
