@@ -2,9 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lrmt.jobs.languages.builtin import built_in
+from lrmt.jobs.languages.builtin import Orthography, built_in
 from lrmt.jobs.languages.orthography import rules_for
-from lrmt.jobs.recipes.corpora import Orthography
 
 TWI = rules_for("twi_Latn")
 LOOK_ALIKES = built_in()["twi"]["orthography"]["look_alikes"]

@@ -1,10 +1,15 @@
 """What commands print, and what they do when their output or their working folder fails them."""
 
+import atexit
+import gc
+import io
 import json
+import logging
 import os
 import pty
 import re
 import subprocess
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,6 +20,7 @@ from lrmt.db.models import Run
 from lrmt.jobs.core.reporting import log_line
 from lrmt.scheduler.run_log import log_path
 from lrmt.scheduler.settings import Settings
+from lrmt.ui.cli import main
 from tests import rows
 
 # It would set the window's title, clear the screen in two ways, and hide what follows.
@@ -132,3 +138,51 @@ def test_a_removed_working_folder_is_harmless_or_named(cli, tmp_path, arguments,
         assert (message, status) == ("", 0)
     else:
         assert (status, message.count("\n"), "has been removed" in message) == (2, 1, True)
+
+
+def process_state():
+    loggers = [logging.getLogger(name) for name in ("lrmt.api", "lrmt.jobs")]
+    return {
+        "streams": (sys.stdout, sys.stderr, sys.stdout.encoding, sys.excepthook),
+        "loggers": [(logger.level, list(logger.handlers)) for logger in loggers],
+        "garbage collection": (gc.get_threshold(), gc.get_freeze_count()),
+    }
+
+
+@pytest.mark.parametrize("arguments", [["recipes"], ["recipes", "no-such-recipe"]])
+def test_calling_a_command_leaves_the_process_as_it_was(arguments, monkeypatch):
+    exit_hooks = []
+    monkeypatch.setattr(atexit, "register", exit_hooks.append)
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "ascii"))
+    before = process_state()
+    with pytest.raises(SystemExit):
+        main(arguments)
+    assert process_state() == before
+    assert gc.freeze not in exit_hooks
+
+
+# The translator is a stand-in, because loading a model has nothing to do with how the process ends.
+TRANSLATING_PROGRAM = """
+import sys
+from lrmt import api
+from lrmt.ui.cli import console_main, main
+
+api.translator = lambda *arguments, **options: lambda lines: [line.strip().upper() for line in lines]
+sys.argv[1:] = ["translate", "run"]
+"""
+
+
+def run_program(ending, typed):
+    done = subprocess.run([sys.executable, "-c", TRANSLATING_PROGRAM + ending], input=typed, capture_output=True)
+    return done.returncode, done.stdout
+
+
+@pytest.mark.slow
+def test_a_program_that_translates_keeps_its_own_status_and_input():
+    assert run_program("main(standalone_mode=False); sys.stdin.read(); sys.exit(3)", b"fie\n") == (3, b"FIE\n")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("typed", "outcome"), [(b"fie\n", (0, b"FIE\n")), (b"\xff\n", (2, b""))])
+def test_the_installed_command_ends_a_translation_with_its_output_and_status(typed, outcome):
+    assert run_program("console_main()", typed) == outcome

@@ -1,4 +1,4 @@
-"""What is done to any text of a language before a model sees it, in training and afterwards."""
+"""The repairs that are made to any text of a language before a model sees it, in training and afterwards."""
 
 import re
 import unicodedata
@@ -7,23 +7,20 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from lrmt.jobs.core import files
 from lrmt.jobs.core.errors import InputError, suggest
-from lrmt.jobs.data.characters import code_points
-from lrmt.jobs.languages.builtin import built_in, data_for
+from lrmt.jobs.languages.builtin import Orthography, built_in, data_for
 from lrmt.jobs.languages.keyboard import Keyboard
-from lrmt.jobs.recipes.corpora import Orthography
-from lrmt.jobs.recipes.schema import Recipe
+from lrmt.jobs.languages.scripts import has_non_latin_letter, is_non_latin_letter
 
 RULES_FILE = "orthography.json"
-_FIRST_GREEK = 0x370
-# Joiners are not among them: they change how Devanagari is written.
+# The zero-width joiner and non-joiner are not listed, because they change how Devanagari is written.
 _INVISIBLE = "\u00ad\u200b\u2060\ufeff\x00\x7f"
 
 
 class InputRules:
+    """Repairs sentences in one language, according to its orthography."""
+
     def __init__(self, language: str, orthography: Orthography) -> None:
         self.language = language
         self._orthography = orthography
@@ -31,92 +28,109 @@ class InputRules:
 
     @staticmethod
     def repairs(keyboard: bool) -> list[str]:
-        """In order. Look-alikes go before NFC, which could join one to an accent."""
-        return ["invisible_characters", "look_alikes", *["keyboard"] * keyboard, "unicode_form"]
+        """Returns the names of the repairs in the order in which they are made, with or without the keyboard's."""
+        # Look-alikes are replaced before NFC is applied, which could join one of them to an accent.
+        if keyboard:
+            return ["invisible_characters", "look_alikes", "keyboard", "unicode_form"]
+        return ["invisible_characters", "look_alikes", "unicode_form"]
 
     def apply(self, sentences: Sequence[str], keyboard: bool = False) -> list[str]:
+        """Returns the sentences with single spaces and every repair made. `keyboard` also reads `y3` as `yɛ`."""
         repaired = [" ".join(sentence.split()) for sentence in sentences]
         for name in self.repairs(keyboard):
             repaired = self.repair(name, repaired)
         return repaired
 
     def repair(self, name: str, sentences: list[str]) -> list[str]:
-        """The sentences have no line breaks. Most batches need nothing, which a look at their joined text shows."""
+        """Makes the one named repair to sentences that have no line breaks, and returns them."""
+        if name == "invisible_characters":
+            return _remove_invisible_characters(sentences)
+        if name == "look_alikes":
+            return self._replace_look_alikes(sentences)
         if name == "keyboard":
             return list(map(self._keyboard.repair, sentences))
-        if name == "unicode_form":
-            return list(map(partial(unicodedata.normalize, "NFC"), sentences))
-        joined = "\n".join(sentences)
-        suspects = _INVISIBLE if name == "invisible_characters" else self._orthography.look_alikes
-        if not (present := [character for character in suspects if character in joined]):
-            return sentences
-        if name == "look_alikes":
-            return self._respelled(joined, present).split("\n")
-        for character in present:
-            sentences = [
-                " ".join(each.replace(character, "").split()) or each if character in each else each
-                for each in sentences
-            ]
-        return sentences
+        return list(map(partial(unicodedata.normalize, "NFC"), sentences))
 
     def as_json(self) -> dict[str, Any]:
+        """Returns the language and its orthography, in the form in which they are saved beside a model."""
         return {"language": self.language, **self._orthography.model_dump()}
 
-    @cached_property
-    def _look_alikes(self) -> re.Pattern[str]:
-        any_one = f"[{re.escape(''.join(self._orthography.look_alikes))}]"
-        return re.compile(f"{any_one}+")
-
-    def _respelled(self, text: str, present: list[str]) -> str:
-        plain = text
+    def _replace_look_alikes(self, sentences: list[str]) -> list[str]:
+        # Most batches need no repair, which one search of their joined text shows.
+        joined = "\n".join(sentences)
+        present = [character for character in self._orthography.look_alikes if character in joined]
+        if not present:
+            return sentences
+        replaced = joined
         for character in present:
-            plain = plain.replace(character, self._orthography.look_alikes[character])
-        codes = code_points(plain)
-        others = map(chr, np.unique(codes[codes >= _FIRST_GREEK]).tolist())
-        return self._look_alikes.sub(self._respell, text) if any(map(_is_foreign, others)) else plain
+            replaced = replaced.replace(character, self._orthography.look_alikes[character])
+        if has_non_latin_letter(replaced):  # Some of them may be real letters, so each is judged where it stands.
+            replaced = self._run_of_look_alikes.sub(self._replace_run, joined)
+        return replaced.split("\n")
 
-    def _respell(self, run: re.Match[str]) -> str:
-        """Beside a letter of another script, it is part of a word that really is Greek or Russian."""
+    @cached_property
+    def _run_of_look_alikes(self) -> re.Pattern[str]:
+        return re.compile(f"[{re.escape(''.join(self._orthography.look_alikes))}]+")
+
+    def _replace_run(self, run: re.Match[str]) -> str:
+        """Leaves a run that touches a letter of another script, since it is in a real Greek or Russian word."""
         start, end = run.span()
-        for neighbour in run.string[max(0, start - 1) : start] + run.string[end : end + 1]:
-            if _is_foreign(neighbour):
-                return run[0]
-        return "".join(map(self._orthography.look_alikes.__getitem__, run[0]))
+        neighbours = run.string[max(0, start - 1) : start] + run.string[end : end + 1]
+        if any(map(is_non_latin_letter, neighbours)):
+            return run[0]
+        return "".join(self._orthography.look_alikes[character] for character in run[0])
 
 
-def _is_foreign(character: str) -> bool:
-    is_beyond_latin = ord(character) >= _FIRST_GREEK and character.isalpha()
-    return is_beyond_latin and not unicodedata.name(character, "").startswith(("LATIN", "MODIFIER"))
+def _remove_invisible_characters(sentences: list[str]) -> list[str]:
+    joined = "\n".join(sentences)
+    for character in _INVISIBLE:
+        if character in joined:
+            sentences = [_without(character, each) if character in each else each for each in sentences]
+    return sentences
+
+
+def _without(character: str, sentence: str) -> str:
+    """Removes a character and tidies the spaces. A sentence that would be left empty stays as it is."""
+    return " ".join(sentence.replace(character, "").split()) or sentence
 
 
 def rules_for(language: str, setting: Orthography | str | None = None) -> InputRules:
-    """`setting` is a recipe's own rules, the name of a language to borrow them from, or `none`."""
+    """Returns the rules for a language.
+
+    `setting` is a recipe's own orthography, the name of a language to borrow one from, or `none`. Without it, the
+    language's built-in orthography is used, if it has one.
+    """
     if isinstance(setting, Orthography):
         return InputRules(language, setting)
-    if setting not in (None, "none") and not data_for(setting or ""):
-        raise InputError(
-            f"orthography.{language}: there are no rules for '{setting}'. {suggest(setting or '', built_in())}"
-        )
+    if setting is not None and setting != "none" and not data_for(setting):
+        raise InputError(f"orthography.{language}: there are no rules for '{setting}'. {suggest(setting, built_in())}")
     return InputRules(language, Orthography.model_validate(data_for(setting or language).get("orthography", {})))
 
 
-def rules_for_recipe(recipe: Recipe) -> list[InputRules]:
-    """For its source language, then its target."""
-    return [
-        rules_for(code, recipe.orthography.get(code)) for code in (recipe.languages.source, recipe.languages.target)
-    ]
+# BRIDGE(lead, data, families, engine): use lrmt.jobs.recipes.orthography.rules_for_recipe instead
+def rules_for_recipe(recipe: Any) -> list[InputRules]:
+    from lrmt.jobs.recipes import orthography
+
+    return orthography.rules_for_recipe(recipe)
 
 
 def save_rules(rules: Sequence[InputRules], folder: Path) -> None:
+    """Writes the rules into a model's or a run's folder."""
     files.write_json(folder / RULES_FILE, [each.as_json() for each in rules])
 
 
 def saved_rules(folder: Path | None) -> list[InputRules]:
-    """Those that a model was trained under, whatever the built-in ones have become."""
-    saved = files.read_json(folder / RULES_FILE) if folder and (folder / RULES_FILE).exists() else []
-    return [InputRules(each.pop("language"), Orthography.model_validate(each)) for each in saved]
+    """Returns the rules that the model in a folder was trained under, even if the built-in ones have since changed."""
+    if folder is None or not (folder / RULES_FILE).exists():
+        return []
+    rules = []
+    for saved in files.read_json(folder / RULES_FILE):
+        language = saved.pop("language")
+        rules.append(InputRules(language, Orthography.model_validate(saved)))
+    return rules
 
 
 def load_rules(folder: Path | None, language: str) -> InputRules:
+    """Returns the saved rules for one language, or rules with an empty orthography if the folder has none for it."""
     by_language = {each.language: each for each in saved_rules(folder)}
     return by_language.get(language) or InputRules(language, Orthography())

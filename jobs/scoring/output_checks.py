@@ -1,39 +1,39 @@
-"""Counting the ways in which output goes wrong that a score does not name."""
+"""Counting the ways in which outputs go wrong that a score does not name."""
 
 import re
-import unicodedata
-from collections import Counter
 from collections.abc import Sequence
-from functools import cache
 
 from lrmt.jobs.languages.normalising import normalise
+from lrmt.jobs.languages.scripts import main_script
 
-# A stretch of up to 40 characters, with a letter in it, four times running.
+# This matches a stretch of up to 40 characters, with a letter in it, that comes four times running.
 _LOOP = re.compile(r"(?=[\W\d_]{0,39}[^\W\d_])(.{2,40}?)\1{3}")
 
 
 def count_faults(sources: Sequence[str], outputs: Sequence[str], references: Sequence[str]) -> dict[str, int]:
-    """An output is not faulted for what its reference also does."""
+    """Returns how many outputs are empty, copy their source, repeat themselves, or are in the wrong script.
+
+    An output is not faulted for copying or repeating if its reference does the same.
+    """
     counts = dict.fromkeys(("empty_outputs", "copied_outputs", "looping_outputs", "wrong_script_outputs"), 0)
     for source, output, reference in zip(sources, outputs, references, strict=True):
-        counts["empty_outputs"] += not output.strip()
-        counts["copied_outputs"] += "" != normalise(output) == normalise(source) != normalise(reference)
-        counts["looping_outputs"] += _loops(output) and not _loops(reference)
-        written, wanted = _main_script(output), _main_script(reference)
-        counts["wrong_script_outputs"] += bool(written and wanted) and written != wanted
+        if not output.strip():
+            counts["empty_outputs"] += 1
+        if _copies(output, source) and not _copies(reference, source):
+            counts["copied_outputs"] += 1
+        if _loops(output) and not _loops(reference):
+            counts["looping_outputs"] += 1
+        output_script = main_script(output)
+        reference_script = main_script(reference)
+        if output_script and reference_script and output_script != reference_script:
+            counts["wrong_script_outputs"] += 1
     return counts
+
+
+def _copies(text: str, source: str) -> bool:
+    words = normalise(text)
+    return words != "" and words == normalise(source)
 
 
 def _loops(text: str) -> bool:
     return bool(_LOOP.search(f"{text.casefold()} "))
-
-
-def _main_script(text: str) -> str | None:
-    scripts = Counter(_script(each) for each in text if each.isalpha())
-    return scripts.most_common(1)[0][0] if scripts else None
-
-
-@cache
-def _script(letter: str) -> str:
-    name = unicodedata.name(letter, "").partition(" ")[0]
-    return "CJK" if name in ("HIRAGANA", "KATAKANA") else name  # Japanese mixes them

@@ -1,9 +1,17 @@
-"""The `lrmt-jobs` command."""
+"""The `lrmt-jobs` command.
+
+`main` is the click group. A program or a test may call it, and it leaves the process as it found it. `console_main` is
+the entry point of the installed command, which owns its process and takes short cuts with it.
+"""
 
 import atexit
 import gc
 import logging
+import os
 import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import click
@@ -21,23 +29,50 @@ from lrmt.ui.cli import (
     service_commands,
     transfer_commands,
 )
-from lrmt.ui.cli.completion import add_completion
 from lrmt.ui.cli.output import tell
-from lrmt.ui.cli.streams import guarded_streams
+from lrmt.ui.cli.streams import guarded_streams, install_guards, requiring_written_results
 from lrmt.ui.cli.working_folder import explaining_a_removed_folder, require_working_folder
 
 # Importing torch in a folder that has been removed kills the process, so these commands check before they start.
 _COMMANDS_THAT_LOAD_TORCH = {"submit", "doctor", "translate", "transcribe", "export", "serve"}
+# At Python's default, collecting garbage takes a third of the time to list many scores.
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 200_000
 
 
 class _Commands(click.Group):
     def main(self, *arguments: Any, **options: Any) -> Any:
-        try:
-            with guarded_streams(), explaining_a_removed_folder():
-                return super().main(*arguments, **options)
-        except api.LrmtError as error:
-            tell(redact(f"Error: {error}"))
-            sys.exit(2 if isinstance(error, api.InputError) else 1)
+        with guarded_streams() as results, _logging_to_standard_error(), _collecting_garbage_seldom():
+            try:
+                with requiring_written_results(results), explaining_a_removed_folder():
+                    return super().main(*arguments, **options)
+            except api.LrmtError as error:
+                tell(redact(f"Error: {error}"))
+                sys.exit(2 if isinstance(error, api.InputError) else 1)
+
+
+@contextmanager
+def _logging_to_standard_error() -> Iterator[None]:
+    handler = logging.StreamHandler()
+    levels = {logger: logger.level for logger in map(logging.getLogger, ("lrmt.api", "lrmt.jobs"))}
+    for logger in levels:
+        logger.addHandler(handler)
+        logger.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        for logger, level in levels.items():
+            logger.removeHandler(handler)
+            logger.setLevel(level)
+
+
+@contextmanager
+def _collecting_garbage_seldom() -> Iterator[None]:
+    thresholds = gc.get_threshold()
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -50,11 +85,6 @@ def main() -> None:
     """
     if click.get_current_context().invoked_subcommand in _COMMANDS_THAT_LOAD_TORCH:
         require_working_folder()
-    gc.set_threshold(200_000)  # at the default, collecting takes a third of the time to list many scores
-    atexit.register(gc.freeze)  # and the collection at exit a tenth of a short command's
-    for name in ("lrmt.api", "lrmt.jobs"):
-        logging.getLogger(name).addHandler(logging.StreamHandler())
-        logging.getLogger(name).setLevel(logging.INFO)
 
 
 for module in (
@@ -70,4 +100,19 @@ for module in (
 ):
     for command in module.COMMANDS:
         main.add_command(command)
-add_completion(main)
+
+
+def console_main() -> None:
+    """Runs the command line as the whole of this process, and ends the process."""
+    install_guards()  # They stay on to the end, because a traceback can quote a user's text.
+    sys.excepthook = traceback.print_exception  # From Python 3.13, the default hook writes colour codes.
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)  # The collection at exit would take a tenth of a short command's time.
+    try:
+        main()
+    except SystemExit as ending:
+        if ending.code == 0 and sys.argv[1:2] == ["translate"]:
+            # Unloading torch would take a tenth of a short translation's time. `main` has flushed the results.
+            sys.stderr.flush()
+            os._exit(0)
+        raise

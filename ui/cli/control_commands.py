@@ -7,6 +7,7 @@ import click
 
 from lrmt import api
 from lrmt.api.views.wording import byte_size
+from lrmt.ui.cli.completion import complete_run
 from lrmt.ui.cli.output import json_option, report
 
 
@@ -16,7 +17,7 @@ def _state(outcome: dict[str, Any]) -> str:
 
 def _changing_state(change: Callable[[str], dict[str, Any]], purpose: str) -> click.Command:
     @click.command(change.__name__, help=f"{purpose}\n\n\b\nExample: lrmt-jobs {change.__name__} demo-3f9a2c")
-    @click.argument("run")
+    @click.argument("run", shell_complete=complete_run)
     @json_option
     def command(run: str, as_json: bool) -> None:
         report(change(run), _state, as_json)
@@ -31,7 +32,7 @@ retry = _changing_state(api.retry, "Continue a failed or cancelled run from its 
 
 
 @click.command(context_settings={"ignore_unknown_options": True})  # so that -5 is a number
-@click.argument("run")
+@click.argument("run", shell_complete=complete_run)
 @click.argument("number", type=int)
 @json_option
 def priority(run: str, number: int, as_json: bool) -> None:
@@ -44,7 +45,7 @@ def priority(run: str, number: int, as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("run")
+@click.argument("run", shell_complete=complete_run)
 @json_option
 def delete(run: str, as_json: bool) -> None:
     """Remove a run that has ended, with its checkpoints, scores and evaluations.

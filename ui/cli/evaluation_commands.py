@@ -7,6 +7,7 @@ import click
 from lrmt import api
 from lrmt.jobs.scoring.names import TOKENIZERS
 from lrmt.ui.cli import queue_views
+from lrmt.ui.cli.completion import complete_recipe, complete_run
 from lrmt.ui.cli.options import stacked, text_options
 from lrmt.ui.cli.output import json_option, report
 from lrmt.ui.cli.waiting import report_queued
@@ -32,7 +33,7 @@ _request_options = stacked(
 
 
 @click.command()
-@click.argument("run")
+@click.argument("run", shell_complete=complete_run)
 @click.option("--wait", "then_wait", is_flag=True, help="Show progress until it ends, then its scores.")
 @click.option("--tokenizer", type=click.Choice(TOKENIZERS), help="For BLEU, in place of the recipe's.")
 @_request_options
@@ -58,8 +59,8 @@ def schedule() -> None:
 @click.argument("name")
 @click.option("--cron", default="0 2 * * *", show_default=True, help="Minute, hour, day, month and weekday.")
 @click.option("--timezone", help="Such as Africa/Accra. The default is this machine's.")
-@click.option("--run", help="The run to evaluate.")
-@click.option("--recipe", help="Evaluate whichever run of this recipe is the latest.")
+@click.option("--run", shell_complete=complete_run, help="The run to evaluate.")
+@click.option("--recipe", shell_complete=complete_recipe, help="Evaluate whichever run of this recipe is the latest.")
 @_request_options
 def add(name: str, as_json: bool, **settings: Any) -> None:
     """Add a schedule. Its --test files are read afresh each time.

@@ -1,8 +1,6 @@
 """Commands that use a trained model."""
 
-import atexit
 import io
-import os
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -16,6 +14,7 @@ from lrmt import api
 from lrmt.api.exporting import FORMATS
 from lrmt.api.inputs import read_lines
 from lrmt.scheduler.settings import Settings
+from lrmt.ui.cli.completion import complete_run
 from lrmt.ui.cli.output import json_option, print_json, print_result, report, tell
 
 _LINES_AT_A_TIME = 2048
@@ -23,7 +22,7 @@ _LINES_OF_HISTORY = 1000
 
 
 @click.command()
-@click.argument("run")
+@click.argument("run", shell_complete=complete_run)
 @click.argument("text", required=False)
 @click.option("--file", type=click.Path(path_type=Path), help="Translate each line of this file.")
 @click.option("--encoding", default="utf-8", help="For a --file that is not UTF-8 and has no byte-order mark.")
@@ -56,9 +55,15 @@ def translate(
     lines: Iterator[str]
     if text is not None:
         lines = iter(text.removesuffix("\n").split("\n"))
+    elif file:
+        lines = read_lines(file, encoding)
+    elif at_prompt:
+        lines = _prompt()
     else:
-        lines = read_lines(file, encoding) if file else _prompt() if at_prompt else _piped()
-    model = api.translator(run, backward, keyboard=(at_prompt or text is not None) if keyboard is None else keyboard)
+        lines = _piped()
+    if keyboard is None:
+        keyboard = at_prompt or text is not None
+    model = api.translator(run, backward, keyboard=keyboard)
     try:
         if text and attention:
             model.draw_attention(text, attention)
@@ -66,11 +71,15 @@ def translate(
             print_result("\n".join(model(batch)))
     except UnicodeError:
         raise api.InputError("the text is not valid UTF-8; for another encoding, use --file with --encoding") from None
-    atexit.register(os._exit, 0)  # all is written, and unloading torch would take a tenth of a short call
 
 
 def _piped() -> Iterator[str]:
-    return io.TextIOWrapper(sys.stdin.buffer, "utf-8-sig", newline="\n")
+    lines = io.TextIOWrapper(sys.stdin.buffer, "utf-8-sig", newline="\n")
+    try:
+        while line := lines.readline():
+            yield line
+    finally:
+        lines.detach()  # Otherwise the wrapper would close standard input when it is collected.
 
 
 def _prompt() -> Iterator[str]:
@@ -94,7 +103,7 @@ def _prompt() -> Iterator[str]:
 
 
 @click.command()
-@click.argument("run")
+@click.argument("run", shell_complete=complete_run)
 @click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path))
 @json_option
 def transcribe(run: str, files: tuple[Path, ...], as_json: bool) -> None:
@@ -115,7 +124,7 @@ def transcribe(run: str, files: tuple[Path, ...], as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("run")
+@click.argument("run", shell_complete=complete_run)
 @click.option("--format", type=click.Choice(FORMATS), help="The default is merged, or adapter for speech.")
 @click.option(
     "--output", "folder", type=click.Path(path_type=Path), help="A new folder; by default named after the run."

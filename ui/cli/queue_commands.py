@@ -4,12 +4,13 @@ import click
 
 from lrmt import api
 from lrmt.ui.cli import views
+from lrmt.ui.cli.completion import complete_recipe, complete_run
 from lrmt.ui.cli.output import json_option, report, tell
 from lrmt.ui.cli.waiting import report_queued, wait_and_report
 
 
 @click.command()
-@click.argument("recipe")
+@click.argument("recipe", shell_complete=complete_recipe)
 @click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Override a key; the value is YAML.")
 @click.option("--wait", "then_wait", is_flag=True, help="Show progress until the run ends, then its scores.")
 @click.option("--priority", type=int, default=0, help="Up to 1000; higher runs sooner. The default is 0.")
@@ -31,7 +32,7 @@ def submit(
 
 
 @click.command()
-@click.argument("run")
+@click.argument("run", shell_complete=complete_run)
 @json_option
 def wait(run: str, as_json: bool) -> None:
     """Show a run's progress until it ends, then its scores.

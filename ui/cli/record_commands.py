@@ -9,6 +9,7 @@ import click
 from lrmt import api
 from lrmt.api.context import watch_home
 from lrmt.ui.cli import queue_views, views
+from lrmt.ui.cli.completion import complete_run
 from lrmt.ui.cli.live import redrawn
 from lrmt.ui.cli.output import json_option, print_json, report
 from lrmt.ui.cli.streams import terminal_behind
@@ -40,7 +41,7 @@ def status(watch: bool, as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("run")
+@click.argument("run", shell_complete=complete_run)
 @click.option("--follow", "-f", is_flag=True, help="Keep printing until the run ends.")
 @json_option
 def logs(run: str, follow: bool, as_json: bool) -> None:
@@ -68,7 +69,7 @@ def runs(as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("run")
+@click.argument("run", shell_complete=complete_run)
 @json_option
 def show(run: str, as_json: bool) -> None:
     """Show a run: its steps, what really ran, its checkpoints, scores and plots.

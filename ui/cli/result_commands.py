@@ -10,6 +10,7 @@ from lrmt import api
 from lrmt.api.views import score_formats
 from lrmt.jobs.scoring.names import LABELS, TOKENIZERS
 from lrmt.ui.cli import result_views, views
+from lrmt.ui.cli.completion import complete_run
 from lrmt.ui.cli.output import json_option, report
 
 _FORMATS = {
@@ -28,7 +29,7 @@ def _day(_context: object, _option: object, given: datetime | None) -> object:
 
 
 @click.command()
-@click.argument("run", nargs=-1)
+@click.argument("run", nargs=-1, shell_complete=complete_run)
 @click.option("--recipe", "recipes", multiple=True, help="Only runs of this recipe. Each filter may be repeated.")
 @click.option("--test-set", "test_sets", multiple=True, help="Only this corpus.")
 @_metric_option
@@ -46,8 +47,8 @@ def results(run: tuple[str, ...], kind: str, as_json: bool, **filters: Any) -> N
 
 
 @click.command()
-@click.argument("first", metavar="RUN[:MODEL]")
-@click.argument("second", metavar="RUN[:MODEL]")
+@click.argument("first", metavar="RUN[:MODEL]", shell_complete=complete_run)
+@click.argument("second", metavar="RUN[:MODEL]", shell_complete=complete_run)
 @json_option
 def compare(first: str, second: str, as_json: bool) -> None:
     """Test whether two runs differ by more than chance. MODEL is a phase or baseline; by default the last phase.
@@ -75,7 +76,7 @@ def score(as_json: bool, **given: Any) -> None:
 
 
 @click.command("report")
-@click.argument("run")
+@click.argument("run", shell_complete=complete_run)
 @click.option("--output", type=click.Path(path_type=Path), help="The default is report.html in the run's folder.")
 @click.option("--pdf", is_flag=True, help="Also write a PDF beside it.")
 @json_option

@@ -4,7 +4,6 @@ import io
 import os
 import re
 import sys
-import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -73,12 +72,30 @@ class GuardedStream:
             raise self.failure
 
 
+def install_guards() -> GuardedStream:
+    """Guards standard output and standard error, unless they are guarded already, and returns the former."""
+    results = _guarded(sys.stdout, carries_results=True)
+    sys.stdout = results
+    sys.stderr = _guarded(sys.stderr, carries_results=False)
+    return results
+
+
 @contextmanager
-def guarded_streams() -> Iterator[None]:
-    """Raises at the end if any result went unwritten. The guards stay on, for error messages and tracebacks."""
-    results = GuardedStream(_in_utf8(sys.stdout), carries_results=True)
-    sys.stdout, sys.stderr = results, GuardedStream(_in_utf8(sys.stderr), carries_results=False)
-    sys.excepthook = traceback.print_exception  # From Python 3.13, the default one writes colour codes.
+def guarded_streams() -> Iterator[GuardedStream]:
+    """Guards both streams and yields standard output. Afterwards, the streams are as they were before."""
+    originals = sys.stdout, sys.stderr
+    encodings = [(each, each.encoding, each.errors) for each in originals if isinstance(each, io.TextIOWrapper)]
+    try:
+        yield install_guards()
+    finally:
+        sys.stdout, sys.stderr = originals
+        for stream, encoding, errors in encodings:
+            stream.reconfigure(encoding=encoding, errors=errors)
+
+
+@contextmanager
+def requiring_written_results(results: GuardedStream) -> Iterator[None]:
+    """Flushes the results at the end, and raises if any of them went unwritten."""
     try:
         yield
     finally:
@@ -93,11 +110,12 @@ def terminal_behind(stream: TextIO) -> TextIO | None:
     return unguarded if unguarded.isatty() else None
 
 
-def _in_utf8(stream: TextIO | None) -> TextIO:
-    """Whatever the locale, because results hold letters such as ɛ."""
+def _guarded(stream: TextIO | None, carries_results: bool) -> GuardedStream:
+    if isinstance(stream, GuardedStream):
+        return stream
     if stream is None:
         # The command was started with this stream closed. Writing to a read-only descriptor fails in the same way.
-        return os.fdopen(os.open(os.devnull, os.O_RDONLY), "w", encoding="utf-8")
-    if isinstance(stream, io.TextIOWrapper):
-        stream.reconfigure(encoding="utf-8")
-    return stream
+        stream = os.fdopen(os.open(os.devnull, os.O_RDONLY), "w", encoding="utf-8")
+    elif isinstance(stream, io.TextIOWrapper):
+        stream.reconfigure(encoding="utf-8")  # Results hold letters such as ɛ, whatever the locale.
+    return GuardedStream(stream, carries_results)

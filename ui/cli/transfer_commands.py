@@ -7,11 +7,12 @@ import click
 
 from lrmt import api
 from lrmt.api.views.wording import byte_size
+from lrmt.ui.cli.completion import complete_run
 from lrmt.ui.cli.output import json_option, report
 
 
 @click.command()
-@click.argument("run")
+@click.argument("run", shell_complete=complete_run)
 @click.option("--output", required=True, metavar="FILE", type=click.Path(path_type=Path), help="A new file.")
 @json_option
 def pack(run: str, output: Path, as_json: bool) -> None:
