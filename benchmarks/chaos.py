@@ -28,7 +28,10 @@ from lrmt.jobs.core import files
 from lrmt.scheduler import queue
 from testbed import faults, servers, toy
 
-_RUNS, _FAULTS, _SEED, _STEPS = 30, 200, 2027, 260
+_RUNS = 30
+_FAULTS = 200
+_SEED = 2027
+_STEPS = 260
 _HOSTS = ("first", "first", "second")
 _LEASE_SECONDS = 4
 _SECONDS_BETWEEN_FAULTS = (0.2, 1.5)
@@ -91,13 +94,16 @@ def run_chaos(bench: Bench) -> None:
 
 
 class _Chaos:
-    """Each fault returns False if it does not apply just now."""
+    """Starts the servers and workers, and injects faults. A fault returns False or None if it does not apply now."""
 
     def __init__(self, folder: Path, cleanup: ExitStack) -> None:
         self.injected: Counter[str] = Counter()
         self.waits: dict[str, list[float]] = defaultdict(list)
-        self._folder, self._random, self._runs = folder, random.Random(_SEED), []
-        self._postgres, self._redis = servers.Postgres(), servers.Redis()
+        self._folder = folder
+        self._random = random.Random(_SEED)
+        self._runs: list[str] = []
+        self._postgres = servers.Postgres()
+        self._redis = servers.Redis()
         cleanup.callback(self._postgres.remove)
         cleanup.callback(self._redis.stop)
         environment = {
@@ -153,7 +159,8 @@ class _Chaos:
             started = time.monotonic()
             servers.eventually(lambda: self._has_moved_on(outcome))
             self.waits[name].append(time.monotonic() - started)
-        self.injected[name] += bool(outcome)
+        if outcome:
+            self.injected[name] += 1
         return bool(outcome)
 
     def _has_moved_on(self, attempt: queue.Attempt) -> bool:
@@ -177,7 +184,10 @@ class _Chaos:
         self._workers[index] = self._start_worker(_HOSTS[index])
 
     def _victim(self, training: bool = False) -> tuple[int, psutil.Process, Step] | None:
-        """Never a step that one more death would fail: by design, that is reported and not retried."""
+        """Returns a worker's index, its step's process and the step's row, for a running step chosen at random.
+
+        It never picks a step that one more death would fail, since by design that is reported and not retried.
+        """
         found = []
         with transaction() as session:
             for index, worker in enumerate(self._workers):
@@ -194,7 +204,12 @@ class _Chaos:
         if not (victim := self._victim()):
             return None
         index, process, row = victim
-        faults.signal_all([psutil.Process(self._workers[index].pid)] * worker + [process] * step, "kill")
+        targets = []
+        if worker:
+            targets.append(psutil.Process(self._workers[index].pid))
+        if step:
+            targets.append(process)
+        faults.signal_all(targets, "kill")
         if worker:
             self._replace_worker(index)
         return queue.Attempt.latest(row)

@@ -19,31 +19,29 @@ from benchmarks.harness import Bench, gib, print_heading, print_row, read_pairs
 from lrmt.jobs.data.readers.reading import Pair
 
 _PEER = "opusfilter==3.3.1"
-_AS_IN_A_SHELL = {"GLIBC_TUNABLES": ""}  # the other benchmarks set it as a worker does for its steps
+# The other benchmarks set this variable as a worker does for its steps, but a user's shell does not.
+_AS_IN_A_SHELL = {"GLIBC_TUNABLES": ""}
 _SCRIPTS = {"Latn": "Latin", "Deva": "Devanagari"}
+_SIZES = [("Twi", 4_000), ("Twi", 200_000), ("Nepali", 200_000), ("Spanish", 200_000)]
 
 
-def compare(bench: Bench) -> None:
+def compare_with_opusfilter(bench: Bench) -> None:
     columns = ["corpus", "pairs", "ours, s", "pairs/s", "GiB", "kept", "OpusFilter, s", "kept", "ours is faster by"]
     print_heading("Cleaning aligned files, start-up included", columns)
-    for name, count in (
-        ("Twi", 4_000),
-        ("Twi", 200_000),
-        ("Nepali", 200_000),
-        ("Spanish", 200_000),
-        ("Spanish", 2_000_000),
-    ):
+    for name, count in _SIZES:
+        if not bench.selects(name):
+            continue
         languages, pairs = _corpus(bench, name)
         files = _write_aligned(bench, _repeated(pairs, count))
-        seconds, memory, kept = _ours(bench, *files, "--languages", ",".join(languages))
-        theirs, their_rows = _opusfilter(bench, files, languages) if count <= 200_000 else (None, "")
-        peer = (f"{theirs:.1f}", their_rows, f"{theirs / seconds:.1f}x") if theirs else ("", "", "")
-        print_row(name, f"{count:,}", f"{seconds:.1f}", f"{count / seconds:,.0f}", gib(memory), kept, *peer)
-    _compare_formats(bench)
+        seconds, memory, kept = _data_check(bench, *files, "--languages", ",".join(languages))
+        their_seconds, they_kept = _opusfilter(bench, files, languages)
+        ours = (f"{seconds:.1f}", f"{count / seconds:,.0f}", gib(memory), f"{kept:,}")
+        theirs = (f"{their_seconds:.1f}", f"{they_kept:,}")
+        print_row(name, f"{count:,}", *ours, *theirs, f"{their_seconds / seconds:.1f}x")
 
 
 def at_twenty_million(bench: Bench) -> None:
-    """With a split, which `data check FILE` does not make."""
+    """Checks a recipe, so that the rows are also split, which `data check FILE` does not do."""
     languages, pairs = _corpus(bench, "Spanish")
     print_heading("Cleaning and splitting", ["pairs", "seconds", "pairs/s", "peak GiB"])
     for count in (200_000, 2_000_000, 20_000_000):
@@ -55,20 +53,22 @@ def at_twenty_million(bench: Bench) -> None:
             "phases": [{"name": "main", "corpus": "pairs"}],
         }
         (path := bench.work / "corpora" / "recipe.yaml").write_text(yaml.safe_dump(recipe))
-        seconds, memory, _ = _ours(bench, path)
+        seconds, memory, _ = _data_check(bench, path)
         print_row(f"{count:,}", f"{seconds:.1f}", f"{count / seconds:,.0f}", gib(memory))
     shutil.rmtree(bench.work / "corpora")
 
 
-def _compare_formats(bench: Bench) -> None:
+def compare_formats(bench: Bench) -> None:
     from testbed import formats
 
     languages, pairs = _corpus(bench, "Spanish")
     rows = list(_repeated(pairs, 200_000))
     print_heading("200,000 Spanish pairs in each format", ["file", "seconds", "pairs/s"])
-    for name, write in formats.WRITERS.items():
-        (path := bench.work / "corpora" / name).write_bytes(write(rows))
-        seconds, _, _ = _ours(bench, path, "--columns", "twi,english", "--languages", ",".join(languages))
+    (bench.work / "corpora").mkdir(exist_ok=True)
+    for name in filter(bench.selects, formats.WRITERS):
+        path = bench.work / "corpora" / name
+        path.write_bytes(formats.WRITERS[name](rows))
+        seconds, _, _ = _data_check(bench, path, "--columns", "twi,english", "--languages", ",".join(languages))
         print_row(name, f"{seconds:.1f}", f"{len(rows) / seconds:,.0f}")
 
 
@@ -83,9 +83,12 @@ def _corpus(bench: Bench, name: str) -> tuple[tuple[str, str], list[Pair]]:
 
 
 def _repeated(pairs: list[Pair], count: int) -> Iterator[Pair]:
+    """Yields `count` pairs. Each repeat of the corpus gets its number added, and every twentieth row is a duplicate."""
     for number in range(count):
-        turn, index = divmod(number - (number % 20 == 19), len(pairs))
-        yield (f"{pairs[index][0]} {turn}", f"{pairs[index][1]} {turn}") if turn else pairs[index]
+        row = number - 1 if number % 20 == 19 else number
+        repeat, index = divmod(row, len(pairs))
+        source, target = pairs[index]
+        yield (f"{source} {repeat}", f"{target} {repeat}") if repeat else (source, target)
 
 
 def _write_aligned(bench: Bench, pairs: Iterator[Pair]) -> list[Path]:
@@ -98,8 +101,8 @@ def _write_aligned(bench: Bench, pairs: Iterator[Pair]) -> list[Path]:
     return paths
 
 
-def _ours(bench: Bench, *arguments: object) -> tuple[float, int, str]:
-    """(seconds, peak memory, pairs kept), with nothing cached."""
+def _data_check(bench: Bench, *arguments: object) -> tuple[float, int, int]:
+    """Runs `lrmt-jobs data check` with nothing cached, and returns its seconds, peak bytes and pairs kept."""
     shutil.rmtree(home := bench.work / "corpora" / "home", ignore_errors=True)
     command = [Path(sys.executable).with_name("lrmt-jobs"), "data", "check", "--json", *map(str, arguments)]
     started = time.perf_counter()
@@ -107,15 +110,13 @@ def _ours(bench: Bench, *arguments: object) -> tuple[float, int, str]:
     process = subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
     (report,) = json.load(process.stdout)["corpora"].values()
     memory = os.wait4(process.pid, 0)[2].ru_maxrss << 10
-    return time.perf_counter() - started, memory, f"{sum(report['kept'].values()):,}"
+    return time.perf_counter() - started, memory, sum(report["kept"].values())
 
 
-def _opusfilter(bench: Bench, files: list[Path], languages: tuple[str, str]) -> tuple[float, str]:
-    """In its own environment, with one process or two, whichever is quicker."""
-    environment, output = bench.work / "opusfilter", bench.work / "corpora" / "peer"
-    if not (program := environment / "bin/opusfilter").exists():
-        subprocess.run([sys.executable, "-m", "venv", environment], check=True)
-        subprocess.run([environment / "bin/pip", "install", "--quiet", _PEER], check=True)
+def _opusfilter(bench: Bench, files: list[Path], languages: tuple[str, str]) -> tuple[float, int]:
+    """Returns OpusFilter's seconds with one process or two, whichever is quicker, and the pairs that it kept."""
+    program = bench.environment("opusfilter", [_PEER]) / "opusfilter"
+    output = bench.work / "corpora" / "peer"
     filters = [
         {"LengthFilter": {"unit": "character", "min_length": 1, "max_length": 2000}},
         {"LengthRatioFilter": {"unit": "character", "threshold": 3}},
@@ -141,4 +142,4 @@ def _opusfilter(bench: Bench, files: list[Path], languages: tuple[str, str]) -> 
             [program, settings], check=True, capture_output=True, env=os.environ | _AS_IN_A_SHELL | {"PYTHONPATH": ""}
         )
         times.append(time.perf_counter() - started)
-    return min(times), f"{(output / 'filter.0').read_bytes().count(10):,}"
+    return min(times), (output / "filter.0").read_bytes().count(b"\n")

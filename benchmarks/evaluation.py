@@ -1,7 +1,8 @@
 """Translating a test set at beam 4, loading included, against batched and length-sorted `generate`."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 from unittest import mock
 
 from benchmarks import harness, quality, twi_stand_in
@@ -11,83 +12,122 @@ from lrmt.jobs.recipes.schema import Recipe
 from lrmt.jobs.scoring.metrics import measure
 
 
+class Decoded(NamedTuple):
+    outputs: list[str]
+    seconds: float  # This includes loading.
+    loading_seconds: float
+    peak_memory: int
+    was_screened: bool = False
+
+
 def at_600m(bench: Bench) -> None:
     """Random weights never stop, so each output is ended at its reference's length, and chrF++ means nothing."""
     recipe = harness.twi_direct(*bench.overrides(bench.work / "unused.csv"))
     pairs = harness.by_length(bench, bench.pairs()[:431], sides=1)
-    if not bench.on_gpu:  # whole batches of the sorted set, so that the peer's are as even as they would be
-        pairs = [pair for batch in harness.spread(harness.chunks(pairs, 32), 3) for pair in batch]
-    _compare("NLLB-600M's shape", recipe, pairs, (32, 48, 56) if bench.on_gpu else (16, 32), random_weights=True)
+    batch_sizes = (32, 48, 56)
+    if not bench.on_gpu:
+        # Whole batches of the sorted set keep the peer's batches as even as they would be on all of it.
+        pairs = [pair for batch in harness.spread(harness.chunks(pairs, 32), bench.scaled(3)) for pair in batch]
+        batch_sizes = (16, 32)
+    _compare(bench, "NLLB-600M's shape", recipe, pairs, batch_sizes, random_weights=True)
 
 
 def on_t5(bench: Bench) -> None:
-    pairs = harness.read_pairs(*quality.multi30k_files(bench, "test_2016_flickr"))
-    _compare("t5-small on Multi30k test 2016", quality.multi30k_recipe(bench), pairs, (32, 16))
+    pairs = harness.read_pairs(*quality.multi30k_files(bench, "test_2016_flickr"))[: bench.scaled(1000)]
+    _compare(bench, "t5-small on Multi30k test 2016", quality.multi30k_recipe(bench), pairs, (16, 32))
 
 
 def on_stand_in(bench: Bench) -> None:
     recipe = harness.twi_direct(f"model.base={twi_stand_in.pretrain(bench)}", *bench.device_overrides)
-    _compare("The Twi stand-in", recipe, bench.pairs()[:1000], (256, 64) if bench.on_gpu else (32, 16))
+    pairs = bench.pairs()[: bench.scaled(1000)]
+    _compare(bench, "The Twi stand-in", recipe, pairs, (64, 256) if bench.on_gpu else (16, 32))
 
 
 def _compare(
-    title: str, recipe: Recipe, pairs: Sequence[Pair], batch_sizes: Sequence[int], random_weights: bool = False
+    bench: Bench,
+    title: str,
+    recipe: Recipe,
+    pairs: Sequence[Pair],
+    batch_sizes: Sequence[int],
+    random_weights: bool = False,
 ) -> None:
-    sources, references = ([pair[side] for pair in pairs] for side in (0, 1))
-    ways = {"lrmt-jobs": (recipe, None)} | {f"generate, batch {size}": (recipe, size) for size in batch_sizes}
-    if not harness.has_card():
-        exact = recipe.model_copy(update={"decoding": recipe.decoding.model_copy(update={"softmax": "exact"})})
-        ways["lrmt-jobs, exact softmax"] = (exact, None)
-    print_heading(
-        f"{title}, {len(pairs)} sentences",
-        ["way", "seconds", "ours is faster by", "without loading", "chrF++", "peak GiB"],
-    )
-    ours = None
-    for name, (settings, size) in ways.items():
-        if harness.has_card():  # contenders share a process there, so each gets an untimed run to load its kernels
-            isolated(_translate, settings, sources[:16], references[:16], size)
-        if (result := isolated(_translate, settings, sources, references if random_weights else None, size)) is None:
+    sources = [source for source, _ in pairs]
+    references = [reference for _, reference in pairs]
+
+    def run(translate: Callable[..., Decoded | None], *settings: Any) -> Decoded | None:
+        if bench.on_gpu:
+            # Contenders share a process there, so each gets an untimed run to load its kernels.
+            isolated(translate, *settings, sources[:16], references[:16])
+        return isolated(translate, *settings, sources, references if random_weights else [])
+
+    def print_beside_ours(name: str, other: Decoded | None) -> None:
+        if other is None:
             print_row(name, "does not fit", "", "", "", "")
-            continue
-        outputs, seconds, loading, memory = result
-        ours = ours or (seconds, seconds - loading)
-        score = "" if random_weights else f"{measure('chrf++', outputs, references).value:.2f}"
+            return
+        without_loading = (other.seconds - other.loading_seconds) / (ours.seconds - ours.loading_seconds)
         print_row(
             name,
-            f"{seconds:.1f}",
-            f"{seconds / ours[0]:.2f}x",
-            f"{(seconds - loading) / ours[1]:.2f}x",
-            score,
-            gib(memory),
+            f"{other.seconds:.1f}",
+            f"{other.seconds / ours.seconds:.2f}x",
+            f"{without_loading:.2f}x",
+            "" if random_weights else f"{measure('chrf++', other.outputs, references).value:.2f}",
+            gib(other.peak_memory),
         )
 
+    columns = ["way", "seconds", "ours is faster by", "without loading", "chrF++", "peak GiB"]
+    print_heading(f"{title}, {len(pairs)} sentences", columns)
+    ours = run(_translate, recipe)
+    print_beside_ours("lrmt-jobs", ours)
+    for size in batch_sizes:
+        name = f"generate, batch {size}"
+        if bench.selects(name):
+            print_beside_ours(name, run(_translate_by_peer, recipe, size))
+    name = "lrmt-jobs, exact softmax"
+    if ours.was_screened and bench.selects(name):
+        exact = recipe.model_copy(update={"decoding": recipe.decoding.model_copy(update={"softmax": "exact"})})
+        print_beside_ours(name, run(_translate, exact))
 
-def _translate(
-    recipe: Recipe, sources: list[str], as_long_as: list[str] | None, peer_batch_size: int | None
-) -> tuple[list[str], float, float, int] | None:
-    from benchmarks import peers
+
+def _translate(recipe: Recipe, sources: list[str], as_long_as: list[str]) -> Decoded:
+    """If `as_long_as` has a sentence for each source, that source's output is ended at the sentence's length."""
+    import benchmarks.peers  # noqa: F401  # It imports transformers' models, which neither contender's time includes.
     from lrmt.jobs.models.base_model import find_base_model
-    from lrmt.jobs.runtime.decoding_size import output_cap
     from lrmt.jobs.tasks.translation.scoring_setup import ScoringSetup
-    from lrmt.jobs.tokenizers.text_tokenizer import PretrainedTokenizer
 
     base = find_base_model(recipe.model, with_weights=True)
-    codec = PretrainedTokenizer(base)
-    forced = [len(ids) + 2 for ids in codec.encode(as_long_as or [])]
-    if peer_batch_size:
-
-        def cap(source_tokens: int, index: int) -> int:
-            return forced[index] if forced else output_cap(source_tokens, recipe.decoding.max_tokens)
-
-        local = recipe.model_copy(update={"model": recipe.model.model_copy(update={"base": str(base.folder)})})
-        return peers.generate(local, sources, peer_batch_size, cap)
-    if forced:  # the translator asks once for each sentence, longest source first
-        lengths = [len(ids) for ids in codec.encode(sources)]
-        caps = [forced[index] for index in sorted(range(len(sources)), key=lambda index: -lengths[index])]
-        mock.patch("lrmt.jobs.decoding.translator.output_cap", side_effect=caps).start()
+    if as_long_as:
+        # The translator asks for each sentence's cap once, starting with the longest source.
+        source_lengths = _token_counts(base, sources)
+        caps = _token_counts(base, as_long_as)
+        order = sorted(range(len(sources)), key=lambda index: -source_lengths[index])
+        mock.patch("lrmt.jobs.decoding.translator.output_cap", side_effect=[caps[index] for index in order]).start()
     setup = ScoringSetup(recipe, base)
     started = time.perf_counter()
     translator = setup.translator(None)
-    loading = time.perf_counter() - started
+    loading_seconds = time.perf_counter() - started
     outputs = translator.translate(sources, recipe.directions(*recipe.phases)[0]).sentences
-    return outputs, time.perf_counter() - started, loading, setup.hardware.peak_memory()
+    seconds = time.perf_counter() - started
+    return Decoded(outputs, seconds, loading_seconds, setup.hardware.peak_memory(), setup.method["softmax"] != "exact")
+
+
+def _translate_by_peer(recipe: Recipe, batch_size: int, sources: list[str], as_long_as: list[str]) -> Decoded | None:
+    from benchmarks import peers
+    from lrmt.jobs.models.base_model import find_base_model
+    from lrmt.jobs.runtime.decoding_size import output_cap
+
+    base = find_base_model(recipe.model, with_weights=True)
+    caps = _token_counts(base, as_long_as)
+
+    def cap(source_tokens: int, index: int) -> int:
+        return caps[index] if caps else output_cap(source_tokens, recipe.decoding.max_tokens)
+
+    local = recipe.model_copy(update={"model": recipe.model.model_copy(update={"base": str(base.folder)})})
+    decoded = peers.generate(local, sources, batch_size, cap)
+    return Decoded(*decoded) if decoded else None
+
+
+def _token_counts(base: Any, sentences: list[str]) -> list[int]:
+    """Returns each sentence's tokens for the base model, counting a language tag and the end token."""
+    from lrmt.jobs.tokenizers.text_tokenizer import PretrainedTokenizer
+
+    return [len(ids) + 2 for ids in PretrainedTokenizer(base).encode(sentences)]

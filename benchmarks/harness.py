@@ -4,9 +4,11 @@ import csv
 import gc
 import math
 import multiprocessing
+import os
 import pkgutil
 import shutil
 import subprocess
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
@@ -33,9 +35,21 @@ _CARD_USE = ["nvidia-smi", "--id=0", "--query-gpu=memory.used", "--format=csv,no
 
 @dataclass(frozen=True)
 class Bench:
+    """The command's options, and the corpora and models that several benchmarks use."""
+
     work: Path
     shared: Path | None
     precision: str
+    scale: float = 1.0
+    only: tuple[str, ...] = ()
+
+    def scaled(self, count: int) -> int:
+        """Returns a number of updates, epochs or sentences multiplied by --scale, and at least 1."""
+        return max(1, round(count * self.scale))
+
+    def selects(self, row: str) -> bool:
+        """Returns whether --only leaves in the row with this name."""
+        return not self.only or any(text in row for text in self.only)
 
     @property
     def data(self) -> Path:
@@ -52,7 +66,7 @@ class Bench:
         return [f"training.precision={self.precision}", f"memory.limit={GPU_LIMIT if self.on_gpu else 'null'}"]
 
     def pairs(self) -> list[Pair]:
-        """The human Twi corpus, or made-up sentences whose lengths are distributed like its."""
+        """Returns the human Twi corpus, or without --shared, made-up sentences of similar lengths."""
         if self.shared:
             return read_pairs(self.data / "twi-human/train.csv", columns=["text", "label"])
         generator = np.random.default_rng(0)
@@ -61,25 +75,38 @@ class Bench:
         return [tuple(" ".join(generator.choice(words, math.ceil(count))) for count in pair) for pair in lengths]
 
     def model(self, size: str = "600M") -> Path:
-        """Random weights in one of NLLB's shapes."""
+        """Returns the folder of a model with random weights in one of NLLB's shapes, making it if need be."""
         folder = self.work / f"nllb-{size}-{'real' if self.shared else 'made-up'}-text"
         if not (folder / "tokenizer.json").exists():
             isolated(_save_model, folder, size, self.pairs())
         return folder
 
     def overrides(self, corpus: Path, size: str = "600M") -> list[str]:
-        """For a Twi recipe: this model and corpus, nothing held out."""
+        """Returns the settings that point a Twi recipe at the random model and `corpus`, with nothing held out."""
         return [*self.device_overrides, f"model.base={self.model(size)}", f"corpora.human={{from: {corpus}}}"]
+
+    def environment(self, name: str, requirements: Sequence[str]) -> Path:
+        """Installs another tool into a virtual environment of its own, once, and returns its folder of programs."""
+        folder = self.work / "environments" / name
+        record = folder / "installed"
+        if not record.exists() or record.read_text().split() != list(requirements):
+            subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+            install = [folder / "bin/pip", "install", "--quiet", *requirements]
+            subprocess.run(install, check=True, env=os.environ | {"PYTHONPATH": ""})
+            record.write_text("\n".join(requirements))
+        return folder / "bin"
 
 
 class Quiet(Reporter):
+    """Prints only that memory ran out, since a retry spoils a timing."""
+
     def log(self, message: str) -> None:
         if message.startswith("Out of memory"):
             super().log(message)
 
 
 def isolated(function: Callable[..., Any], *arguments: Any) -> Any:
-    """So that no contender inherits another's memory: a new process for a CPU's peak, an emptied card for a GPU's."""
+    """Calls the function so that its peak memory is its own: in a new process on a CPU, on an emptied card on a GPU."""
     if not has_card():
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
             return pool.submit(function, *arguments).result()
@@ -97,36 +124,40 @@ def isolated(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def call_by_name(function: str) -> Any:
-    """For `isolated`, so that the parent need not import torch: a child's peak memory counts its parent's."""
+    """Calls "module:function". This spares the parent from importing torch, which would count in its child's peak."""
     return pkgutil.resolve_name(function)()
 
 
 @cache
 def has_card() -> bool:
-    return bool(shutil.which("nvidia-smi")) and not subprocess.run(_CARD_USE, capture_output=True).returncode
+    if shutil.which("nvidia-smi") is None:
+        return False
+    return subprocess.run(_CARD_USE, capture_output=True).returncode == 0
 
 
 def spare_processes(count: int) -> list[ProcessPoolExecutor]:
-    """For `watching_card`. On a GPU machine they do their imports now, side by side, which takes no GPU memory."""
+    """Returns processes for `watching_card`. With a card, they start importing now, which takes no GPU memory."""
     pools = [ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) for _ in range(count)]
-    for pool in pools if has_card() else ():
-        pool.submit(_import_libraries)
+    if has_card():
+        for pool in pools:
+            pool.submit(_import_libraries)
     return pools
 
 
 def watching_card(pool: ProcessPoolExecutor, function: Callable[..., Any], *arguments: Any) -> tuple[Any, int | None]:
-    """Run in a spare process. Also gives the most that the card's use rose by, as its driver counts it, in bytes."""
+    """Returns the function's result, and the most bytes by which the driver saw the card's use rise meanwhile."""
     with pool:
         if not has_card():
             return pool.submit(function, *arguments).result(), None
-        isolated(int)
+        isolated(lambda: None)  # This empties the card.
         with subprocess.Popen([*_CARD_USE, "--loop-ms=50"], stdout=subprocess.PIPE, text=True) as sampler:
             try:
                 before = int(sampler.stdout.readline())
                 result = pool.submit(function, *arguments).result()
             finally:
                 sampler.terminate()
-            return result, (max(map(int, sampler.stdout.read().split())) - before) << 20
+            most_mebibytes = max(map(int, sampler.stdout.read().split()))
+            return result, (most_mebibytes - before) << 20
 
 
 def twi_direct(*overrides: str) -> Recipe:
@@ -134,8 +165,10 @@ def twi_direct(*overrides: str) -> Recipe:
 
 
 def fresh_run(bench: Bench, recipe: Recipe, keep_baselines: bool = False) -> StepSpec:
-    for folder in ("run",) if keep_baselines else ("run", "cache/baselines"):
-        shutil.rmtree(bench.work / folder, ignore_errors=True)
+    """Replaces the previous run with a prepared one, and returns what is needed to train its first phase."""
+    shutil.rmtree(bench.work / "run", ignore_errors=True)
+    if not keep_baselines:
+        shutil.rmtree(bench.work / "cache/baselines", ignore_errors=True)
     spec = StepSpec(recipe, bench.work / "run", bench.work / "cache", recipe.phases[0].name)
     with mock.patch("lrmt.jobs.models.base_model.BaseModel.revision", return_value="random"):
         run_step("prepare", spec, Quiet())
@@ -143,10 +176,15 @@ def fresh_run(bench: Bench, recipe: Recipe, keep_baselines: bool = False) -> Ste
 
 
 def assume_tokens_in_use() -> None:
-    """A real run's corpus uses about this many tokens, where a benchmark's small one uses a few thousand."""
+    """Makes the sampled softmax as large as a real corpus would. A benchmark's corpus uses far fewer tokens."""
     from lrmt.jobs.tokenizers.examples import Examples
 
     mock.patch.object(Examples, "vocabulary", return_value=np.arange(TOKENS_IN_USE, dtype=np.int32)).start()
+
+
+def skip_training_sample() -> None:
+    """A phase with no dev set translates some training rows before and after. That is slow, and is never timed."""
+    mock.patch("lrmt.jobs.training.loop.TrainingLoop._measure_sample").start()
 
 
 def step_with_tokens_in_use(kind: str, spec: StepSpec) -> StepResult:
@@ -155,7 +193,7 @@ def step_with_tokens_in_use(kind: str, spec: StepSpec) -> StepResult:
 
 
 def by_length(bench: Bench, pairs: Sequence[Pair], sides: int) -> list[Pair]:
-    """The distinct pairs of at most 128 tokens a side, sorted by their source's length or by both sides'."""
+    """Returns the distinct pairs of at most 128 tokens a side, sorted by the length of their first `sides` sides."""
     tokenizer = Tokenizer.from_file(str(bench.model() / "tokenizer.json"))
     lengths = {pair: [len(tokenizer.encode(side)) for side in pair] for pair in pairs}
     return sorted((pair for pair in lengths if max(lengths[pair]) <= 128), key=lambda pair: sum(lengths[pair][:sides]))
@@ -166,7 +204,7 @@ def chunks(pairs: list[Pair], size: int) -> list[list[Pair]]:
 
 
 def spread(batches: list[list[Pair]], count: int) -> list[list[Pair]]:
-    """Evenly from short to long."""
+    """Returns `count` of the batches, evenly spaced through the list."""
     count = min(count, len(batches))
     return [batches[int((index + 0.5) * len(batches) / count)] for index in range(count)]
 

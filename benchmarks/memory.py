@@ -1,6 +1,7 @@
-"""Do the large jobs fit the limit, and how close is the forecast? Whole steps."""
+"""Whole steps of the large jobs, to see whether they fit the memory limit and how close their forecasts come."""
 
 import time
+from collections.abc import Iterator
 from typing import Any
 
 from benchmarks import harness, quality, twi_stand_in
@@ -17,44 +18,61 @@ _JOBS = {
 }
 
 
-def check(bench: Bench) -> None:
-    corpus = harness.write_pairs(bench.work / "memory.csv", bench.pairs())
-    # Random weights never stop writing; 32 tokens is a typical output.
-    sizes = ["corpora.human.holdout={dev: 100, test: 431}", "phases.human.steps=40", "phases.human.checkpoint_every=30"]
-    if not bench.on_gpu:
-        sizes = ["corpora.human.holdout={dev: 16, test: 32}", "phases.human.steps=12"]
-    columns = [
-        "job",
-        "step",
-        "plan",
-        "tokens/s",
-        "forecast GiB",
-        "measured GiB",
-        "error",
-        "whole card GiB",
-        "forecast s",
-        "took s",
-    ]
-    print_heading("Memory", columns)
-    jobs = {
-        name: harness.twi_direct(*bench.overrides(corpus, size), *sizes, "decoding.max_tokens=32", *changes)
-        for name, (size, changes) in list(_JOBS.items())[: None if bench.on_gpu else 1]
-    }
-    if bench.shared:
-        jobs["QLoRA, t5-small"] = quality.multi30k_recipe(bench, "phases.main.steps=20", "corpora.flores.limit=200")
-        stand_in = [f"model.base={twi_stand_in.pretrain(bench)}", "corpora.human.holdout={dev: 100, test: 431}"]
-        jobs["QLoRA, Twi stand-in"] = harness.twi_direct(*bench.overrides(corpus), *stand_in, "phases.human.steps=40")
+def compare_with_forecasts(bench: Bench) -> None:
+    jobs = dict(_selected_jobs(bench))
+    memory_columns = ["forecast GiB", "measured GiB", "error", "whole card GiB"]
+    print_heading("Memory", ["job", "step", "plan", "tokens/s", *memory_columns, "forecast s", "took s"])
     spares = harness.spare_processes(2 * len(jobs))
     for name, recipe in jobs.items():
-        spec, assume_tokens = harness.fresh_run(bench, recipe), name in _JOBS
+        spec = harness.fresh_run(bench, recipe)
+        assume_tokens = name in _JOBS
         for forecast in isolated(_forecast, recipe, str(spec.cache), assume_tokens):
             started = time.perf_counter()
-            result, card = harness.watching_card(spares.pop(), _step, forecast["kind"], spec, assume_tokens)
-            facts, seconds = result.facts, time.perf_counter() - started
-            expected, measured = forecast["peak_memory_bytes"], facts["peak_memory_bytes"]
-            figures = (gib(expected), gib(measured), f"{expected / measured - 1:+.0%}", gib(card))
-            speed = facts.get("tokens_per_second", "")
-            print_row(name, forecast["kind"], _plan(facts), speed, *figures, round(forecast["seconds"]), round(seconds))
+            result, whole_card = harness.watching_card(spares.pop(), _step, forecast["kind"], spec, assume_tokens)
+            seconds = time.perf_counter() - started
+            expected = forecast["peak_memory_bytes"]
+            measured = result.facts["peak_memory_bytes"]
+            print_row(
+                name,
+                forecast["kind"],
+                _describe_plan(result.facts),
+                result.facts.get("tokens_per_second", ""),
+                gib(expected),
+                gib(measured),
+                f"{expected / measured - 1:+.0%}",
+                gib(whole_card),
+                round(forecast["seconds"]),
+                round(seconds),
+            )
+
+
+def _selected_jobs(bench: Bench) -> Iterator[tuple[str, Recipe]]:
+    """Yields each job's name and recipe. On a CPU, the only job in NLLB's shapes is the first."""
+    corpus = harness.write_pairs(bench.work / "memory.csv", bench.pairs())
+
+    def sizes(dev: int, test: int, steps: int) -> list[str]:
+        holdout = f"{{dev: {bench.scaled(dev)}, test: {bench.scaled(test)}}}"
+        return [f"corpora.human.holdout={holdout}", f"phases.human.steps={bench.scaled(steps)}"]
+
+    if bench.on_gpu:
+        jobs = list(_JOBS.items())
+        common = [*sizes(dev=100, test=431, steps=40), "phases.human.checkpoint_every=30"]
+    else:
+        jobs = list(_JOBS.items())[:1]
+        common = sizes(dev=16, test=32, steps=12)
+    common.append("decoding.max_tokens=32")  # Random weights never stop writing, and this is a typical output.
+    for name, (size, changes) in jobs:
+        if bench.selects(name):
+            yield name, harness.twi_direct(*bench.overrides(corpus, size), *common, *changes)
+
+    name = "QLoRA, t5-small"
+    if bench.shared and bench.selects(name):
+        changes = [f"phases.main.steps={bench.scaled(20)}", f"corpora.flores.limit={bench.scaled(200)}"]
+        yield name, quality.multi30k_recipe(bench, *changes)
+    name = "QLoRA, Twi stand-in"
+    if bench.shared and bench.selects(name):
+        changes = [f"model.base={twi_stand_in.pretrain(bench)}", *sizes(dev=100, test=431, steps=40)]
+        yield name, harness.twi_direct(*bench.overrides(corpus), *changes)
 
 
 def _step(kind: str, spec: StepSpec, assume_tokens: bool) -> StepResult:
@@ -71,8 +89,12 @@ def _forecast(recipe: Recipe, cache: str, assume_tokens: bool) -> list[dict[str,
     return forecast(recipe.as_json(), cache)["steps"]
 
 
-def _plan(facts: dict[str, Any]) -> str:
-    if "tokens_per_pass" not in facts:
-        return facts["precision"]
-    extras = ", checkpointing" * facts["activation_checkpointing"] + ", graphs" * facts["cuda_graphs"]
-    return "{precision}, {tokens_per_pass} tokens a pass, {optimizer_bits}-bit Adam".format_map(facts) + extras
+def _describe_plan(facts: dict[str, Any]) -> str:
+    parts = [facts["precision"]]
+    if "tokens_per_pass" in facts:
+        parts += [f"micro-batches of {facts['tokens_per_pass']} tokens", f"{facts['optimizer_bits']}-bit Adam"]
+        if facts["activation_checkpointing"]:
+            parts.append("checkpointing")
+        if facts["cuda_graphs"]:
+            parts.append("graphs")
+    return ", ".join(parts)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 import transformers
-import transformers.models.m2m_100.modeling_m2m_100  # now, so that no timing includes an import
+import transformers.models.m2m_100.modeling_m2m_100  # Imported now, so that no timing includes it.
 import transformers.models.t5.modeling_t5
 from peft import LoraConfig, get_peft_model, prepare_model_for_kbit_training
 
@@ -24,10 +24,12 @@ transformers.logging.disable_progress_bar()
 
 @dataclass(frozen=True)
 class Setup:
+    """How the peer stores its weights, and how it splits an update into micro-batches."""
+
     nf4: bool
-    sentences_per_pass: int = 16
-    labels_per_pass: int = 4096  # splits only the updates of long sentences, which a plain batch size cannot
-    published: bool = False  # prepare_model_for_kbit_training, with its activation checkpointing
+    micro_batch_size: int = 16
+    micro_batch_labels: int = 4096  # This splits only the updates of long sentences, which a batch size cannot do.
+    published: bool = False  # Whether to call prepare_model_for_kbit_training, which checkpoints activations.
 
 
 def _hardware(recipe: Recipe, is_t5: bool = False) -> Hardware:
@@ -42,8 +44,9 @@ def _forget_loading_peak() -> None:
 
 
 def train(recipe: Recipe, updates: Sequence[Sequence[Pair]], setup: Setup) -> tuple[float, int] | None:
-    """(tokens a second, peak memory), or None if it does not fit. One untimed update comes first."""
-    hardware, adapter = _hardware(recipe), recipe.model.adapter
+    """Returns tokens a second and peak bytes, or None if memory runs out. One untimed update comes first."""
+    hardware = _hardware(recipe)
+    adapter = recipe.model.adapter
     tokenizer = transformers.AutoTokenizer.from_pretrained(recipe.model.base, src_lang="twi_Latn", tgt_lang="eng_Latn")
     nf4 = transformers.BitsAndBytesConfig(
         load_in_4bit=True,
@@ -73,9 +76,9 @@ def train(recipe: Recipe, updates: Sequence[Sequence[Pair]], setup: Setup) -> tu
         batch["labels"][batch["labels"] == tokenizer.pad_token_id] = -100
         return batch
 
-    def passes(update: Sequence[Pair]) -> list[dict[str, torch.Tensor]]:
-        count = math.ceil(collate(update)["labels"].numel() / setup.labels_per_pass)
-        size = min(setup.sentences_per_pass, math.ceil(len(update) / count))
+    def micro_batches(update: Sequence[Pair]) -> list[dict[str, torch.Tensor]]:
+        count = math.ceil(collate(update)["labels"].numel() / setup.micro_batch_labels)
+        size = min(setup.micro_batch_size, math.ceil(len(update) / count))
         return [collate(update[start : start + size]) for start in range(0, len(update), size)]
 
     def step(batches: list[dict[str, torch.Tensor]]) -> None:
@@ -89,7 +92,7 @@ def train(recipe: Recipe, updates: Sequence[Sequence[Pair]], setup: Setup) -> tu
         scaler.update()
         optimizer.zero_grad()
 
-    prepared = [passes(update) for update in updates]
+    prepared = [micro_batches(update) for update in updates]
     tokens = sum(
         int(batch["attention_mask"].sum() + (batch["labels"] >= 0).sum()) for each in prepared for batch in each
     )
@@ -107,9 +110,13 @@ def train(recipe: Recipe, updates: Sequence[Sequence[Pair]], setup: Setup) -> tu
 def generate(
     recipe: Recipe, sources: Sequence[str], batch_size: int, cap: Callable[[int, int], int]
 ) -> tuple[list[str], float, float, int] | None:
-    """(translations, seconds in all, seconds of loading, peak memory) by batched, length-sorted `generate`."""
+    """Translates by batched, length-sorted `generate`. `cap` gives the longest output for a source's length and index.
+
+    Returns the translations, the seconds in all, the seconds of loading and the peak bytes; or None if memory runs out.
+    """
     is_t5 = transformers.AutoConfig.from_pretrained(recipe.model.base).model_type == "t5"
-    hardware, direction = _hardware(recipe, is_t5), recipe.directions(*recipe.phases)[0]
+    hardware = _hardware(recipe, is_t5)
+    direction = recipe.directions(*recipe.phases)[0]
     started = time.perf_counter()
     tokenizer = transformers.AutoTokenizer.from_pretrained(
         recipe.model.base, **{} if is_t5 else {"src_lang": direction.source}
@@ -121,7 +128,8 @@ def generate(
     options = {} if is_t5 else {"forced_bos_token_id": tokenizer.convert_tokens_to_ids(direction.target)}
     texts = [f"{task_prefix(direction)} {source}" if is_t5 else source for source in sources]
     lengths = [len(ids) for ids in tokenizer(texts)["input_ids"]]
-    order, outputs = sorted(range(len(texts)), key=lambda index: -lengths[index]), {}
+    order = sorted(range(len(texts)), key=lambda index: -lengths[index])
+    outputs = {}
     for start in range(0, len(order), batch_size):
         indexes = order[start : start + batch_size]
         batch = tokenizer([texts[index] for index in indexes], padding=True, return_tensors="pt").to(hardware.device)

@@ -21,7 +21,8 @@ from lrmt.jobs.scoring.names import BY_TASK
 from lrmt.scheduler.planning import plan_run
 from lrmt.scheduler.settings import Settings
 
-_RUNS, _METRIC_ROWS_PER_RUN = 1000, 1000
+_RUNS = 1000
+_METRIC_ROWS_PER_RUN = 1000
 
 
 def measure_waits(bench: Bench) -> None:
@@ -36,7 +37,7 @@ def measure_waits(bench: Bench) -> None:
 
 
 def _fill(settings: Settings) -> str:
-    """Each run has the 48 scores of twi-curriculum."""
+    """Stores the runs, each with the 48 scores of twi-curriculum, and returns the last one's id."""
     recipe = load_recipe(find_recipe("twi-curriculum"))
     signatures = {metric: measure(metric, ["a"], ["a"]).signature for metric in BY_TASK["translation"]}
     method = {"device": "cuda (a card)", "precision": "fp16", "engine": "engine", "quantization": "none", "beams": 4}
@@ -80,9 +81,8 @@ def _time(command: str) -> float:
 
 
 def _longest_gap() -> float:
-    """From one step's last log line to the next one's first, so it includes starting Python."""
-    run = api.submit("demo", ["phases.patterns.steps=2", "phases.messages.steps=2", "corpora.messages.holdout.test=4"])[
-        "run"
-    ]
+    """Returns the most seconds from one step's last log line to the next one's first. That includes starting Python."""
+    shortened = ["phases.patterns.steps=2", "phases.messages.steps=2", "corpora.messages.holdout.test=4"]
+    run = api.submit("demo", shortened)["run"]
     events = [(time.perf_counter(), line.split()[2:3]) for line in api.logs(run, follow=True)]
     return max(after - before for (before, _), (after, word) in pairwise(events) if word == ["Starting"])

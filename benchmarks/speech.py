@@ -18,18 +18,25 @@ _DIGITS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight
 
 
 def kinyarwanda(bench: Bench) -> None:
-    """Patience is off, so that both train all ten epochs."""
+    """Trains with lrmt-jobs and then with `Trainer`. Early stopping is off, so that both train every epoch."""
+    epochs = bench.scaled(10)
     corpus = f"{{from: {bench.data}/speech-kinyarwanda}}"
-    run = _run(bench, corpus, "phases.main.patience=null")
-    _print_scores({"Kinyarwanda": run})
-    step, parts = run["steps"][1], run["steps"][0]["facts"]["corpora"]["fellowship"]
-    seconds = step["facts"]["audio_seconds"] * run["recipe"]["phases"][0]["epochs"]
-    print_heading("Training throughput", ["system", "seconds", "seconds of sound a second", "peak GiB", "test CER"])
-    memory = gib(step["facts"]["peak_memory_bytes"])
-    print_row("lrmt-jobs, the whole step", round(step["seconds"]), f"{seconds / step['seconds']:.1f}", memory, "")
-    peer = isolated(_peer, run["recipe"], {side: parts[side]["path"] for side in ("train", "dev", "test")}, bench.work)
-    speed = f"{seconds / peer['seconds']:.1f}"
-    print_row("Trainer, without loading", round(peer["seconds"]), speed, gib(peer["memory"]), f"{peer['cer']:.2f}")
+    run = _run(bench, corpus, f"phases.main.epochs={epochs}", "phases.main.patience=null")
+    _print_scores("Kinyarwanda", run)
+
+    step = run["steps"][1]
+    sound_seconds = step["facts"]["audio_seconds"] * epochs
+    cer = next(each["value"] for each in run["results"] if (each["model"], each["metric"]) == ("main", "cer"))
+    columns = ["system", "seconds", "seconds of sound a second", "peak GiB", "test CER"]
+    print_heading(f"Training throughput, epochs: {epochs}", columns)
+
+    def print_throughput(system: str, seconds: float, memory: int, cer: float) -> None:
+        print_row(system, round(seconds), f"{sound_seconds / seconds:.1f}", gib(memory), f"{cer:.2f}")
+
+    print_throughput("lrmt-jobs, the whole step", step["seconds"], step["facts"]["peak_memory_bytes"], cer)
+    parts = run["steps"][0]["facts"]["corpora"]["fellowship"]
+    paths = {part: parts[part]["path"] for part in ("train", "dev", "test")}
+    print_throughput("Trainer, without loading", **isolated(_train_peer, run["recipe"], paths, bench.work))
 
 
 def other_corpora(bench: Bench) -> None:
@@ -41,17 +48,19 @@ def other_corpora(bench: Bench) -> None:
         _write_manifest(digits / f"{side}.csv", rows)
     twi = f"{{from: {bench.data}/speech-twi, holdout: {{dev: 20}}}}"
     spoken = f"{{from: {digits}, holdout: {{dev: 60}}}}"
-    for name, (corpus, *changes) in {
-        "Digits": [spoken, "languages=eng_Latn", "phases.main.epochs=3"],
-        "Twi": [twi, "languages=twi_Latn", "phases.main.epochs=3"],
-        "Twi, whisper-tiny": [twi, "languages=twi_Latn", "model.base=openai/whisper-tiny", "phases.main.epochs=3"],
-    }.items():
-        _print_scores({name: _run(bench, corpus, *changes)})
+    runs = {
+        "Digits": [spoken, "languages=eng_Latn"],
+        "Twi, wav2vec2": [twi, "languages=twi_Latn"],
+        "Twi, whisper-tiny": [twi, "languages=twi_Latn", "model.base=openai/whisper-tiny"],
+    }
+    for name in filter(bench.selects, runs):
+        _print_scores(name, _run(bench, *runs[name], "phases.main.epochs=3"))
 
 
 def xls_r_memory(bench: Bench) -> None:
-    """Random weights, and noise in clips of up to the longest that the recipe takes."""
-    model, generator = bench.work / "xls-r-300m", np.random.default_rng(0)
+    """Trains random weights on clips of noise, some of them as long as the recipe allows."""
+    model = bench.work / "xls-r-300m"
+    generator = np.random.default_rng(0)
     if not (model / "config.json").exists():
         isolated(_save_xls_r, model)
     lengths = [30] * 4 + list(generator.uniform(2, 30, 36 if bench.on_gpu else 0))
@@ -70,21 +79,20 @@ def xls_r_memory(bench: Bench) -> None:
 
 
 def _run(bench: Bench, corpus: str, *changes: str) -> dict[str, Any]:
-    from benchmarks.runs import run_recipe  # needs the queue's libraries, which the GPU check does without
+    from benchmarks.runs import run_recipe  # This needs the queue's libraries, which `xls-r` does without.
 
     own = [f"model.base={_STAND_IN}", f"corpora={{fellowship: {corpus}}}"]
     return run_recipe("kinyarwanda-asr", *bench.device_overrides, *own, *changes)
 
 
-def _print_scores(runs: dict[str, dict[str, Any]]) -> None:
-    for name, run in runs.items():
-        step = run["steps"][1]
-        trained = [f"{step['facts'][key]} {key}" for key in ("clips", "audio_seconds", "updates", "best_step")]
-        title = f"{name} ({run['run']}): {', '.join(trained)}, {step['seconds']:.0f} s"
-        print_heading(title, ["model", "clips", "metric", "value", "95% interval"])
-        for each in run["results"]:
-            interval = f"{each['low']:.1f} to {each['high']:.1f}"
-            print_row(each["model"], each["sentences"], each["metric"], f"{each['value']:.2f}", interval)
+def _print_scores(name: str, run: dict[str, Any]) -> None:
+    step = run["steps"][1]
+    trained = [f"{step['facts'][key]} {key}" for key in ("clips", "audio_seconds", "updates", "best_step")]
+    title = f"{name} ({run['run']}): {', '.join(trained)}, {step['seconds']:.0f} s"
+    print_heading(title, ["model", "clips", "metric", "value", "95% interval"])
+    for each in run["results"]:
+        interval = "" if each["low"] is None else f"{each['low']:.1f} to {each['high']:.1f}"
+        print_row(each["model"], each["sentences"], each["metric"], f"{each['value']:.2f}", interval)
 
 
 def _write_manifest(path: Path, rows: list[tuple[Any, str]]) -> Path:
@@ -103,7 +111,7 @@ def _train(spec: StepSpec) -> dict[str, Any]:
     return run_step("train_phase", spec, harness.Quiet()).facts
 
 
-def _peer(*arguments: Any) -> dict[str, float]:
+def _train_peer(*arguments: Any) -> dict[str, float]:
     from benchmarks.speech_peer import fine_tune
 
     return fine_tune(*arguments)

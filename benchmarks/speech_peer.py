@@ -25,23 +25,30 @@ _NO_DROPOUT = ["attention_dropout", "activation_dropout", "feat_proj_dropout", "
 
 
 class _Adapted(nn.Module):
+    """A feed-forward block followed by a bottleneck adapter."""
+
     def __init__(self, block: nn.Module, width: int, reduction: int, dropout: float) -> None:
         super().__init__()
-        self.block, narrow = block, width // reduction
+        self.block = block
+        narrow = width // reduction
         self.adapter = nn.Sequential(nn.Linear(width, narrow), nn.GELU(), nn.Dropout(dropout), nn.Linear(narrow, width))
         for parameter in self.adapter.parameters():
-            parameter.data = torch.randn_like(parameter) * 1e-3 * (parameter.ndim > 1)
+            if parameter.ndim > 1:
+                nn.init.normal_(parameter, std=1e-3)
+            else:
+                nn.init.zeros_(parameter)
 
     def forward(self, hidden: torch.Tensor) -> torch.Tensor:
-        return (output := self.block(hidden)) + self.adapter(output)
+        output = self.block(hidden)
+        return output + self.adapter(output)
 
 
 def fine_tune(document: dict[str, Any], paths: dict[str, str], work: Path) -> dict[str, float]:
-    recipe, rows = (
-        Recipe.model_validate(document),
-        {side: list(ClipPart(path, 0, "").read()) for side, path in paths.items()},
-    )
-    phase, folder = recipe.phases[0], find_base_model(recipe.model, with_weights=True).folder
+    """Trains the recipe in `document` on a run's prepared parts, and returns the seconds, peak bytes and test CER."""
+    recipe = Recipe.model_validate(document)
+    rows = {side: list(ClipPart(path, 0, "").read()) for side, path in paths.items()}
+    phase = recipe.phases[0]
+    folder = find_base_model(recipe.model, with_weights=True).folder
     alphabet = Alphabet.of(normalise(text) for _, text in rows["train"])
     extractor = transformers.Wav2Vec2FeatureExtractor.from_pretrained(folder)
     data = {
@@ -64,8 +71,12 @@ def fine_tune(document: dict[str, Any], paths: dict[str, str], work: Path) -> di
         written = [alphabet.decode(frames) for frames in predictions.argmax(-1).tolist()]
         return measure("cer", written, [text for _, text in rows[side]]).value
 
-    device = torch.cuda.is_available()
-    half = open_device(None).fast_half if device else torch.cpu.get_capabilities().get("avx512_bf16") and "bf16"
+    # Opening the CPU as a device would shrink its cache of kernels, which is our choice and not the peer's.
+    half = None
+    if torch.cuda.is_available():
+        half = open_device(None).fast_half
+    elif torch.cpu.get_capabilities().get("avx512_bf16"):
+        half = "bf16"
     arguments = transformers.TrainingArguments(
         work / "speech-peer",
         num_train_epochs=phase.epochs,
@@ -77,7 +88,7 @@ def fine_tune(document: dict[str, Any], paths: dict[str, str], work: Path) -> di
         train_sampling_strategy="group_by_length",
         eval_strategy="epoch",
         save_strategy="no",
-        use_cpu=not device,
+        use_cpu=not torch.cuda.is_available(),
         bf16=half == "bf16",
         fp16=half == "fp16",
         disable_tqdm=True,
@@ -100,7 +111,8 @@ def _model(recipe: Recipe, folder: Path, alphabet: Alphabet) -> Any:
     model = transformers.Wav2Vec2ForCTC.from_pretrained(folder, ctc_loss_reduction="mean", **settings)
     model.requires_grad_(False).freeze_feature_encoder()
     model.wav2vec2.masked_spec_embed.data.zero_()
-    width, adapter = model.config.hidden_size, recipe.model.adapter
+    width = model.config.hidden_size
+    adapter = recipe.model.adapter
     model.lm_head = new_head(width, alphabet, (model.lm_head, Alphabet.load(folder)))
     model.config.vocab_size = len(alphabet.ids)
     for layer in model.wav2vec2.encoder.layers:

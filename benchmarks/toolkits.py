@@ -8,13 +8,10 @@ import random
 import re
 import shutil
 import subprocess
-import sys
-import tempfile
 import time
 from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,11 +19,11 @@ import sacrebleu
 import yaml
 from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
 
-Data = dict[str, tuple[Path, Path]]
+from benchmarks.harness import Bench
 
 _TORCH = "torch==2.13.0"
 _VERSIONS = {"eole": "0.6.4", "joeynmt": "2.3.0"}
-_UNDECLARED = {"eole": "aiohttp", "joeynmt": "importlib_metadata"}  # imported but not required
+_UNDECLARED = {"eole": "aiohttp", "joeynmt": "importlib_metadata"}  # Each imports this without requiring it.
 _BEAM = 4
 _LONGEST = 64
 _VARIABLES = {
@@ -40,15 +37,14 @@ _VARIABLES = {
     "LRU_CACHE_CAPACITY": "8192",
 }
 
-# Chosen on Multi30k's dev set.
+# These settings were chosen on Multi30k's dev set, in bf16.
 _EOLE_EVERY = 50
 _EOLE_MODEL = {
     "embeddings": {"position_encoding_type": "Rotary", "normalize": True},
     "rope_config": {"rotary_theta": 1000},  # it cannot reload a model whose rotary settings are all defaults
 }
 _EOLE_TRAINING = {
-    "compute_dtype": "bf16",
-    "use_amp": False,  # bf16 weights with Kahan summation, which is quicker than mixed precision
+    "use_amp": False,  # In bf16, Kahan summation is quicker than mixed precision.
     "batch_type": "tokens",
     "batch_size": 1536,
     "normalization": "tokens",
@@ -82,7 +78,8 @@ given = parse_global_args(load_config(sys.argv[1]))
 model, train, dev, _ = prepare(given, rank=0, mode="train")
 trainer = TrainManager(
     0, model, given.model_dir, given.device, seed=given.seed, train_args=given.train,
-    autocast={"device_type": "cpu", "dtype": torch.bfloat16, "enabled": True}, dev_args=set_validation_args(given.test),
+    autocast={"device_type": "cpu", "dtype": torch.bfloat16, "enabled": sys.argv[2] == "bf16"},
+    dev_args=set_validation_args(given.test),
 )
 trainer.scheduler_step_at = "step"
 trainer.scheduler = WarmupExponentialDecayScheduler(
@@ -93,10 +90,21 @@ trainer.train_and_validate(train, dev)
 """
 
 
+@dataclass(frozen=True)
+class Course:
+    """What every toolkit is asked to do. `train` and `test` are each a source file and a target file."""
+
+    shape: dict  # This is a recipe's `model.scratch`.
+    train: tuple[Path, Path]
+    test: tuple[Path, Path]
+    precision: str
+    goal: float  # This is the BLEU to reach on `test`.
+    limit_seconds: float
+
+
 class Checkpoint(NamedTuple):
     seconds: float
     step: int
-    dev_bleu: float
     test_bleu: float
 
 
@@ -104,13 +112,14 @@ class Checkpoint(NamedTuple):
 class Race:
     version: str
     parameters: int
-    checkpoints: list[Checkpoint]  # those that were scored, earliest first
+    checkpoints: list[Checkpoint]  # These are the ones that were scored, earliest first.
 
 
-def eole(shape: dict, data: Data, folder: Path, limit_seconds: float, goal: float) -> Race:
-    program = _environment("eole") / "eole"
-    folder = _emptied(folder / "eole")
-    pieces = _cut(shape, data, folder)
+def eole(bench: Bench, course: Course) -> Race:
+    program = _environment(bench, "eole") / "eole"
+    folder = _emptied(bench.work / "race/eole")
+    shape = course.shape
+    pieces = _cut_into_pieces(course, folder)
     (folder / "vocabulary").write_text("".join(f"{piece}\t1\n" for piece in _ordinary(pieces)), encoding="utf-8")
     settings = {
         "seed": 1,
@@ -135,6 +144,7 @@ def eole(shape: dict, data: Data, folder: Path, limit_seconds: float, goal: floa
             "model_path": "model",
             "save_checkpoint_steps": _EOLE_EVERY,
             "num_workers": 0,
+            "compute_dtype": course.precision,
             "self_attn_backend": "pytorch",
             "log_attention_entropy": False,
             **_EOLE_TRAINING,
@@ -144,7 +154,7 @@ def eole(shape: dict, data: Data, folder: Path, limit_seconds: float, goal: floa
     times = _train(
         [program, "train", "-config", "train.yaml"],
         folder,
-        limit_seconds,
+        course.limit_seconds,
         resumes=r"Start training loop|Saving",
         pauses=r"Step +(\d+)/",
     )
@@ -165,13 +175,14 @@ def eole(shape: dict, data: Data, folder: Path, limit_seconds: float, goal: floa
         return (folder / "held-out.output").read_text(encoding="utf-8")
 
     parameters = _logged(folder, r"number of parameters: (\d+)")
-    return Race(_VERSIONS["eole"], parameters, _score(times, translate, pieces, data, goal))
+    return Race(_VERSIONS["eole"], parameters, _score(times, translate, pieces, course))
 
 
-def joeynmt(shape: dict, data: Data, folder: Path, limit_seconds: float, goal: float) -> Race:
-    python = _environment("joeynmt") / "python"
-    folder = _emptied(folder / "joeynmt")
-    pieces = _cut(shape, data, folder)
+def joeynmt(bench: Bench, course: Course) -> Race:
+    python = _environment(bench, "joeynmt") / "python"
+    folder = _emptied(bench.work / "race/joeynmt")
+    shape = course.shape
+    pieces = _cut_into_pieces(course, folder)
     (folder / "vocabulary").write_text("".join(f"{piece}\n" for piece in _ordinary(pieces)), encoding="utf-8")
     (folder / "model").mkdir()
     _write_in_batches(folder, _JOEYNMT["pairs"], _JOEYNMT["updates"])
@@ -228,9 +239,9 @@ def joeynmt(shape: dict, data: Data, folder: Path, limit_seconds: float, goal: f
     }
     (folder / "train.yaml").write_text(yaml.safe_dump(settings))
     times = _train(
-        [python, "-c", _JOEYNMT_TRAINING, "train.yaml"],
+        [python, "-c", _JOEYNMT_TRAINING, "train.yaml", course.precision],
         folder,
-        limit_seconds,
+        course.limit_seconds,
         resumes=r"EPOCH 1$|Checkpoint saved",
         pauses=r"Step: +(\d+),",
     )
@@ -242,21 +253,14 @@ def joeynmt(shape: dict, data: Data, folder: Path, limit_seconds: float, goal: f
         return _run([python, "-m", "joeynmt", "translate", "predict.yaml"], folder, sources)
 
     parameters = _logged(folder, r"Total params: (\d+)")
-    return Race(_VERSIONS["joeynmt"], parameters, _score(times, translate, pieces, data, goal))
+    return Race(_VERSIONS["joeynmt"], parameters, _score(times, translate, pieces, course))
 
 
 TOOLKITS = {"JoeyNMT": joeynmt, "Eole": eole}
 
 
-def _environment(package: str) -> Path:
-    """Its folder of programs."""
-    environment = Path(tempfile.gettempdir()) / "lrmt-toolkits" / package
-    wanted = [_TORCH, f"{package}=={_VERSIONS[package]}", _UNDECLARED[package]]
-    if not (done := environment / "installed").exists() or done.read_text().split() != wanted:
-        subprocess.run([sys.executable, "-m", "venv", environment], check=True)
-        subprocess.run([environment / "bin/pip", "install", "--quiet", *wanted], check=True, env=_variables())
-        done.write_text("\n".join(wanted))
-    return environment / "bin"
+def _environment(bench: Bench, package: str) -> Path:
+    return bench.environment(package, [_TORCH, f"{package}=={_VERSIONS[package]}", _UNDECLARED[package]])
 
 
 def _variables() -> dict[str, str]:
@@ -277,33 +281,29 @@ def _write_lines(path: Path, lines: list[str]) -> None:
     path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
 
 
-def _held_out(data: Data) -> list[tuple[Path, Path]]:
-    """Dev, then test unless it is dev again, as it is when tuning."""
-    return list(dict.fromkeys([data["dev"], data["test"]]))
-
-
-def _cut(shape: dict, data: Data, folder: Path) -> SentencePieceProcessor:
+def _cut_into_pieces(course: Course, folder: Path) -> SentencePieceProcessor:
+    """Learns a joint vocabulary, and writes the training pairs and the test sources in its pieces."""
     SentencePieceTrainer.train(
-        input=list(map(str, data["train"])),
+        input=list(map(str, course.train)),
         model_prefix=str(folder / "pieces"),
         model_type="bpe",
-        vocab_size=shape["pieces"],
+        vocab_size=course.shape["pieces"],
         character_coverage=1.0,
         pad_id=3,
         minloglevel=2,
     )
     pieces = SentencePieceProcessor(model_file=str(folder / "pieces.model"))
     for name, lines in {
-        "train.source": _lines(data["train"][0]),
-        "train.target": _lines(data["train"][1]),
-        "held-out.source": [line for source, _ in _held_out(data) for line in _lines(source)],
+        "train.source": _lines(course.train[0]),
+        "train.target": _lines(course.train[1]),
+        "held-out.source": _lines(course.test[0]),
     }.items():
         _write_lines(folder / name, [" ".join(cut) for cut in pieces.encode(lines, out_type=str)])
     return pieces
 
 
 def _ordinary(pieces: SentencePieceProcessor) -> list[str]:
-    """Each toolkit adds four special pieces of its own."""
+    """Returns the pieces without the four special ones, since each toolkit adds its own."""
     return [pieces.id_to_piece(index) for index in range(4, len(pieces))]
 
 
@@ -314,7 +314,8 @@ def _write_in_batches(folder: Path, size: int, count: int) -> None:
         for source, target in zip(_lines(folder / "train.source"), _lines(folder / "train.target"), strict=True)
         if source and target
     ]
-    generator, rows = random.Random(0), []
+    generator = random.Random(0)
+    rows = []
     while len(rows) < size * count:
         generator.shuffle(pairs)
         ordered = sorted(pairs[: len(pairs) // size * size or None], key=lambda pair: pair[0])
@@ -327,8 +328,12 @@ def _write_in_batches(folder: Path, size: int, count: int) -> None:
 
 
 def _train(command: list, folder: Path, limit_seconds: float, resumes: str, pauses: str) -> dict[int, float]:
-    """The training seconds at each checkpoint within the limit, clocked by the toolkit's log."""
-    times, seconds, since = {}, 0.0, 0.0
+    """Trains, and returns the seconds of training at each checkpoint's step, up to the limit.
+
+    The clock starts at each line of the log that matches `resumes`, and stops at each that matches `pauses`.
+    """
+    times = {}
+    seconds = since = 0.0
     with (
         (folder / "train.log").open("w", encoding="utf-8", buffering=1) as log,
         subprocess.Popen(
@@ -364,17 +369,17 @@ def _run(command: list, folder: Path, given: str = "") -> str:
 
 
 def _score(
-    times: dict[int, float], translate: Callable[[int], str], pieces: SentencePieceProcessor, data: Data, goal: float
+    times: dict[int, float], translate: Callable[[int], str], pieces: SentencePieceProcessor, course: Course
 ) -> list[Checkpoint]:
-    """Only the checkpoints that bisection needs to find where the goal is reached, since decoding is slow."""
+    """Scores only the checkpoints that bisection needs to find where the goal is reached, since decoding is slow."""
+    references = _lines(course.test[1])
     scored = []
 
     def test_bleu(step: int) -> float:
-        outputs = (pieces.decode_pieces(line.split()) for line in translate(step).split("\n"))
-        references = [_lines(target) for _, target in _held_out(data)]
-        scores = [sacrebleu.corpus_bleu(list(islice(outputs, len(lines))), [lines]).score for lines in references]
-        scored.append(Checkpoint(times[step], step, scores[0], scores[-1]))
-        return scores[-1]
+        lines = translate(step).split("\n")[: len(references)]
+        bleu = sacrebleu.corpus_bleu([pieces.decode_pieces(line.split()) for line in lines], [references]).score
+        scored.append(Checkpoint(times[step], step, bleu))
+        return bleu
 
-    bisect_left(list(times), goal, key=test_bleu)
+    bisect_left(list(times), course.goal, key=test_bleu)
     return sorted(scored)

@@ -35,9 +35,11 @@ def compare_recipes(bench: Bench) -> None:
 
 
 def pretrain(bench: Bench) -> Path:
+    """Returns the stand-in's folder, training it first if it is not there."""
     from testbed import miniature
 
-    news, akuapem = _without(_news(bench), bench.pairs() + _akuapem(bench)), _akuapem(bench)
+    akuapem = _akuapem(bench)
+    news = _without(_news(bench), bench.pairs() + akuapem)
     tokenizer = miniature.train_tokenizer((sentence for pair in news for sentence in pair), pieces=3000)
     miniature.save_random_model(
         bench.work / "random", tokenizer, **miniature.shape(256, 3, 4, 768), attention_dropout=0.0
@@ -81,5 +83,6 @@ def _akuapem(bench: Bench) -> list[Pair]:
 
 
 def _without(pairs: Sequence[Pair], others: Sequence[Pair]) -> list[Pair]:
+    """Returns the pairs that share no sentence with `others`."""
     taken = {sentence_key(sentence) for pair in others for sentence in pair}
     return [pair for pair in pairs if taken.isdisjoint(map(sentence_key, pair))]

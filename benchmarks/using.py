@@ -1,4 +1,4 @@
-"""`translate`, `score` and `report` as users call them, and the exported formats, on the demo's model."""
+"""`translate`, `compare` and `report` as users call them, and the exported formats, on the demo's model."""
 
 import gzip
 import os
@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from typing import Any
 
 from benchmarks.harness import Bench, print_heading, print_row
 from benchmarks.runs import run_recipe
@@ -16,8 +17,8 @@ from lrmt.jobs.core import files
 from lrmt.jobs.scoring.metrics import measure
 
 _CLI = [sys.executable, "-c", "from lrmt.ui.cli import main; main()"]
-# With the tokenizer's own library, since importing transformers would cost it seconds.
-_BARE = """
+# This uses the tokenizer's own library, since importing transformers would cost it seconds.
+_CTRANSLATE2_PROGRAM = """
 import sys
 sys.modules["torch"] = sys.modules["transformers"] = None
 import ctranslate2, tokenizers
@@ -32,39 +33,74 @@ for result in model.translate_batch(sources, beam_size=4, max_batch_size=32):
 
 def time_commands(bench: Bench) -> None:
     run = run_recipe("demo")
-    name, recorded = run["run"], [each for each in run["results"] if each["metric"] == "chrf++"][-1]
-    sources, references = (
-        files.read_lines(Path(recorded["hypotheses"]).with_name(f"test.{each}")) for each in ("source", "reference")
-    )
+    name = run["run"]
+    print_heading("Commands", ["what", "seconds", "chrF++"])
+    print_row("all steps of the demo", *_demo_figures(run))
+    for call in ("first", "second", "third", "fourth"):
+        _print_time(f"translate a sentence, {call} call", [*_CLI, "translate", name, "See you soon!"])
+
+    english = _multi30k_test(bench, "en")
+    german = _multi30k_test(bench, "de")
+    path = bench.work / "english.txt"
+    path.write_text("".join(f"{line}\n" for line in english), encoding="utf-8")
+    _print_time(f"translate: {len(english):,} lines", [*_CLI, "translate", name, "--file", path], german)
+    exported = _export(bench, name, "ctranslate2")
+    for precision in ("float32", "int8"):
+        command = [sys.executable, "-c", _CTRANSLATE2_PROGRAM, exported, path, precision]
+        _print_time(f"CTranslate2, {precision}: {len(english):,} lines", command, german)
+
+    _print_time("compare", [*_CLI, "compare", f"{name}:baseline", name])
+    _print_time("report", [*_CLI, "report", name])
+    _print_time("report --pdf", [*_CLI, "report", name, "--pdf"])
+
+
+def score_exports(bench: Bench) -> None:
+    """Translates the demo's test set with the program in each export's model card."""
+    run = run_recipe("demo")
+    recorded = _chrf_results(run)[-1]
+    sources = files.read_lines(Path(recorded["hypotheses"]).with_name("test.source"))
+    references = files.read_lines(Path(recorded["hypotheses"]).with_name("test.reference"))
     print_heading(f"Exports; recorded chrF++ {recorded['value']:.2f}", ["format", "chrF++"])
     for kind in ("adapter", "merged", "ctranslate2"):
-        shutil.rmtree(folder := bench.work / f"export-{kind}", ignore_errors=True)
-        api.export(name, folder, kind)
-        program, names = re.search(r"```python\n(.*?)```", (folder / "README.md").read_text(), re.S)[1], {}
-        exec(program.replace('folder = "."', f"folder = {str(folder)!r}"), names)
-        print_row(kind, f"{measure('chrf++', list(map(names['translate'], sources)), references).value:.2f}")
-
-    print_heading("Commands", ["what", "seconds", "chrF++"])
-    for call in ("first", "second", "third", "fourth"):
-        print_row(f"translate a sentence, {call} call", _timed([*_CLI, "translate", name, "See you soon!"])[0], "")
-    english, german = (
-        gzip.decompress((bench.data / f"multi30k/test_2016_flickr.{each}.gz").read_bytes()) for each in ("en", "de")
-    )
-    (path := bench.work / "english.txt").write_bytes(english)
-    ways = {"translate": [*_CLI, "translate", name, "--file", path]}
-    ways |= {f"CTranslate2, {kind}": [sys.executable, "-c", _BARE, folder, path, kind] for kind in ("default", "int8")}
-    for way, command in ways.items():
-        seconds, outputs = _timed(command)
-        print_row(
-            f"{way}: 1,000 lines", seconds, f"{measure('chrf++', outputs, german.decode().splitlines()).value:.2f}"
-        )
-    print_row("compare", _timed([*_CLI, "compare", f"{name}:baseline", name])[0], "")
-    print_row("report", _timed([*_CLI, "report", name])[0], "")
-    print_row("report --pdf", _timed([*_CLI, "report", name, "--pdf"])[0], "")
+        folder = _export(bench, run["run"], kind)
+        program = re.search(r"```python\n(.*?)```", (folder / "README.md").read_text(), re.S)[1]
+        defined = {}
+        exec(program.replace('folder = "."', f"folder = {str(folder)!r}"), defined)
+        outputs = [defined["translate"](source) for source in sources]
+        print_row(kind, f"{measure('chrf++', outputs, references).value:.2f}")
 
 
-def _timed(command: list) -> tuple[str, list[str]]:
-    plain = os.environ | {"GLIBC_TUNABLES": ""}  # the benchmarks set it as for a step, but a user's shell does not
+def _chrf_results(run: dict[str, Any]) -> list[dict[str, Any]]:
+    """Returns the run's chrF++ results. The baseline's is first, and the last phase's is last."""
+    return [each for each in run["results"] if each["metric"] == "chrf++"]
+
+
+def _demo_figures(run: dict[str, Any]) -> tuple[str, str]:
+    seconds = sum(step["seconds"] for step in run["steps"])
+    results = _chrf_results(run)
+    return f"{seconds:.0f}", f"{results[0]['value']:.2f} to {results[-1]['value']:.2f}"
+
+
+def _multi30k_test(bench: Bench, language: str) -> list[str]:
+    packed = (bench.data / f"multi30k/test_2016_flickr.{language}.gz").read_bytes()
+    return gzip.decompress(packed).decode().splitlines()[: bench.scaled(1000)]
+
+
+def _export(bench: Bench, run: str, kind: str) -> Path:
+    folder = bench.work / f"export-{kind}"
+    shutil.rmtree(folder, ignore_errors=True)
+    api.export(run, folder, kind)
+    return folder
+
+
+def _print_time(name: str, command: list, references: list[str] | None = None) -> None:
+    """Runs the command, and prints its seconds. Given references, it also prints the chrF++ of the command's lines."""
+    # The benchmarks set this variable as a worker does for its steps, but a user's shell does not.
+    environment = os.environ | {"GLIBC_TUNABLES": ""}
     started = time.perf_counter()
-    output = subprocess.run(command, stdout=subprocess.PIPE, encoding="utf-8", check=True, env=plain).stdout
-    return f"{time.perf_counter() - started:.2f}", output.split("\n")[:-1]
+    output = subprocess.run(command, stdout=subprocess.PIPE, encoding="utf-8", check=True, env=environment).stdout
+    seconds = time.perf_counter() - started
+    score = ""
+    if references:
+        score = f"{measure('chrf++', output.splitlines(), references).value:.2f}"
+    print_row(name, f"{seconds:.2f}", score)
