@@ -1,14 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet -c constraints.txt
+# One process for each core. tests/conftest.py groups the tests and puts the longest first.
+PYTEST := $(BIN)/python -m pytest --numprocesses logical --maxprocesses 4 --dist loadgroup --no-loadscope-reorder
 
-.PHONY: demo test lint torch
+.PHONY: demo test test-quick lint torch
 
 demo: torch .venv/installed
 	$(BIN)/lrmt-jobs submit demo --wait
 
 test: .venv/installed-dev
-	$(BIN)/python -m pytest
+	$(PYTEST)
+
+test-quick: .venv/installed-dev
+	$(PYTEST) -m "not slow"
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -4,11 +4,6 @@ import csv
 import json
 import random
 
-import torch
-from transformers import AutoModelForSeq2SeqLM
-
-from testbed import miniature
-
 TWI = ["ɛna", "agya", "ɔba", "fie", "nsuo", "aduane", "ɔkraman", "dua", "owia", "ɔsram", "kwan", "sika"]
 ENGLISH = ["mother", "father", "child", "house", "water", "food", "dog", "tree", "sun", "moon", "road", "money"]
 STANDARD = dict(zip(TWI, ENGLISH, strict=True))
@@ -33,6 +28,12 @@ def write_csv(path, rows, header=("twi", "english")):
 
 def pretrain(folder):
     """Trained by transformers' own forward pass, and stored as the real NLLB is: a .bin, and max_length in config."""
+    # These take seconds to import, and most users of this module want only its sentences and recipes.
+    import torch
+    from transformers import AutoModelForSeq2SeqLM
+
+    from testbed import miniature
+
     text = [side for pair in pairs(200, 0) for side in pair] + ["</s> <pad> eng_Latn \"' - ... ɛɔƐƆ"]
     tokenizer = miniature.train_tokenizer(text, pieces=130)
     settings = miniature.shape(64, 2, 4, 128) | {"dropout": 0.0, "attention_dropout": 0.0, "vocab_size": 2600}

@@ -1,12 +1,11 @@
-import json
-import os
-import subprocess
-import sys
-from functools import cache
-from pathlib import Path
+"""The fixtures that test modules share. docs/testing.md says which to use for what.
+
+Modules that import transformers are imported by the fixtures that need them, which keeps a narrow run quick.
+"""
+
+from functools import cache, partial
 
 import pytest
-import yaml
 from hypothesis import settings
 
 from lrmt.db.connection import Database
@@ -14,15 +13,53 @@ from lrmt.jobs.core.reporting import Reporter
 from lrmt.jobs.recipes.schema import Recipe
 from lrmt.jobs.runtime.bitsandbytes_import import import_bitsandbytes
 from lrmt.jobs.steps.contract import StepSpec, run_step
-from testbed import faults, servers, toy, toy_speech
-from tests import families
-
-# The tests compare bit for bit, and leave the card to real runs. `lrmt-jobs doctor` checks a GPU.
-os.environ["CUDA_VISIBLE_DEVICES"] = ""
+from testbed import faults, servers, toy
+from tests import homes, model_cache
+from tests.commands import Cli
 
 import_bitsandbytes()  # Tests that use PEFT directly would otherwise make it try a download.
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=40)
 settings.load_profile("seeded")
+
+# A test that uses one of these, even through another fixture, is marked slow.
+_COSTLY_FIXTURES = {"toy_model", "speech_model", "postgres", "redis_server"}
+# These values of the `database_url` and `stack` fixtures start a server.
+_SERVER_PARAMETERS = {"database_url": "postgresql", "stack": "servers"}
+
+
+@pytest.hookimpl(tryfirst=True)  # The marks must be there before `-m` and pytest-xdist read them.
+def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if _is_costly(item):
+            item.add_marker("slow")
+        if group := _group_of(item):
+            item.add_marker(pytest.mark.xdist_group(group))
+    if hasattr(config, "workerinput"):
+        items.sort(key=_longest_first)
+
+
+def _is_costly(item):
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    needs_a_server = any(parameters.get(name) == value for name, value in _SERVER_PARAMETERS.items())
+    return needs_a_server or not _COSTLY_FIXTURES.isdisjoint(item.fixturenames)
+
+
+def _group_of(item):
+    """Tests that share a fixture run in one process, so that it is built only once. Others have no group."""
+    if "studied" in item.fixturenames:
+        return "studied"
+    if any(definitions[-1].scope == "module" for definitions in item._fixtureinfo.name2fixturedefs.values()):
+        return item.path.stem
+    return None
+
+
+def _longest_first(item):
+    """Groups are handed out first and quick tests last, so that the processes end together."""
+    if group := item.get_closest_marker("xdist_group"):
+        return 0, group.args[0] != "studied"
+    if item.get_closest_marker("slow"):
+        return 1, False
+    return 2, False
 
 
 @pytest.fixture(autouse=True)
@@ -35,14 +72,25 @@ def home(tmp_path, monkeypatch):
     return tmp_path / "home"
 
 
-@pytest.fixture(scope="session")
-def toy_model(tmp_path_factory):
-    return toy.pretrain(tmp_path_factory.mktemp("toy-model"))
+@pytest.fixture
+def cli(tmp_path, home):
+    """Runs commands on the test's home. Any worker or command that is still running afterwards is killed."""
+    cli = Cli(tmp_path)
+    yield cli
+    workers = [process.pid for process in cli.started if process.poll() is None]
+    if (home / "worker.log").exists():
+        workers += [worker["pid"] for worker in cli.json("status")["workers"]]
+    for pid in workers:
+        faults.kill_tree(pid)
+    for process in cli.started:
+        process.wait()
 
 
-@pytest.fixture(scope="session")
-def toy_corpus(tmp_path_factory):
-    return toy.write_csv(tmp_path_factory.mktemp("toy-corpus") / "words.csv", toy.pairs(600, seed=1000))
+@pytest.fixture
+def inline_steps():
+    """Work that `lrmt.api` or `cli.run` queues is done in the test's process, before the call returns."""
+    with homes.steps_in_this_process():
+        yield
 
 
 @pytest.fixture
@@ -94,65 +142,41 @@ def database(database_url, home):
     return Database(database_url, home)
 
 
-class Cli:
-    """The installed command, run as a user runs it."""
-
-    program = str(Path(sys.executable).with_name("lrmt-jobs"))
-
-    def __init__(self, folder, environment=None):
-        self.folder = folder
-        self.environment = environment or {}
-        self.started = []
-
-    def run(self, *arguments, status=0):
-        done = subprocess.run([self.program, *map(str, arguments)], capture_output=True, timeout=300, **self._options())
-        assert done.returncode == status, done.stdout + done.stderr
-        assert "Traceback" not in done.stderr
-        return done
-
-    def json(self, *arguments, status=0):
-        return json.loads(self.run(*arguments, "--json", status=status).stdout)
-
-    def start(self, *arguments, **options):
-        self.started.append(subprocess.Popen([self.program, *map(str, arguments)], **self._options() | options))
-        return self.started[-1]
-
-    def save(self, recipe):
-        path = self.folder / "toy.yaml"
-        path.write_text(yaml.safe_dump(recipe, sort_keys=False))
-        return path
-
-    def _options(self):
-        return {"cwd": self.folder, "text": True, "env": os.environ | self.environment}
+@pytest.fixture(scope="session")
+def toy_model(tmp_path_factory):
+    """The folder of a miniature NLLB that translates the toy language."""
+    return model_cache.copy_of("nllb", toy.pretrain, tmp_path_factory.mktemp("toy-model"))
 
 
-@pytest.fixture
-def cli(tmp_path, home):
-    cli = Cli(tmp_path)
-    yield cli
-    workers = [process.pid for process in cli.started if process.poll() is None]
-    if (home / "worker.log").exists():
-        workers += [worker["pid"] for worker in cli.json("status")["workers"]]
-    for pid in workers:
-        faults.kill_tree(pid)
-    for process in cli.started:
-        process.wait()
+@pytest.fixture(scope="session")
+def toy_corpus(tmp_path_factory):
+    return toy.write_csv(tmp_path_factory.mktemp("toy-corpus") / "words.csv", toy.pairs(600, seed=1000))
 
 
 @pytest.fixture(scope="session")
 def random_model(tmp_path_factory):
     """From a name in `families.NAMES` to that model's folder."""
+    from tests import families
+
     return cache(lambda name: families.save(name, tmp_path_factory.mktemp(name)))
 
 
 @pytest.fixture(scope="session")
 def speech_model(tmp_path_factory):
     """From xls-r, base or whisper to that miniature's folder."""
-    return cache(lambda name: toy_speech.save_model(name, tmp_path_factory.mktemp(name)))
+    from testbed import toy_speech
+
+    @cache
+    def folder_of(name):
+        return model_cache.copy_of(name, partial(toy_speech.save_model, name), tmp_path_factory.mktemp(name))
+
+    return folder_of
 
 
 @pytest.fixture(scope="session")
 def toy_clips(tmp_path_factory):
+    from testbed import toy_speech
+
     folder = tmp_path_factory.mktemp("toy-clips")
     return toy_speech.write_manifest(folder / "clips.tsv", toy_speech.record(folder, 60))
 
@@ -161,8 +185,7 @@ def toy_clips(tmp_path_factory):
 def studied(tmp_path_factory, toy_model):
     """A home with three finished runs. `long` and `short` share a test set, in which sentences look like markup."""
     folder = tmp_path_factory.mktemp("studied")
-    places = {"LRMT_HOME": str(folder / "home"), "LRMT_LOCK_DIR": str(folder / "locks")}
-    cli = Cli(folder, places | {"LRMT_DATABASE_URL": "", "LRMT_BROKER_URL": ""})
+    cli = Cli.with_own_home(folder)
     words = [(source.replace("nsuo", "ŋuo"), target) for source, target in toy.pairs(600, seed=1000)]
     odd = [("<script>alert(1)</script> $x^$ नेपाली", "<b>bold</b> \x1b[31m [red] नेपाली ɛɔ")]
     corpus = toy.write_csv(folder / "words.csv", words)
@@ -184,7 +207,6 @@ def studied(tmp_path_factory, toy_model):
         ],
     }
     for name, overrides in changes.items():
-        path = cli.save(recipe).rename(folder / f"{name}.yaml")
-        run = cli.json("submit", path, *(f"--set={each}" for each in overrides))["run"]
-    cli.run("wait", run)
+        path = homes.save_recipe(recipe, folder, name)
+        cli.run("submit", path, "--wait", *(f"--set={each}" for each in overrides))
     return cli
