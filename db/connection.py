@@ -18,27 +18,30 @@ SCHEMA_VERSION = "0004"
 _MIGRATION_LOCK = 0x6C726D74
 _POSTGRES_TIMEOUTS = {"connect_timeout": 10, "tcp_user_timeout": 20_000, "keepalives_idle": 10}
 
-OUTAGES = (OperationalError, InterfaceError, InternalError)  # errors that may pass if one tries again
+OUTAGES = (OperationalError, InterfaceError, InternalError)  # These errors may pass if one tries again.
 
 
 class UnknownSchemaError(Exception):
-    pass
+    """The database has a schema version that no migration here leads from."""
 
 
 class Database:
+    """An open database with the current schema. Paths under `home` are stored relative to it."""
+
     def __init__(self, url: str, home: Path) -> None:
         self.engine = _create_engine(url, home)
         self._sessions = sessionmaker(self.engine, expire_on_commit=False)
-        with self._alone() as connection:
+        with self._exclusive_transaction() as connection:
             if _schema_version(connection) != SCHEMA_VERSION:
                 _migrate(connection)
 
     def transaction(self) -> AbstractContextManager[Session]:
+        """Returns a session that commits when its block ends, or rolls back if the block raises."""
         return self._sessions.begin()
 
     @contextmanager
-    def _alone(self) -> Iterator[Connection]:
-        """One transaction that no other process is opening the database beside."""
+    def _exclusive_transaction(self) -> Iterator[Connection]:
+        """Yields a transaction during which any other process that opens the database has to wait."""
         if self.engine.dialect.name != "sqlite":
             with self.engine.begin() as connection:
                 connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _MIGRATION_LOCK})
@@ -48,13 +51,15 @@ class Database:
             fcntl.flock(lock, fcntl.LOCK_EX)
             with self.engine.begin() as connection:
                 connection.exec_driver_sql("PRAGMA journal_mode = WAL")
-                connection.exec_driver_sql("BEGIN")  # the driver would commit each CREATE on its own
+                connection.exec_driver_sql("BEGIN")  # Otherwise the driver commits each CREATE on its own.
                 yield connection
 
 
 def _create_engine(url: str, home: Path) -> Engine:
-    parsed, paths = make_url(url), HomePaths(home, home.resolve())
-    # psycopg caches a function by its code, and so would give every home the first one's. It cannot do so to a partial.
+    parsed = make_url(url)
+    paths = HomePaths(home, home.resolve())
+    # psycopg caches JSON functions by their code, so every home would get the first home's methods. It does not cache
+    # a partial.
     for_json: dict[str, Any] = {"json_serializer": partial(paths.dumps), "json_deserializer": partial(paths.loads)}
     if parsed.drivername in ("postgres", "postgresql"):
         parsed = parsed.set(drivername="postgresql+psycopg")
@@ -63,7 +68,8 @@ def _create_engine(url: str, home: Path) -> Engine:
         # A host that vanishes in mid-transaction would otherwise keep its rows locked for hours.
         setting = "SET idle_in_transaction_session_timeout = '20s'"
     else:
-        engine, setting = create_engine(parsed, connect_args={"timeout": 30}, **for_json), "PRAGMA foreign_keys = ON"
+        engine = create_engine(parsed, connect_args={"timeout": 30}, **for_json)
+        setting = "PRAGMA foreign_keys = ON"
     HOMES[engine.dialect] = paths
 
     @event.listens_for(engine, "connect")

@@ -13,13 +13,15 @@ _MARK = "$home"
 
 
 class HomePaths:
+    """Converts paths, alone or inside JSON, between their absolute and their stored form for one home."""
+
     def __init__(self, home: Path, *other_spellings: Path) -> None:
         self._home = f"{home}/"
         self._prefixes = [f"{each}/" for each in dict.fromkeys((home, *other_spellings))]
         self._decoder = json.JSONDecoder(object_hook=self._read_mark)
 
     def relative(self, path: str) -> str:
-        """A path outside the home stays as it is."""
+        """Returns the path relative to the home. A path outside the home stays as it is."""
         for prefix in self._prefixes:
             if path.startswith(prefix) and ".." not in Path(path).parts:
                 return path.removeprefix(prefix).lstrip("/")
@@ -29,7 +31,7 @@ class HomePaths:
         return stored if stored.startswith("/") else self._home + stored
 
     def marked(self, value: Any) -> Any:
-        """A JSON value as it is stored."""
+        """Returns a JSON value in its stored form, with each path in the home replaced by its mark."""
         return with_strings_replaced(value, self._write_mark)
 
     def dumps(self, value: Any) -> str:
@@ -50,6 +52,8 @@ HOMES: WeakKeyDictionary[Dialect, HomePaths] = WeakKeyDictionary()
 
 
 class HomePath(TypeDecorator[str]):
+    """A column that holds a path."""
+
     impl = Text
     cache_ok = True
 
@@ -61,7 +65,7 @@ class HomePath(TypeDecorator[str]):
 
 
 def with_strings_replaced(value: Any, replace: Callable[[str], Any]) -> Any:
-    """A copy of a JSON value. Keys stay as they are."""
+    """Returns a copy of a JSON value with `replace` applied to each string. Keys stay as they are."""
     if isinstance(value, str):
         return replace(value)
     if isinstance(value, dict):

@@ -33,13 +33,15 @@ def now() -> datetime:
 
 
 class UtcTime(TypeDecorator[datetime]):
-    """SQLite stores no time zone, and PostgreSQL answers in the session's."""
+    """A time that is always read as UTC. SQLite stores no time zone, and PostgreSQL answers in the session's."""
 
     impl = DateTime(timezone=True)
     cache_ok = True
 
     def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
-        return value and (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC))
+        if value is None:
+            return None
+        return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
 
 
 class Base(DeclarativeBase):
@@ -75,7 +77,7 @@ class Evaluation(Base):
 
     run_id: Mapped[str] = mapped_column(ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True)
     subject_id: Mapped[str] = mapped_column(ForeignKey("runs.id"), index=True)
-    schedule: Mapped[str | None] = mapped_column(index=True)  # a name, so that history outlives its schedule
+    schedule: Mapped[str | None] = mapped_column(index=True)  # Not a key, so that history outlives its schedule.
     request: Mapped[dict[str, Any]]
 
     run: Mapped[Run] = relationship(back_populates="evaluation", foreign_keys=[run_id])
@@ -89,11 +91,11 @@ class Schedule(Base):
     cron: Mapped[str]
     timezone: Mapped[str]
     run_id: Mapped[str | None] = mapped_column(ForeignKey("runs.id"))
-    recipe: Mapped[str | None]  # in place of a run: the latest one with this name
+    recipe: Mapped[str | None]  # If there is no `run_id`, the latest run with this name is scored.
     request: Mapped[dict[str, Any]]
     next_run_at: Mapped[datetime]
     last_fired_at: Mapped[datetime | None]
-    skipped: Mapped[str | None]  # why the last firing queued nothing
+    skipped: Mapped[str | None]  # Why the last firing queued nothing.
 
 
 _IS_RUNNING = text("state = 'running'")
@@ -113,8 +115,8 @@ class Step(Base):
     kind: Mapped[str]
     phase: Mapped[str | None]
     state: Mapped[str] = mapped_column(default=State.QUEUED, index=True)
-    attempts: Mapped[int] = mapped_column(default=0)  # every start; it fences off writes from earlier ones
-    crashes: Mapped[int] = mapped_column(default=0)  # deaths since the last new checkpoint
+    attempts: Mapped[int] = mapped_column(default=0)  # It counts starts, and fences off earlier ones' writes.
+    crashes: Mapped[int] = mapped_column(default=0)  # It counts deaths since the last new checkpoint.
     device: Mapped[str | None]
     heartbeat_at: Mapped[datetime | None]
     seconds: Mapped[float] = mapped_column(default=0.0)
@@ -167,7 +169,7 @@ class Score(Base):
     sentences: Mapped[int]
     test_set_hash: Mapped[str]
     details: Mapped[dict[str, Any]]
-    low: Mapped[float | None]  # the ends of its 95% interval
+    low: Mapped[float | None]  # `low` and `high` are the ends of the score's 95% interval.
     high: Mapped[float | None]
 
 
@@ -185,7 +187,7 @@ class Service(Base):
     __tablename__ = "services"
 
     machine: Mapped[str] = mapped_column(primary_key=True)
-    host: Mapped[str] = mapped_column(primary_key=True)  # containers share a machine, and repeat pids
+    host: Mapped[str] = mapped_column(primary_key=True)  # Containers share a machine, and may have the same pids.
     pid: Mapped[int] = mapped_column(primary_key=True)
     role: Mapped[str] = mapped_column(primary_key=True)
     device: Mapped[str | None]

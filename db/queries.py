@@ -23,7 +23,7 @@ def run_summaries(session: Session) -> list[dict[str, Any]]:
 
 
 def evaluations(session: Session, *conditions: ColumnElement[bool]) -> Sequence[Evaluation]:
-    """Oldest first."""
+    """Returns the evaluations that meet the conditions, oldest first."""
     query = select(Evaluation).join(Evaluation.run).options(contains_eager(Evaluation.run))
     return session.scalars(query.where(*conditions).order_by(Run.created_at)).all()
 
@@ -34,7 +34,7 @@ def last_evaluation(session: Session, schedule: str) -> Run | None:
 
 
 def earlier_scores(session: Session, evaluation: Evaluation) -> list[Score]:
-    """The latest score of a trained model for each test set, direction and metric that this one continues.
+    """Returns the latest score of a trained model for each test set, direction and metric that this one continues.
 
     A schedule continues its own history; an evaluation on demand, that of its subject.
     """
@@ -48,7 +48,7 @@ def earlier_scores(session: Session, evaluation: Evaluation) -> list[Score]:
 
 
 def run_dates(session: Session, run_ids: Sequence[str] | None) -> list[tuple[str, str, datetime]]:
-    """(run, recipe, when it ended or else began)"""
+    """Returns the id, the recipe's name and the time of each run: when it ended, or else when it was submitted."""
     query = select(Run.id, Run.name, Run.finished_at, Run.created_at)
     rows = session.execute(query if run_ids is None else query.where(Run.id.in_(run_ids)))
     return [(run, name, finished or created) for run, name, finished, created in rows]
@@ -57,19 +57,23 @@ def run_dates(session: Session, run_ids: Sequence[str] | None) -> list[tuple[str
 def scores(
     session: Session, run_ids: Sequence[str] | None, test_sets: Sequence[str], metrics: Sequence[str]
 ) -> list[dict[str, Any]]:
-    """Of these runs, or of all."""
+    """Returns the scores of these runs, or of all if `run_ids` is None. An empty filter lets everything through."""
     columns = [column for column in Score.__table__.columns if column.name not in ("id", "step_id", "details")]
     query = select(Step.run_id.label("run"), *columns, cast(Score.details, Text).label("details"))
     query = query.join_from(Score, Step).order_by(Score.id)
     for column, wanted in ((Score.test_set, test_sets), (Score.metric, metrics)):
-        query = query.where(column.in_(wanted)) if wanted else query
-    rows = session.connection().execute(query if run_ids is None else query.where(Step.run_id.in_(run_ids)))
+        if wanted:
+            query = query.where(column.in_(wanted))
+    if run_ids is not None:
+        query = query.where(Step.run_id.in_(run_ids))
+    rows = session.connection().execute(query)
     names = tuple(rows.keys())
-    parse = cache(HOMES[session.get_bind().dialect].loads)  # a model's scores all carry the same details
+    parse = cache(HOMES[session.get_bind().dialect].loads)  # A model's scores all carry the same details.
     return [dict(zip(names, row, strict=True), details=parse(row[-1])) for row in rows.all()]
 
 
 def curves_by_phase(session: Session, run: Run) -> dict[str, dict[str, list[tuple[int, float]]]]:
+    """Returns each metric's (training step, value) points, by phase and then by the metric's name."""
     return {step.phase: _curves(session, step.id) for step in run.steps if step.phase}
 
 

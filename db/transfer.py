@@ -19,6 +19,7 @@ _LOCAL_COLUMNS = ("step_id", "run_id", "device", "heartbeat_at")  # They mean no
 
 
 def dump_run(session: Session, run: Run) -> dict[str, Any]:
+    """Returns the run's row, with those of its steps and their records, as values that JSON can hold."""
     steps = []
     for step in run.steps:
         owned = {}
@@ -30,7 +31,7 @@ def dump_run(session: Session, run: Run) -> dict[str, Any]:
 
 
 def add_dumped_run(session: Session, record: Mapping[str, Any]) -> None:
-    """The run that an evaluation scores must have been added before it."""
+    """Adds the rows that `dump_run` gave. The run that an evaluation scores must have been added before it."""
     session.add(run := _row(Run, record))
     session.flush()
     if record["evaluation"]:

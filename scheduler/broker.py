@@ -24,6 +24,7 @@ SqlTransport.polling_interval = 0.1
 
 
 def create_app(settings: Settings) -> Celery:
+    """Returns an app for the user's Redis, or else for the embedded broker, whose file it creates or repairs."""
     embedded = settings.home / "broker.sqlite"
     app = Celery("lrmt-jobs", broker=settings.broker_url or f"sqla+sqlite:///{embedded}", set_as_current=False)
     app.conf.update(
@@ -31,7 +32,7 @@ def create_app(settings: Settings) -> Celery:
         task_serializer="json",
         accept_content=["json"],
         task_ignore_result=True,
-        task_acks_late=False,  # otherwise Redis redelivers any step that outlasts its visibility timeout
+        task_acks_late=False,  # Otherwise Redis redelivers any step that outlasts its visibility timeout.
         worker_cancel_long_running_tasks_on_connection_loss=False,
         task_publish_retry=False,
         broker_connection_max_retries=None,
@@ -50,7 +51,7 @@ def create_app(settings: Settings) -> Celery:
             except sqlite3.DatabaseError as error:
                 if error.sqlite_errorcode not in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
                     raise LrmtError(f"cannot use {embedded}: {error}") from None
-                embedded.unlink()  # it holds nothing but nudges
+                embedded.unlink()  # It holds only messages, which workers send again.
                 _tidy_embedded(app, embedded)
     return app
 
@@ -64,11 +65,15 @@ def _tidy_embedded(app: Celery, path: Path) -> None:
 
 
 def is_reachable(app: Celery) -> bool:
+    """Returns whether the broker accepts a connection."""
     return _try_connected(app, lambda _: None)
 
 
 def nudge(app: Celery, step: Step) -> bool:
-    """False if the broker is down. Workers look at the database too, so the step is not lost."""
+    """Sends the message that a step may be ready, and returns False if the broker is down.
+
+    Workers look at the database too, so the step is not lost in that case.
+    """
     return _try_connected(app, lambda connection: app.send_task(step.kind, args=[step.id], connection=connection))
 
 

@@ -9,25 +9,26 @@ from lrmt.scheduler.run_log import add_to_log
 
 def pause(run: Run) -> None:
     _require(run, UNFINISHED, "only an unfinished run can be paused")
-    _move(run, State.PAUSED, "Paused")
+    _set_state(run, State.PAUSED, "Paused")
 
 
 def cancel(run: Run) -> None:
     _require(run, (*UNFINISHED, State.CANCELLED), "only an unfinished run can be cancelled")
-    _move(run, State.CANCELLED, "Cancelled")
+    _set_state(run, State.CANCELLED, "Cancelled")
 
 
 def resume(run: Run) -> None:
     _require(run, UNFINISHED, "`resume` is for a paused run, and `retry` for a failed or cancelled one")
     if run.state == State.PAUSED:
-        _move(run, State.QUEUED, "Resumed")
+        _set_state(run, State.QUEUED, "Resumed")
 
 
 def retry(run: Run) -> None:
     _require(run, (State.FAILED, State.CANCELLED), "`retry` is for a failed or cancelled run")
     for step in run.steps:
-        step.crashes, step.error = 0, None
-    _move(run, State.QUEUED, "Retrying")
+        step.crashes = 0
+        step.error = None
+    _set_state(run, State.QUEUED, "Retrying")
 
 
 def _require(run: Run, states: Collection[State], rule: str) -> None:
@@ -36,11 +37,12 @@ def _require(run: Run, states: Collection[State], rule: str) -> None:
         raise InputError(f"{run.id} {verb} {run.state}; {rule}")
 
 
-def _move(run: Run, state: State, event: str) -> None:
+def _set_state(run: Run, state: State, event: str) -> None:
     if run.state == state:
         return
     add_to_log(run, event)
-    run.state, run.finished_at = state, now() if state == State.CANCELLED else None
+    run.state = state
+    run.finished_at = now() if state == State.CANCELLED else None
     for step in run.steps:
         if step.state not in (State.RUNNING, State.SUCCEEDED):
             step.state = state

@@ -10,7 +10,10 @@ from lrmt.jobs.core.errors import InputError
 
 
 def next_after(cron: str, timezone: str, moment: datetime) -> datetime:
-    """In UTC. A time of day that the clocks repeat comes once; one that they skip comes when they jump."""
+    """Returns the first time after `moment` at which the expression comes due, in UTC.
+
+    A time of day that the clocks repeat comes once, and one that they skip comes when they jump.
+    """
     try:
         for candidate in CronSim(cron, moment.astimezone(ZoneInfo(timezone))):
             # In the repeated hour cronsim may answer with a time that has passed.
@@ -23,7 +26,7 @@ def next_after(cron: str, timezone: str, moment: datetime) -> datetime:
 
 
 def find_timezone(name: str | None) -> str:
-    """The IANA name, in its proper case; by default, this machine's."""
+    """Returns the zone's IANA name in its proper case, or that of this machine's zone if `name` is None."""
     import tzlocal
 
     name = name or tzlocal.get_localzone_name() or "UTC"

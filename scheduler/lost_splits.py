@@ -15,7 +15,10 @@ from lrmt.scheduler.settings import Settings
 
 
 def restore_ancestors_data(model: Model, database: Database, settings: Settings, reporter: Reporter) -> None:
-    """The lineage of a run from before version 0.4 is read from its split, which may have gone with the cache."""
+    """Makes again any lost split of the runs that `model` descends from.
+
+    The lineage of a run from before version 0.4 is read from its split, which may have gone with the cache.
+    """
     folder = model.parent.folder if model.parent else None
     if model.base and Path(model.base).is_absolute():
         folder = run_behind(Path(model.base), settings.home / "runs")

@@ -8,31 +8,35 @@ from typing import TYPE_CHECKING, Any
 
 from lrmt.db.models import Evaluation, Run, Step
 from lrmt.jobs.core.errors import InputError
+from lrmt.jobs.steps import registry
+from lrmt.jobs.steps.registry import EVALUATE, PlannedStep, plan_steps
 
 if TYPE_CHECKING:
     from lrmt.jobs.recipes.schema import Recipe
 
-STEP_KINDS = ("prepare", "train_phase", "evaluate", "plot")
+# BRIDGE(lead): use the names of lrmt.jobs.steps.registry.STEP_KINDS instead
+STEP_KINDS = [kind.name for kind in registry.STEP_KINDS]
 HIGHEST_PRIORITY = 1000
 
 
 def check_priority(priority: int) -> None:
+    """Raises InputError unless a user may give a run this priority."""
     if abs(priority) > HIGHEST_PRIORITY:
         raise InputError(f"a priority goes from -{HIGHEST_PRIORITY} to {HIGHEST_PRIORITY}")
 
 
 def plan_run(name: str, recipe: "Recipe", home: Path, priority: int) -> Run:
-    phases = [phase.name for phase in recipe.phases_to_train]
-    work = [(kind, phase) for kind in STEP_KINDS for phase in (phases if kind == "train_phase" else [None])]
+    """Returns a new run of the recipe with its steps, not yet stored. Its id starts with `name`."""
     label = re.sub(r"[^a-z0-9]+", "-", name.lower())[:40].strip("-") or "run"
-    return _new_run(label, work, home / "runs", name=name, recipe=recipe.as_json(), priority=priority)
+    return _new_run(label, plan_steps(recipe), home / "runs", name=name, recipe=recipe.as_json(), priority=priority)
 
 
 def plan_evaluation(subject: Run, request: dict[str, Any], schedule: str | None = None) -> Run:
-    """A run of one step, which goes ahead of all training."""
+    """Returns a new run of one step, which scores `subject` and goes ahead of all training."""
+    # If the id began with the subject's name, that name alone would no longer identify the subject in commands.
     return _new_run(
-        "evaluation",  # not the subject's name, so that a start of its id still fits it alone
-        [("evaluate", None)],
+        "evaluation",
+        [PlannedStep(EVALUATE.name, None)],
         Path(subject.folder).parent,
         name=subject.name,
         recipe=subject.recipe,
@@ -41,8 +45,8 @@ def plan_evaluation(subject: Run, request: dict[str, Any], schedule: str | None 
     )
 
 
-def _new_run(label: str, work: Sequence[tuple[str, str | None]], parent: Path, **columns: Any) -> Run:
-    # Random, not serial: two databases may share one home, and must not share a run's folder.
+def _new_run(label: str, planned: Sequence[PlannedStep], parent: Path, **columns: Any) -> Run:
+    # Ids are random and not serial, since two databases may share one home and must not share a run's folder.
     run_id = f"{label}-{secrets.token_hex(3)}"
-    steps = [Step(position=position, kind=kind, phase=phase) for position, (kind, phase) in enumerate(work)]
+    steps = [Step(position=position, kind=kind, phase=phase) for position, (kind, phase) in enumerate(planned)]
     return Run(id=run_id, folder=str(parent / run_id), steps=steps, **columns)

@@ -10,15 +10,18 @@ from sqlalchemy import Select, exists, select, update
 from sqlalchemy.orm import Session, aliased, contains_eager
 
 from lrmt.db.models import ACTIVE, Run, State, Step, now
+from lrmt.jobs.steps.registry import step_kind
 from lrmt.scheduler.run_log import add_to_log
 
 MOST_CRASHES = 3
 
 
 class Attempt(NamedTuple):
+    """One start of one step. Writes carry it as a fencing token, so that those of a replaced attempt are refused."""
+
     step_id: int
     number: int
-    run_id: str  # SQLite gives a deleted step's id to a new one
+    run_id: str  # The step's id alone would not do, since SQLite gives a deleted step's id to a new one.
 
     @classmethod
     def latest(cls, step: Step) -> "Attempt":
@@ -31,11 +34,12 @@ def _in_order(state: State) -> Select[Any]:
 
 
 def steps_in(session: Session, state: State) -> Sequence[Step]:
+    """Returns the steps in this state, the most urgent first."""
     return session.scalars(_in_order(state)).all()
 
 
 def head(session: Session) -> Step | None:
-    """The first waiting step whose run has finished every step before it."""
+    """Returns the first waiting step whose run has finished every step before it."""
     earlier = aliased(Step)
     blocked = exists().where(
         earlier.run_id == Step.run_id, earlier.position < Step.position, earlier.state != State.SUCCEEDED
@@ -45,20 +49,29 @@ def head(session: Session) -> Step | None:
 
 
 def is_idle(session: Session) -> bool:
+    """Returns whether no step is running or waiting. Paused steps do not count."""
     return not session.scalar(select(exists().where(Step.state.in_(ACTIVE))))
 
 
 def more_urgent_step(session: Session, step: Step) -> Step | None:
-    """What this running step should give its device to. Only the least urgent training step ever has to."""
+    """Returns the waiting step that this running step should give its device to, if there is one.
+
+    Of all the running steps that can yield, only the least urgent one ever has to.
+    """
     waiting = head(session)
     if waiting is None or waiting.run.priority <= step.run.priority:
         return None
-    training = [each for each in steps_in(session, State.RUNNING) if each.kind == "train_phase"]
-    return waiting if training[-1:] == [step] else None
+    yielding = [each for each in steps_in(session, State.RUNNING) if step_kind(each.kind).can_yield]
+    if yielding and yielding[-1] is step:
+        return waiting
+    return None
 
 
 def lock_run(session: Session, run_id: str) -> Run | None:
-    """The run as it is now, and as it stays until this transaction ends. SQLite has no FOR UPDATE."""
+    """Locks the run's row until this transaction ends, and returns the run freshly read, or None if it is deleted.
+
+    The lock is taken by an update that changes nothing, since SQLite has no FOR UPDATE.
+    """
     session.flush()
     locked = session.connection().execute(update(Run).where(Run.id == run_id).values(priority=Run.priority)).rowcount
     session.expire_all()
@@ -66,18 +79,26 @@ def lock_run(session: Session, run_id: str) -> Run | None:
 
 
 def claim(session: Session, step_id: int, device: str) -> Attempt | None:
-    """Start the step if it is the head of the queue. The caller holds the device's lock."""
+    """Marks the step as running if it is the head of the queue, else returns None. The caller holds the device."""
     step = head(session)
-    if step is None or step.id != step_id or not lock_run(session, step.run_id) or step.state != State.QUEUED:
+    if step is None or step.id != step_id:
         return None
-    step.run.state = State.RUNNING  # first: loading the run flushes, and the step still names its last device
-    step.state, step.attempts, step.device, step.heartbeat_at = State.RUNNING, step.attempts + 1, device, now()
+    # Another worker may have claimed the step, or a user paused it, before the lock was ours.
+    if not lock_run(session, step.run_id) or step.state != State.QUEUED:
+        return None
+    # The run comes first, since loading it flushes. A flush in the middle of the lines below would record the step as
+    # running on its previous device, which may be in use.
+    step.run.state = State.RUNNING
+    step.attempts += 1
+    step.state = State.RUNNING
+    step.device = device
+    step.heartbeat_at = now()
     step.detail = {"activity": "starting"}
     return Attempt.latest(step)
 
 
 def fenced_step(session: Session, attempt: Attempt) -> Step | None:
-    """The step, locked and with its lease renewed, unless the attempt has ended or been replaced."""
+    """Returns the step, locked and with its lease renewed, or None if the attempt has ended or been replaced."""
     step = session.get(Step, attempt.step_id) if lock_run(session, attempt.run_id) else None
     if step is None or step.state != State.RUNNING or Attempt.latest(step) != attempt:
         return None
@@ -86,32 +107,46 @@ def fenced_step(session: Session, attempt: Attempt) -> Step | None:
 
 
 def succeed(step: Step) -> None:
-    step.state, step.progress, step.detail, step.error = State.SUCCEEDED, 1.0, {}, None
+    """Marks the step as done, and its run too if it is the last step."""
+    step.state = State.SUCCEEDED
+    step.progress = 1.0
+    step.detail = {}
+    step.error = None
     if step is step.run.steps[-1]:
-        step.run.state, step.run.finished_at = State.SUCCEEDED, now()
+        step.run.state = State.SUCCEEDED
+        step.run.finished_at = now()
     elif step.run.state == State.RUNNING:
         step.run.state = State.QUEUED
 
 
 def fail(step: Step, cause: str) -> None:
-    step.state, step.detail, step.error = State.FAILED, {}, cause
-    step.run.state, step.run.finished_at = State.FAILED, now()
+    """Marks the step and its run as failed, and cancels the run's later steps."""
+    step.state = State.FAILED
+    step.detail = {}
+    step.error = cause
+    step.run.state = State.FAILED
+    step.run.finished_at = now()
     for later in step.run.steps[step.position + 1 :]:
         later.state = State.CANCELLED
 
 
 def requeue(step: Step) -> None:
-    """Back to waiting, unless its run was paused or cancelled meanwhile."""
+    """Puts the step back in the queue, unless its run was paused or cancelled meanwhile."""
     if step.run.state == State.RUNNING:
         step.run.state = State.QUEUED
-    step.state, step.detail = step.run.state, {}
+    step.state = step.run.state
+    step.detail = {}
 
 
 def record_crash(session: Session, attempt: Attempt, cause: str) -> None:
-    """The attempt's process is gone. Does nothing if it recorded an ending of its own."""
+    """Requeues the step of an attempt whose process is gone, or fails it if it has crashed too often.
+
+    This does nothing if the attempt recorded an ending of its own.
+    """
     if step := fenced_step(session, attempt):
         add_to_log(step.run, f"Attempt {attempt.number} at {step.kind} ended: {cause}")
-        step.crashes += step.run.state in ACTIVE
+        if step.run.state in ACTIVE:
+            step.crashes += 1
         if step.crashes < MOST_CRASHES:
             requeue(step)
         else:

@@ -12,5 +12,6 @@ def log_path(run: Run) -> Path:
 
 
 def add_to_log(run: Run, message: str) -> None:
+    """Appends a line with the time. A log that cannot be written must not stop the change that it describes."""
     with suppress(OSError), log_path(run).open("a", encoding="utf-8") as log:
         print(log_line(message), file=log)

@@ -24,22 +24,23 @@ _WEEK_SECONDS = 604_800
 @dataclass(frozen=True)
 class Settings:
     home: Path
-    lock_folder: Path  # the same for every home, since they all share the card
+    lock_folder: Path  # It is the same for every home, since they all share the card.
     database_url: str = field(repr=False)
-    broker_url: str | None = field(repr=False)  # None is the embedded broker
-    hang_seconds: float  # a step that reports nothing for this long is killed
-    lease_seconds: float  # another machine's step that is silent for this long is taken over
+    broker_url: str | None = field(repr=False)  # None stands for the embedded broker.
+    hang_seconds: float  # A step that reports nothing for this long is killed.
+    lease_seconds: float  # Another machine's step that is silent for this long is taken over.
 
     @classmethod
     def from_environment(cls) -> Self:
+        """Reads the variables, and creates the home and the lock folder. Raises InputError for a bad value."""
         home = _folder("LRMT_HOME", platformdirs.user_data_path("lrmt-jobs"))
         return cls(
-            home,
-            _folder("LRMT_LOCK_DIR", platformdirs.user_state_path("lrmt-jobs") / "locks"),
-            _server_url("LRMT_DATABASE_URL") or _embedded_url(home),
-            _server_url("LRMT_BROKER_URL"),
-            _seconds("LRMT_HANG_SECONDS", 900),
-            _seconds("LRMT_LEASE_SECONDS", 60),
+            home=home,
+            lock_folder=_folder("LRMT_LOCK_DIR", platformdirs.user_state_path("lrmt-jobs") / "locks"),
+            database_url=_server_url("LRMT_DATABASE_URL") or _embedded_url(home),
+            broker_url=_server_url("LRMT_BROKER_URL"),
+            hang_seconds=_seconds("LRMT_HANG_SECONDS", 900),
+            lease_seconds=_seconds("LRMT_LEASE_SECONDS", 60),
         )
 
     @property
@@ -56,7 +57,7 @@ class Settings:
         return self.database_url == _embedded_url(self.home)
 
     def child_environment(self) -> dict[str, str]:
-        """Passwords travel here, not on a command line that other users can list."""
+        """Returns a child's environment. It carries the passwords, since other users can list a command line."""
         return os.environ | {
             "LRMT_HOME": str(self.home),
             "LRMT_LOCK_DIR": str(self.lock_folder),
@@ -65,7 +66,8 @@ class Settings:
         }
 
     def open_database(self) -> Database:
-        disk.free_reserve_if_full(self.home)  # SQLite cannot even be read on a full disk
+        """Opens the database, and upgrades it and the home's runs if they are old. Raises InputError if it cannot."""
+        disk.free_reserve_if_full(self.home)  # SQLite cannot even be read on a full disk.
         try:
             database = Database(self.database_url, self.home)
             upgrade_run_folders(database, self.home)
@@ -98,7 +100,7 @@ def _seconds(variable: str, default: float) -> float:
 
 
 def _server_url(variable: str) -> str | None:
-    """With the password from LRMT_PASSWORD_FILE, if it names a server and has none of its own."""
+    """Returns the variable's URL. One that names a server but no password gets that of LRMT_PASSWORD_FILE."""
     url = os.environ.get(variable) or None
     if not url or url.startswith("sqlite") or not (parts := _SERVER_URL.fullmatch(url)):
         return url

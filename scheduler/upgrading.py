@@ -18,7 +18,10 @@ logger = logging.getLogger(__name__)
 
 
 def upgrade_run_folders(database: Database, home: Path) -> None:
-    """This can be interrupted and repeated. It is no part of a migration, since databases may share a home."""
+    """Upgrades each old run's folder. This can be interrupted and repeated.
+
+    It is no part of a migration, since several databases may share a home.
+    """
     for path in runs_to_upgrade(home):
         try:
             _upgrade(database, path)
@@ -28,15 +31,17 @@ def upgrade_run_folders(database: Database, home: Path) -> None:
 
 
 def runs_to_upgrade(home: Path) -> list[Path]:
-    """Returns their old files of inputs."""
+    """Returns the old file of inputs of each run that has not been upgraded."""
     return list(home.glob(f"runs/[!.]*/{_OLD_INPUTS_FILE}"))
 
 
 def _upgrade(database: Database, inputs_file: Path) -> None:
     """Gives a run its split, and records its hashes. A run that only another database lists has to wait."""
-    from lrmt.jobs.data.run_data import DATA_FOLDER, INPUTS_FILE  # slow to import
+    from lrmt.jobs.data.run_data import DATA_FOLDER, INPUTS_FILE  # This is slow to import.
 
-    inputs, folder, home = files.read_json(inputs_file), inputs_file.parent, inputs_file.parents[2]
+    inputs = files.read_json(inputs_file)
+    folder = inputs_file.parent
+    home = inputs_file.parents[2]
     old_home = Path(inputs["corpora"]).parents[2]
     split = home / Path(inputs["corpora"]).relative_to(old_home)
 
@@ -70,7 +75,7 @@ def _cutoffs(facts: dict[str, Any]) -> dict[str, list[int]]:
 
 
 def _recorded_hashes(recipe: dict[str, Any], corpora: dict[str, Any]) -> dict[str, dict[str, str]]:
-    """They come from the database, since the cache may by now hold another split under the same name."""
+    """Returns the split's hashes as the database has them, since the cache may hold another split by that name."""
     from lrmt.jobs.data.fitness import unused_corpora
     from lrmt.jobs.recipes.schema import Recipe
 
@@ -84,7 +89,7 @@ def _recorded_hashes(recipe: dict[str, Any], corpora: dict[str, Any]) -> dict[st
 
 
 def _adopt_split(split: Path, data: Path) -> None:
-    """What the cache has lost is made again from the corpora when a step needs it."""
+    """Links the split into the run's folder. What the cache has lost is made again when a step needs it."""
     from lrmt.jobs.data.prepared import PACKS_FILE
 
     if not split.is_dir() or data.exists():

@@ -11,6 +11,7 @@ from safetensors.torch import load_file
 from lrmt.jobs.core.reporting import Reporter
 from lrmt.jobs.recipes.schema import Recipe
 from lrmt.jobs.steps.contract import StepSpec, run_step
+from lrmt.jobs.steps.registry import TRAIN_PHASE
 from lrmt.scheduler.broker import create_app
 from lrmt.scheduler.settings import Settings
 
@@ -64,7 +65,7 @@ def repeat_messages(step_ids, times=10):
     app = create_app(Settings.from_environment())
     with app.connection_for_write() as connection:
         for step_id in list(step_ids) * times:
-            app.send_task("train_phase", args=[step_id], connection=connection)
+            app.send_task(TRAIN_PHASE.name, args=[step_id], connection=connection)
 
 
 def train_unbroken(recipe, folder):

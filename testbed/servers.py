@@ -4,25 +4,40 @@ import os
 import shutil
 import socket
 import subprocess
+import sys
 import tempfile
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import psycopg
 import pytest
 import redis
 
+_reservations = []
+
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """Returns a loopback port on which nothing listens, for a server that sets SO_REUSEADDR, as all of ours do.
+
+    On Linux the port stays bound, so that no other process is given it before the server starts or while it is down.
+    """
+    reservation = socket.socket()
+    reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    reservation.bind(("127.0.0.1", 0))
+    port = reservation.getsockname()[1]
+    if sys.platform == "linux":
+        _reservations.append(reservation)
+    else:
+        reservation.close()
+    return port
 
 
 def eventually(condition, seconds=90):
+    """Returns the first true value of `condition()`, or fails once the time is up."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
-        assert time.monotonic() < deadline, "timed out"
+        assert time.monotonic() < deadline, f"timed out after {seconds} seconds"
         time.sleep(0.05)
     return value
 
@@ -43,19 +58,23 @@ class Redis:
     def start(self):
         command = [find_program("redis-server"), "--port", str(self.port), "--bind", "127.0.0.1", "--save", ""]
         self.process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-        eventually(self._answers)
+        try:
+            eventually(self._answers)
+        except BaseException:
+            self.stop()
+            raise
 
     def stop(self):
         self.process.kill()
         self.process.wait()
 
     def flush(self):
-        redis.from_url(self.url).flushall()
+        redis.from_url(self.url, socket_timeout=30).flushall()
 
     def _answers(self):
         try:
-            return redis.from_url(self.url).ping()
-        except redis.ConnectionError:
+            return redis.from_url(self.url, socket_timeout=5).ping()
+        except (redis.ConnectionError, redis.TimeoutError):
             return False
 
 
@@ -83,6 +102,15 @@ class Postgres:
     def stop(self):
         self._run("pg_ctl", "stop", "--mode=immediate")
 
+    @contextmanager
+    def stopped(self):
+        """The server comes back even if the block fails, since later tests share it."""
+        self.stop()
+        try:
+            yield
+        finally:
+            self.start()
+
     def remove(self):
         self.stop()
         shutil.rmtree(self.folder)
@@ -97,4 +125,4 @@ class Postgres:
 
     def _run(self, program, *arguments):
         command = [find_program(program), "-D", self.folder, *arguments]
-        subprocess.run(command, user=self.user, cwd=self.folder, check=True, stdout=subprocess.DEVNULL)
+        subprocess.run(command, user=self.user, cwd=self.folder, check=True, stdout=subprocess.DEVNULL, timeout=120)

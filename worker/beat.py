@@ -1,4 +1,7 @@
-"""Celery beat, reading its schedules from the database. It fires them itself: a task would wait behind training."""
+"""Celery beat, reading its schedules from the database.
+
+The scheduler queues evaluations itself and sends no task to do so, since a task would wait behind training.
+"""
 
 import logging
 import os
@@ -14,50 +17,53 @@ from lrmt.db.models import Role, now
 from lrmt.scheduler.broker import create_app, nudge
 from lrmt.scheduler.schedules import fire_due
 from lrmt.scheduler.settings import Settings
-from lrmt.worker import presence
+from lrmt.worker import presence, timing
 from lrmt.worker.home import HomeWatch
-from lrmt.worker.logs import log_to_stderr, surviving
-
-_SECONDS_BETWEEN_TICKS = 1.0
+from lrmt.worker.logs import log_to_stderr, logging_errors
 
 logger = logging.getLogger(__name__)
 
 
 class DatabaseScheduler(beat.Scheduler):
+    """Fires the schedules that are due. With `announce_on`, it also records that it is alive on that machine."""
+
     def __init__(self, database: Database, home: HomeWatch, announce_on: str | None, **options: Any) -> None:
         super().__init__(**options)
         self._database = database
         self._home = home
-        self._post = announce_on
+        self._announce_on = announce_on
 
     def tick(self, *_: Any, **__: Any) -> float:
         self._home.require_present()
-        with surviving("fire the schedules"):
+        with logging_errors("fire the schedules"):
             with self._database.transaction() as session:
                 queued = fire_due(session, now())
                 steps = [run.steps[0] for run in queued]
-                if self._post:
-                    presence.announce(session, self._post, os.getpid(), Role.SCHEDULER)
+                if self._announce_on:
+                    presence.announce(session, self._announce_on, os.getpid(), Role.SCHEDULER)
             for step in steps:
                 logger.info("Queued %s", step.run_id)
                 nudge(self.app, step)
-        return _SECONDS_BETWEEN_TICKS
+        return timing.SECONDS_BETWEEN_TICKS
 
 
 def beat_service(app: Celery, database: Database, home: HomeWatch, announce_on: str | None = None) -> beat.Service:
+    """Returns a beat service that has not been started. A worker announces its own, so it gives no `announce_on`."""
     scheduler: Any = partial(DatabaseScheduler, database, home, announce_on)
     return beat.Service(app, scheduler_cls=scheduler)
 
 
 def serve_schedules(settings: Settings) -> None:
-    home, database = HomeWatch(settings.home), settings.open_database()
+    """Fires schedules in this process until SIGTERM or Ctrl-C. Raises HomeGoneError if the home is removed or moved."""
+    home = HomeWatch(settings.home)
+    database = settings.open_database()
     home.include_database(settings)
     log_to_stderr(home)
-    post = presence.post_of(settings)
-    service = beat_service(create_app(settings), database, home, announce_on=post)
+    machine = presence.post_of(settings)
+    service = beat_service(create_app(settings), database, home, announce_on=machine)
     signal.signal(signal.SIGTERM, lambda *_: service.stop())
     try:
         service.start()
     finally:
         with suppress(*OUTAGES), database.transaction() as session:
-            presence.withdraw(session, post)
+            presence.withdraw(session, machine)

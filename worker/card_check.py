@@ -18,7 +18,10 @@ def require_usable_card(settings: Settings) -> None:
 def check_card() -> None:
     """Raises InputError if torch cannot use this machine's card. A step may be using the card meanwhile."""
     card = find_card()
-    if card is None or ((build := installed_build()) and build.fits(card)):
+    if card is None:
+        return
+    build = installed_build()
+    if build and build.fits(card):
         return
     # Importing torch takes seconds, but only torch knows what a build from another source can do.
     call_isolated("lrmt.jobs.runtime.hardware:require_card_support")

@@ -10,17 +10,22 @@ from lrmt.jobs.runtime.cards import DriverError, find_card
 
 
 def machine_id(lock_folder: Path) -> str:
-    """Shared by all processes that share the locks. A host name would change when a laptop changes network."""
+    """Returns a random id that is the same for all processes that share the locks.
+
+    The host name would not do, since it may change when a laptop joins another network.
+    """
     with (lock_folder / "machine").open("a+") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         file.seek(0)
-        if not (known := file.read()):
-            file.write(known := secrets.token_hex(6))
-        return known
+        identifier = file.read()
+        if not identifier:
+            identifier = secrets.token_hex(6)
+            file.write(identifier)
+        return identifier
 
 
 def find_device() -> str:
-    """The UUID of the first visible NVIDIA card, else `cpu`, which stands for Apple's GPU too."""
+    """Returns the UUID of the first visible NVIDIA card, else `cpu`, which stands for Apple's GPU too."""
     try:
         card = find_card()
     except DriverError:  # A worker must still start, so that its steps can report this.
@@ -30,9 +35,9 @@ def find_device() -> str:
 
 @contextmanager
 def try_lock(lock_folder: Path, device: str) -> Iterator[int | None]:
-    """The locked descriptor, or None if the device is in use.
+    """Yields the descriptor of the device's lock, or None if the device is in use.
 
-    Released by closing only: LOCK_UN would also take it from a step's process that inherited it.
+    The lock is released only by closing it, since LOCK_UN would also take it from a step's process that inherited it.
     """
     with (lock_folder / f"{device}.lock").open("a") as file:
         try:

@@ -21,7 +21,7 @@ _SEARCH_PATH = re.compile(r"PATH|PYTHONPATH|(DY)?LD_LIBRARY_PATH|FONTCONFIG_PATH
 
 
 def detached_environment(settings: Settings) -> dict[str, str]:
-    """Paths are made absolute, so that they mean in `WORKING_FOLDER` what they mean here."""
+    """Returns this process's environment with its paths made absolute, so that they hold in `WORKING_FOLDER` too."""
     environment = settings.child_environment()
     for name, value in environment.items():
         if value and _ONE_PATH.fullmatch(name):

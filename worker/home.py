@@ -21,7 +21,10 @@ class HomeGoneError(LrmtError):
 
 
 class HomeWatch:
-    """Goes by inode and not by name, since any command that is given the old name creates an empty home there."""
+    """Tells whether the home is still the folder that it was when this object was made.
+
+    It compares inodes and not names, since any command that is given the old name creates an empty home there.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -35,11 +38,11 @@ class HomeWatch:
 
     @classmethod
     def inherited(cls) -> Self:
-        """For a process that we started. It must look before it reads its settings, which would create the home."""
+        """Watches the home of a child process. Call this before reading the settings, which would create the home."""
         return cls(Path(os.environ["LRMT_HOME"]))
 
     def include_database(self, settings: Settings) -> None:
-        """Call this once the database is open. A home that has been emptied, or restored in place, is gone too."""
+        """Watches the open SQLite file too, so that a home that is emptied or restored in place counts as gone."""
         if file := database_file(settings):
             self._watched[file] = file.stat()
 
@@ -66,14 +69,14 @@ class HomeWatch:
 
 
 def database_file(settings: Settings) -> Path | None:
-    """Returns None for a database on a server."""
+    """Returns the SQLite file, or None for a database on a server."""
     if not settings.database_url.startswith("sqlite"):
         return None
     return Path(make_url(settings.database_url).database or "").resolve()
 
 
 def database_inode(settings: Settings) -> str:
-    """Tells an embedded database from its copies. It is empty for a database on a server."""
+    """Returns a string that tells an SQLite file from its copies. It is empty for a database on a server."""
     if not (file := database_file(settings)) or not file.exists():
         return ""
     status = file.stat()

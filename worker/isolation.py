@@ -12,7 +12,10 @@ from lrmt.jobs.runtime.device import STEP_ENVIRONMENT
 
 
 def call_isolated(function: str, *arguments: object) -> Any:
-    """`function` is `module:name`. Arguments and result travel as JSON."""
+    """Calls `function`, given as `module:name`, and returns its result. The arguments and the result travel as JSON.
+
+    An InputError is raised again here, and any other failure becomes an LrmtError.
+    """
     command = [sys.executable, "-P", "-m", __name__, function]
     environment = STEP_ENVIRONMENT | os.environ
     done = subprocess.run(command, input=json.dumps(arguments), env=environment, capture_output=True, encoding="utf-8")

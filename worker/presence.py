@@ -21,8 +21,9 @@ from lrmt.worker.devices import machine_id
 from lrmt.worker.environment import WORKING_FOLDER, detached_environment
 from lrmt.worker.home import database_file, database_inode
 
-_SILENCE_OF_THE_DEAD = timedelta(seconds=30)
-_SILENCE_OF_THE_FORGOTTEN = timedelta(days=7)
+# A service that has been silent this long is not responsive, and after the longer time its row is deleted.
+_HEARTBEAT_TIMEOUT = timedelta(seconds=30)
+_ROW_LIFETIME = timedelta(days=7)
 
 
 def post_of(settings: Settings) -> str:
@@ -36,34 +37,42 @@ def post_of(settings: Settings) -> str:
     return machine
 
 
-def announce(session: Session, post: str, pid: int, role: Role, device: str | None = None) -> None:
+def announce(session: Session, machine: str, pid: int, role: Role, device: str | None = None) -> None:
+    """Records that a service on this host is alive now."""
     host = socket.gethostname()
-    session.merge(Service(machine=post, host=host, pid=pid, role=role, device=device, heartbeat_at=now()))
+    session.merge(Service(machine=machine, host=host, pid=pid, role=role, device=device, heartbeat_at=now()))
 
 
-def withdraw(session: Session, post: str) -> None:
-    this_one = (Service.machine == post) & (Service.host == socket.gethostname()) & (Service.pid == os.getpid())
-    session.execute(delete(Service).where(or_(this_one, Service.heartbeat_at < now() - _SILENCE_OF_THE_FORGOTTEN)))
+def withdraw(session: Session, machine: str) -> None:
+    """Deletes this process's rows, and those of any service that has long been silent."""
+    this_one = (Service.machine == machine) & (Service.host == socket.gethostname()) & (Service.pid == os.getpid())
+    session.execute(delete(Service).where(or_(this_one, Service.heartbeat_at < now() - _ROW_LIFETIME)))
 
 
 def alive(session: Session, settings: Settings, role: Role) -> list[Service]:
-    post = post_of(settings)
-    return [each for each in session.scalars(select(Service).where(Service.role == role)) if _is_alive(each, post)]
+    """Returns the living services of this role that serve this database."""
+    machine = post_of(settings)
+    services = session.scalars(select(Service).where(Service.role == role))
+    return [service for service in services if _is_alive(service, machine)]
 
 
 def is_responsive(service: Service) -> bool:
-    return now() - service.heartbeat_at < _SILENCE_OF_THE_DEAD
+    """Returns whether the service has reached the database lately."""
+    return now() - service.heartbeat_at < _HEARTBEAT_TIMEOUT
 
 
 def missing_roles(session: Session, settings: Settings) -> list[Role]:
-    """Those that have work to do and nothing alive to do it."""
+    """Returns the roles for which there is work but no living service."""
     has_schedules = bool(all_schedules(session))
     needed = {Role.WORKER: has_schedules or not queue.is_idle(session), Role.SCHEDULER: has_schedules}
     return [role for role in Role if needed[role] and not alive(session, settings, role)]
 
 
 def start_worker_if_needed(database: Database, settings: Settings) -> bool:
-    """True if one was started. It is a scheduler too. With a broker of their own, users run their own workers."""
+    """Starts a background worker with a scheduler if work has none, and returns whether it did.
+
+    It never does for users with a broker of their own, who run their own workers.
+    """
     if settings.broker_url:
         return False
     with (settings.home / "worker.log").open("ab") as log, (settings.home / "worker.lock").open("a") as lock:
@@ -80,21 +89,23 @@ def start_worker_if_needed(database: Database, settings: Settings) -> bool:
             stderr=log,
             start_new_session=True,
         )
-        # Announced from here, so that a second submit in the next moment starts no second worker.
+        # The worker takes a second to announce itself, and another submit in that time must not start a second one.
         with database.transaction() as session:
             announce(session, post_of(settings), process.pid, Role.WORKER, "starting")
             announce(session, post_of(settings), process.pid, Role.SCHEDULER)
     return True
 
 
-def _is_alive(service: Service, post: str) -> bool:
-    if service.machine.partition("@")[2] != post.partition("@")[2]:
+def _is_alive(service: Service, machine: str) -> bool:
+    """A service on this host is judged by its process, and any other by its heartbeat."""
+    serves_this_database = service.machine.partition("@")[2] == machine.partition("@")[2]
+    if not serves_this_database:
         return False
-    if (service.machine, service.host) != (post, socket.gethostname()):
+    if (service.machine, service.host) != (machine, socket.gethostname()):
         return is_responsive(service)
     try:
         process = psutil.Process(service.pid)
-        # A process younger than the heartbeat has only been given the same number.
+        # A process that started after the heartbeat is another one, which has been given the same pid.
         is_the_same = process.create_time() < service.heartbeat_at.timestamp() + 2
         return is_the_same and process.status() != psutil.STATUS_ZOMBIE
     except psutil.Error:

@@ -19,20 +19,26 @@ from lrmt.jobs.core.redaction import redact
 from lrmt.jobs.core.reporting import KeptCheckpoint, Reporter
 from lrmt.jobs.steps.contract import StepResult
 from lrmt.scheduler import queue
+from lrmt.worker import timing
 
-_SECONDS_BETWEEN_WRITES = 0.5
 _SECONDS_TO_RECORD_ENDING = 600
 _CHECKPOINTS, _RESULTS = "checkpoints", "results"
 _LIMIT_EXCEEDED = "54"  # PostgreSQL's class of errors for a value that is too large. Its driver calls them operational.
 
 
 class Write(NamedTuple):
-    subject: str  # what is lost if the database refuses it
+    """A change to a step's records. `subject` tells the user what was lost if the database refuses it."""
+
+    subject: str
     apply: Callable[[Session, Step], None]
 
 
 class DatabaseReporter(Reporter):
-    """Writes wait out an outage. One that the database refuses is dropped alone, and noted."""
+    """Records one attempt's progress, metrics, checkpoints and ending.
+
+    Writes wait out an outage. One that the database refuses is dropped alone, and the step's notes say so. If the
+    attempt has been replaced, nothing is written and `stop` is set.
+    """
 
     def __init__(
         self,
@@ -49,7 +55,7 @@ class DatabaseReporter(Reporter):
         self._on_progress = on_progress
         self._progress: tuple[float, dict[str, object]] | None = None
         self._pending: deque[Write] = deque()
-        self._refusals: dict[str, str] = {}  # the cause, by subject
+        self._refusals: dict[str, str] = {}  # Why the database refused a write, by the write's subject.
         self._ending = threading.Event()
         self._writer = threading.Thread(target=self._keep_writing, daemon=True)
         self._writer.start()
@@ -99,7 +105,7 @@ class DatabaseReporter(Reporter):
             table = models.Checkpoint
             before = session.scalars(delete(table).where(table.step_id == row.id).returning(table.training_step))
             if max((each.step for each in kept), default=0) > max(before, default=0):
-                row.crashes = 0  # a long run may survive any number of reboots, so long as it advances
+                row.crashes = 0  # A long run may survive any number of reboots, so long as it advances.
             rows = [
                 {"step_id": row.id, "training_step": step, "path": path, "dev_score": dev_score, "best": best}
                 for step, path, dev_score, best in kept
@@ -118,7 +124,8 @@ class DatabaseReporter(Reporter):
                 self._fail_for_lack_of(_CHECKPOINTS, session, row)
                 return
             losses = [f"some of its {subject} could not be recorded: {why}" for subject, why in self._refusals.items()]
-            row.facts, row.notes = row.facts | _as_json(result.facts), _as_json([*result.notes, *losses])
+            row.facts = row.facts | _as_json(result.facts)
+            row.notes = _as_json([*result.notes, *losses])
             for score in result.scores:
                 session.add(models.Score(step_id=row.id, **score._replace(details=_as_json(score.details))._asdict()))
             session.add_all(models.Artifact(step_id=row.id, path=path) for path in result.artifacts)
@@ -143,12 +150,12 @@ class DatabaseReporter(Reporter):
             try:
                 self._write_pending()
                 reachable = True
-                self._ending.wait(_SECONDS_BETWEEN_WRITES)
+                self._ending.wait(timing.SECONDS_BETWEEN_WRITES)
             except OUTAGES as error:
                 if reachable:
                     self.log(f"Cannot write to the database; carrying on and retrying: {error.orig}")
                 reachable = False
-                time.sleep(_SECONDS_BETWEEN_WRITES)
+                time.sleep(timing.SECONDS_BETWEEN_WRITES)
 
     def _write_pending(self) -> None:
         """Writes all in one transaction or, if that is refused, each in its own."""

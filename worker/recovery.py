@@ -16,7 +16,7 @@ from lrmt.worker.home import database_inode
 
 
 def recover_steps_on(session: Session, machine: str, device: str) -> None:
-    """The caller holds the device's lock, so no step recorded as running there can be alive."""
+    """Records as crashed any step that is running on the device. The caller holds its lock, so none can be alive."""
     for step in queue.steps_in(session, State.RUNNING):
         if step.device == f"{machine}/{device}":
             queue.record_crash(session, queue.Attempt.latest(step), "its worker or its machine went down")
@@ -30,6 +30,7 @@ def note_holder(device_lock: int, inode: str) -> None:
 
 
 def recover_local_steps(database: Database, settings: Settings) -> None:
+    """Records as crashed the steps that are recorded as running on this machine but do not hold their device."""
     machine = machine_id(settings.lock_folder)
     with database.transaction() as session:
         running = queue.steps_in(session, State.RUNNING)
@@ -46,12 +47,16 @@ def recover_local_steps(database: Database, settings: Settings) -> None:
 
 def _is_held_for_another_database(settings: Settings, device: str) -> bool:
     """A home that was copied during a step records that step as running, while the original's holds the device."""
-    holder, own = (settings.lock_folder / f"{device}.lock").read_text(), database_inode(settings)
+    holder = (settings.lock_folder / f"{device}.lock").read_text()
+    own = database_inode(settings)
     return bool(holder and own) and holder != own
 
 
 class Leases:
-    """Times how long a heartbeat has stood still on this machine's own clock, so hosts' clocks need not agree."""
+    """Takes over the steps of other machines that have gone silent.
+
+    It times how long a heartbeat has stood still on this machine's own clock, so the hosts' clocks need not agree.
+    """
 
     def __init__(self, settings: Settings) -> None:
         self._machine = machine_id(settings.lock_folder)
@@ -59,11 +64,13 @@ class Leases:
         self._first_seen: dict[tuple[queue.Attempt, datetime | None], float] = {}
 
     def forget(self) -> None:
-        """After an outage of the database, in which nobody could renew a lease."""
+        """Starts every lease afresh. Call this after an outage of the database, in which nobody could renew one."""
         self._first_seen = {}
 
     def reclaim_expired(self, session: Session) -> None:
-        running, moment = queue.steps_in(session, State.RUNNING), time.monotonic()
+        """Records as crashed any step elsewhere whose heartbeat has not changed for the length of a lease."""
+        running = queue.steps_in(session, State.RUNNING)
+        moment = time.monotonic()
         elsewhere = [step for step in running if not (step.device or "").startswith(f"{self._machine}/")]
         beats = [(queue.Attempt.latest(step), step.heartbeat_at) for step in elsewhere]
         self._first_seen = {beat: self._first_seen.get(beat, moment) for beat in beats}

@@ -8,21 +8,23 @@ from sqlalchemy.orm import Session
 
 from lrmt.db.connection import Database
 from lrmt.db.models import ACTIVE, Step
+from lrmt.jobs.steps.registry import step_kind
 from lrmt.scheduler import queue
 from lrmt.scheduler.run_log import add_to_log, log_path
 from lrmt.scheduler.settings import Settings
+from lrmt.worker import timing
 from lrmt.worker.devices import find_device, machine_id, try_lock
 from lrmt.worker.environment import detached_environment
 from lrmt.worker.home import HomeWatch, database_inode
 from lrmt.worker.recovery import note_holder, recover_local_steps, recover_steps_on
 from lrmt.worker.supervision import Supervisor
 
-_SECONDS_BEFORE_YIELDING = 3.0  # an idle worker would have taken the urgent step by then
-
 logger = logging.getLogger(__name__)
 
 
 class StepRunner:
+    """Runs one step at a time on this worker's device. Its methods may be called from any thread."""
+
     def __init__(self, database: Database, settings: Settings, home: HomeWatch) -> None:
         self.machine = machine_id(settings.lock_folder)
         self.device = find_device()
@@ -32,14 +34,14 @@ class StepRunner:
         self._home = home
         self._database_inode = database_inode(settings)
         self._environment = detached_environment(settings)
-        # Keeps a brief look at the device lock from making a task think that the device is busy.
-        self._turn = threading.Lock()
+        # `is_free` takes the device's lock for a moment. Without this lock, `run` could then take the device for busy.
+        self._thread_lock = threading.Lock()
         self._supervisor: Supervisor | None = None
         self._outranked_since: float | None = None
 
     def run(self, step_id: int) -> None:
-        """Does nothing unless the device is free and the step is the head of the queue."""
-        with self._turn, try_lock(self._settings.lock_folder, self.device) as lock:
+        """Runs the step to its end. Does nothing unless the device is free and the step is the head of the queue."""
+        with self._thread_lock, try_lock(self._settings.lock_folder, self.device) as lock:
             if lock is None or self.closing.is_set() or self._home.is_gone():
                 return
             note_holder(lock, self._database_inode)
@@ -52,7 +54,7 @@ class StepRunner:
                 log = log_path(step.run)
             logger.info("Running %s of %s", step.kind, step.run_id)
             self._outranked_since = None
-            self._supervisor = Supervisor(attempt, step.kind, self._settings, self._environment)
+            self._supervisor = Supervisor(attempt, step_kind(step.kind), self._settings, self._environment)
             if self.closing.is_set():
                 self._supervisor.stop.set()
             try:
@@ -67,18 +69,18 @@ class StepRunner:
                     queue.requeue(unrecorded)
 
     def is_free(self) -> bool:
-        """Whether the device could take a step now. If so, this machine's dead steps are back in the queue."""
-        if not self._turn.acquire(blocking=False):
+        """Puts this machine's dead steps back in the queue, and returns whether the device could take a step now."""
+        if not self._thread_lock.acquire(blocking=False):
             return False
         try:
             recover_local_steps(self._database, self._settings)
             with try_lock(self._settings.lock_folder, self.device) as lock:
                 return lock is not None
         finally:
-            self._turn.release()
+            self._thread_lock.release()
 
     def review(self, session: Session) -> None:
-        """Renew the running step's lease, and stop it if it was replaced, paused, cancelled or outranked."""
+        """Renews the running step's lease, and stops the step if it was replaced, paused, cancelled or outranked."""
         if not (supervisor := self._supervisor):
             return
         step = queue.fenced_step(session, supervisor.attempt)
@@ -88,16 +90,17 @@ class StepRunner:
             self._outranked_since = None
         elif self._outranked_since is None:
             self._outranked_since = time.monotonic()
-        elif time.monotonic() - self._outranked_since > _SECONDS_BEFORE_YIELDING and not supervisor.stop.is_set():
+        elif time.monotonic() - self._outranked_since > timing.SECONDS_BEFORE_YIELDING and not supervisor.stop.is_set():
             add_to_log(step.run, f"Giving way to {urgent.run_id}")
             supervisor.stop.set()
 
     def close(self) -> None:
-        """Start no more steps, and have the running one stop."""
+        """Starts no more steps, and asks the running one to stop."""
         self.closing.set()
         if supervisor := self._supervisor:
             supervisor.stop.set()
 
     def wait(self) -> None:
-        with self._turn:
+        """Blocks until the running step, if there is one, has ended."""
+        with self._thread_lock:
             pass

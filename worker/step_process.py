@@ -18,18 +18,19 @@ from lrmt.jobs.core.redaction import RedactedStream
 from lrmt.jobs.core.reporting import Reporter
 from lrmt.jobs.recipes.schema import EvaluationRequest, Recipe
 from lrmt.jobs.steps.contract import Rescoring, Score, StepSpec, run_step
+from lrmt.jobs.steps.registry import step_kind
 from lrmt.scheduler.lost_splits import restore_ancestors_data
 from lrmt.scheduler.queue import Attempt
 from lrmt.scheduler.settings import Settings
+from lrmt.worker import timing
 from lrmt.worker.home import HomeGoneError, HomeWatch
 from lrmt.worker.lifeline import Lifeline
 from lrmt.worker.recording import DatabaseReporter
 from lrmt.worker.supervision import grace_seconds
 
-_SECONDS_BETWEEN_TRIES = 0.5
-
 
 def main(attempt: Attempt) -> None:
+    """Runs the attempt, and records in the database whether it succeeded, failed or was stopped."""
     home = HomeWatch.inherited()
     home.forbid_recreating()
     settings = Settings.from_environment()
@@ -41,20 +42,22 @@ def main(attempt: Attempt) -> None:
             home.include_database(settings)
             with database.transaction() as session:
                 step = session.get_one(Step, attempt.step_id)
-                run, rescoring = step.run, _rescoring(session, step.run)
+                run = step.run
+                rescoring = _rescoring(session, run)
             break
-        except (InputError, *OUTAGES) as error:  # an outage is not the step's fault, and must not count as its death
-            if not tries:
+        except (InputError, *OUTAGES) as error:  # An outage is not the step's fault, and must not count as a crash.
+            if tries == 0:
                 Reporter().log(f"Waiting for the database: {getattr(error, 'orig', error)}")
-            if lifeline.stop.wait(_SECONDS_BETWEEN_TRIES):
+            if lifeline.stop.wait(timing.SECONDS_BETWEEN_WRITES):
                 return
-    lifeline.grace_seconds = grace_seconds(step.kind)
+    kind = step_kind(step.kind)
+    lifeline.grace_seconds = grace_seconds(kind)
     reporter = DatabaseReporter(database, attempt, step.seconds, lifeline.stop, lifeline.pulse)
     title = f"{step.kind} {step.phase}" if step.phase else step.kind
     reporter.log(f"Starting {title}, attempt {attempt.number}")
     try:
         spec = StepSpec(Recipe.model_validate(run.recipe), Path(run.folder), settings.cache, step.phase, rescoring)
-        if step.kind in ("prepare", "evaluate"):
+        if kind.needs_lineage:
             restore_ancestors_data(spec.recipe.model, database, settings, reporter)
         with fencing.as_attempt(spec.folder, step.position, attempt.number):
             result = run_step(step.kind, spec, reporter)
@@ -79,6 +82,7 @@ def main(attempt: Attempt) -> None:
 
 
 def _rescoring(session: Session, run: Run) -> Rescoring | None:
+    """Returns what an evaluation needs to know of the run that it scores, or None for any other run."""
     if not (evaluation := run.evaluation):
         return None
     rows = queries.earlier_scores(session, evaluation)
@@ -87,6 +91,7 @@ def _rescoring(session: Session, run: Run) -> Rescoring | None:
 
 
 def _explain(error: Exception, run: Run) -> str | None:
+    """Returns a message for an error that the user can act on, or None for one that needs its traceback."""
     if cause := disk.lack_of_room(error):
         return (
             f"the disk is full ({cause}). Earlier checkpoints are kept. Make room, for instance with "
@@ -99,4 +104,4 @@ if __name__ == "__main__":
     sys.stdout, sys.stderr = RedactedStream(sys.stdout), RedactedStream(sys.stderr)
     with suppress(HomeGoneError):  # The step had not begun. Its worker puts it back in the queue.
         main(Attempt(int(sys.argv[1]), int(sys.argv[2]), sys.argv[3]))
-    os._exit(0)  # tearing torch down politely would keep the next step waiting
+    os._exit(0)  # A normal exit would keep the next step waiting while torch shuts down.
