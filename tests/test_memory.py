@@ -15,9 +15,10 @@ from lrmt.jobs.models.loading import TrainableModel
 from lrmt.jobs.recipes.loading import find_recipe, load_recipe
 from lrmt.jobs.recipes.models import Model
 from lrmt.jobs.recipes.phases import Phase
+from lrmt.jobs.recipes.schema import Memory
 from lrmt.jobs.runtime.device import GIB, MIB, Device
 from lrmt.jobs.runtime.hardware import Hardware
-from lrmt.jobs.runtime.memory_planner import MemoryPlanner, Workload
+from lrmt.jobs.tasks.translation.memory import Workload, plan_decoding, plan_training, trainable_parameters
 from lrmt.jobs.training.losses import ExactLoss, SampledLoss
 from lrmt.jobs.training.optimizer import Optimizer
 from lrmt.jobs.training.packed_accumulation import PackedGradientAccumulator
@@ -33,12 +34,14 @@ PAIRS = toy.pairs(24, seed=5)
 
 
 @pytest.fixture
-def planner(tmp_path):
-    def plan(size, *overrides):
-        transformers.M2M100Config(**miniature.NLLB_SHAPES[size]).save_pretrained(tmp_path)
-        return MemoryPlanner(load_recipe(find_recipe("twi-direct"), overrides), BaseModel(size, tmp_path), RTX_2060)
+def nllb(tmp_path):
+    """From one of NLLB's sizes and some overrides to a recipe and its base model."""
 
-    return plan
+    def recipe_and_base(size, *overrides):
+        transformers.M2M100Config(**miniature.NLLB_SHAPES[size]).save_pretrained(tmp_path)
+        return load_recipe(find_recipe("twi-direct"), overrides), BaseModel(size, tmp_path)
+
+    return recipe_and_base
 
 
 def test_cards_with_quick_fp16_get_fp16_except_for_t5():
@@ -48,34 +51,36 @@ def test_cards_with_quick_fp16_get_fp16_except_for_t5():
 
 
 @pytest.mark.parametrize(("size", "staged"), [("600M", False), ("1.3B", False), ("3.3B", True)])
-def test_qlora_and_scoring_are_planned_within_a_6_gb_card(planner, size, staged):
-    training, decoding = planner(size).training(TWI), planner(size).decoding()
+def test_qlora_and_scoring_are_planned_within_a_6_gb_card(nllb, size, staged):
+    training, decoding = plan_training(*nllb(size), RTX_2060, TWI), plan_decoding(*nllb(size), RTX_2060)
     assert max(training.needed, decoding.resident + decoding.room) <= RTX_2060.budget(None)
     assert (training.recompute, decoding.staged) == (False, staged)
 
 
-def test_a_full_fine_tune_of_600m_needs_the_8_bit_optimizer_and_the_rows_in_use(planner):
-    assert planner("600M", *FULL).training(replace(TWI, trained_rows=32_000)).optimizer_bits == 8
+def test_a_full_fine_tune_of_600m_needs_the_8_bit_optimizer_and_the_rows_in_use(nllb):
+    assert plan_training(*nllb("600M", *FULL), RTX_2060, replace(TWI, trained_rows=32_000)).optimizer_bits == 8
     with pytest.raises(InputError, match=r"needs at least .* nf4 with a LoRA adapter"):
-        planner("600M", *FULL).training(replace(TWI, softmax_rows=256_206))
+        plan_training(*nllb("600M", *FULL), RTX_2060, replace(TWI, softmax_rows=256_206))
 
 
-def test_less_memory_gives_smaller_passes_then_checkpointing_then_a_refusal(planner):
+def test_less_memory_gives_smaller_passes_then_checkpointing_then_a_refusal(nllb):
+    recipe, base = nllb("600M")
     plans = []
     with pytest.raises(InputError, match=r"raise memory\.limit"):
         for limit in range(4 * GIB, GIB, -20 * MIB):
-            plans.append(planner("600M", f"memory.limit={limit}").training(TWI))
+            limited = recipe.model_copy(update={"memory": Memory(limit=limit)})
+            plans.append(plan_training(limited, base, RTX_2060, TWI))
             assert plans[-1].needed + RTX_2060.overhead <= limit
-    plain = [plan.tokens_per_pass for plan in plans if not plan.recompute and not plan.graphs]
+    plain = [plan.micro_batch_tokens for plan in plans if not plan.recompute and not plan.graphs]
     assert plans[0].graphs
     assert plain == sorted(plain, reverse=True)
     assert (plain[-1], plans[-1].recompute) == (TWI.longest_example, True)
-    assert planner("600M").trainable_parameters(TWI) == 2_359_296
+    assert trainable_parameters(recipe, base, TWI) == 2_359_296
 
 
-def gradient(model, examples, tokens_per_pass=10_000):
+def gradient(model, examples, micro_batch_tokens=10_000):
     loss = ExactLoss(model.transformer.architecture)
-    gradients = PackedGradientAccumulator(model.transformer, loss, model.parameters, tokens_per_pass)
+    gradients = PackedGradientAccumulator(model.transformer, loss, model.parameters, micro_batch_tokens)
     torch.manual_seed(0)
     gradients.compute(examples)
     return [parameter.grad for parameter in model.parameters]
@@ -109,13 +114,13 @@ def test_after_running_out_of_memory_the_update_is_whole(random_model, slots, re
 
 
 def test_after_running_out_of_memory_every_sentence_is_still_translated(toy_model, monkeypatch):
-    sources, state = [source for source, _ in PAIRS], translator.DecoderState
+    sources, state = [source for source, _ in PAIRS], translator.KVCache
     expected = models.translator(toy_model, beams=2).translate(sources, FORWARD)
 
     def short_of_memory(transformer, memory, *rest):
         return state(transformer, memory, *rest) if len(memory) <= 5 else torch.empty(1 << 60, dtype=torch.uint8)
 
-    monkeypatch.setattr(translator, "DecoderState", short_of_memory)
+    monkeypatch.setattr(translator, "KVCache", short_of_memory)
     monkeypatch.setattr(translator, "_SENTENCES_PER_ROUND", 10)
     assert models.translator(toy_model, beams=2).translate(sources, FORWARD) == expected
 

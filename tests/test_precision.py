@@ -13,8 +13,8 @@ from lrmt.jobs.runtime import calibration
 from lrmt.jobs.runtime.device import MIB, Device
 from lrmt.jobs.runtime.hardware import Hardware, open_cpu
 from lrmt.jobs.runtime.matrix_rates import fast_half, matrix_rates
-from lrmt.jobs.runtime.memory_planner import MemoryPlanner, Workload
 from lrmt.jobs.tasks.translation import self_check
+from lrmt.jobs.tasks.translation.memory import Workload, plan_decoding, plan_training
 from testbed import miniature
 
 GTX_1660 = Device("cuda", "GTX 1660", None, available=5700 * MIB, overhead=440 * MIB)
@@ -30,15 +30,16 @@ def test_fp16_is_chosen_only_where_it_is_clearly_quicker(capability, fp16_speedu
     assert fast_half(capability, lambda _: {"fp32": 4e12, "fp16": 4e12 * fp16_speedup * noise}) == expected
 
 
-@pytest.mark.parametrize(("size", "scoring"), [("600M", "fp32"), ("3.3B", "fp16")])
-def test_slow_fp16_is_used_only_for_what_does_not_fit_in_fp32(tmp_path, size, scoring):
+@pytest.mark.parametrize(("size", "scoring", "tight_limit"), [("600M", "fp32", "1700MiB"), ("3.3B", "fp16", "4GiB")])
+def test_slow_fp16_is_used_only_for_what_does_not_fit_in_fp32(tmp_path, size, scoring, tight_limit):
     transformers.M2M100Config(**miniature.NLLB_SHAPES[size]).save_pretrained(tmp_path)
 
-    def planner(*overrides):
-        return MemoryPlanner(load_recipe(find_recipe("twi-direct"), overrides), BaseModel(size, tmp_path), GTX_1660)
+    def on_the_card(*overrides):
+        return load_recipe(find_recipe("twi-direct"), overrides), BaseModel(size, tmp_path), GTX_1660
 
-    assert (planner().training(TWI).precision, planner().decoding().precision) == ("fp32", scoring)
-    assert planner(f"memory.limit={'1700MiB' if size == '600M' else '4GiB'}").training(TWI).precision == "fp16"
+    assert plan_training(*on_the_card(), TWI).precision == "fp32"
+    assert plan_decoding(*on_the_card()).precision == scoring
+    assert plan_training(*on_the_card(f"memory.limit={tight_limit}"), TWI).precision == "fp16"
     assert "fp16" not in GTX_1660.precisions("auto", overflows_in_fp16=True)
 
 

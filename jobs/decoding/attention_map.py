@@ -20,7 +20,7 @@ class AttentionMap(NamedTuple):
 
 @torch.no_grad()
 def attention_map(translator: Translator, sentence: str, direction: Direction) -> AttentionMap:
-    transformer, codec = translator.transformer, translator.codec
+    transformer, codec = translator.transformer, translator.tokenizer
     decoder, frame = transformer.architecture.decoder, codec.frame(direction)
     (source,), _ = translator.tokenize([sentence], direction)
     memories = translator.encode([source])

@@ -1,75 +1,151 @@
-"""Beam search over the whole vocabulary, with the results of transformers' `generate` at its default settings."""
+"""Beam search over the whole vocabulary, with the results of transformers' `generate` at its default settings.
+
+The bookkeeping is in NumPy, because its arrays are tiny and on a GPU each operation would be a kernel launch.
+"""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from lrmt.jobs.decoding.kv_cache import DecoderState
+from lrmt.jobs.decoding.kv_cache import KVCache
 from lrmt.jobs.decoding.next_tokens import NextTokens
 
-# Finished sentences leave the batch once they are this share of it; on a GPU, leaving costs many kernel launches.
+# Finished sentences leave the batch once they are this share of it. On a GPU, leaving costs many kernel launches.
 _FINISHED_SHARE = {"cpu": 0.02, "cuda": 0.1, "mps": 0.1}
 
 
-class Hypothesis(NamedTuple):
-    score: float  # log-probability per token; NaN if the model overflowed
-    tokens: list[int]  # without the prompt or the end token
-    capped: bool
+class BeamHypothesis(NamedTuple):
+    """A finished output."""
+
+    score: float  # This is the log-probability per token, or NaN if the model overflowed.
+    tokens: list[int]  # These include neither the prompt nor the end token.
+    capped: bool  # It is true if the output reached its length limit before the end token.
+
+
+class _Candidates(NamedTuple):
+    """Beams that are extended by one token. Each array is [rows, candidates], with a row's best candidate first."""
+
+    scores: np.ndarray  # These are summed log-probabilities.
+    tokens: np.ndarray
+    parents: np.ndarray  # These number the beams that the tokens extend.
 
 
 def beam_search(
-    state: DecoderState, next_tokens: NextTokens, prompt: list[int], end: int, caps: list[int], beams: int
-) -> list[Hypothesis]:
-    """The best hypothesis for each sentence, of at most caps[sentence] tokens after the start token.
+    cache: KVCache, next_tokens: NextTokens, prompt: list[int], end: int, caps: list[int], beams: int
+) -> list[BeamHypothesis]:
+    """Returns the best hypothesis for each sentence in the cache.
 
-    The bookkeeping is in NumPy: its arrays are tiny, and on a GPU each operation would be a kernel launch.
+    Every output starts with the tokens of `prompt`, and stops at the token `end`. It has at most `caps[sentence]`
+    tokens after the first token of the prompt.
     """
     device = next_tokens.device
-    finished: list[list[Hypothesis]] = [[] for _ in caps]
-    sentence_of, cap_of = np.arange(len(caps)), np.array(caps)
-    searching = np.ones(len(caps), bool)
-    scores: np.ndarray = np.zeros((len(caps), 1), np.float32)  # one beam, until there is a choice to make
-    written = np.zeros((len(caps), 1, 0), np.int64)
+
+    def on_device(array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(device)
+
+    search = _Beams(caps, beams, end)
     for token in prompt:
-        hidden = state.advance(torch.full((len(caps), 1), token, device=device))
-
+        hidden = cache.decode_step(torch.full((len(caps), 1), token, device=device))
     for length in range(len(prompt), max(caps) + 1):
-        # One token more than the beams, and twice the beams in all, so that enough go on whichever ones end.
-        gains, tokens = (each.cpu().numpy() for each in next_tokens.best(hidden, beams + 1))
-        totals = (scores.reshape(-1, 1) + gains).reshape(len(scores), -1)
-        order = np.argsort(-totals, axis=1, kind="stable")[:, : 2 * beams]
-        totals, tokens = (
-            np.take_along_axis(totals, order, 1),
-            np.take_along_axis(tokens.reshape(totals.shape), order, 1),
-        )
-        parents = order // (beams + 1)
-
-        ends, at_cap = tokens == end, length >= cap_of
-        for row, rank in np.argwhere((ends | at_cap[:, None])[:, :beams] & searching[:, None]):
-            last = [] if ends[row, rank] else [int(tokens[row, rank])]
-            best = finished[sentence_of[row]]
-            best.append(
-                Hypothesis(totals[row, rank] / length, written[row, parents[row, rank]].tolist() + last, bool(last))
-            )
-            best.sort(key=lambda hypothesis: -hypothesis.score)
-            del best[beams:]
-
-        going_on = np.argsort(ends, axis=1, kind="stable")[:, :beams]
-        scores, tokens, parents = (np.take_along_axis(each, going_on, 1) for each in (totals, tokens, parents))
-        written = np.concatenate([np.take_along_axis(written, parents[:, :, None], 1), tokens[:, :, None]], axis=2)
-        to_beat = [finished[index][-1].score if len(finished[index]) == beams else -np.inf for index in sentence_of]
-        searching &= ~at_cap & (scores[:, 0] / length > np.array(to_beat))
-        if not searching.any():
+        # One of a beam's tokens may be the end token, so one more than the number of beams is needed.
+        log_probabilities, tokens = next_tokens.best(hidden, beams + 1)
+        search.extend(log_probabilities.cpu().numpy(), tokens.cpu().numpy(), length)
+        if not search.is_active.any():
             break
-        if searching.mean() <= 1 - _FINISHED_SHARE[device.type]:
-            kept = np.arange(searching.sum())
-            holes, fillers = np.flatnonzero(~searching[kept]), len(kept) + np.flatnonzero(searching[len(kept) :])
-            kept[holes] = fillers
-            state.shrink(len(kept), torch.from_numpy(holes).to(device), torch.from_numpy(fillers).to(device))
-            sentence_of, cap_of, searching = sentence_of[kept], cap_of[kept], searching[kept]
-            scores, tokens, parents, written = scores[kept], tokens[kept], parents[kept], written[kept]
-        state.follow(torch.from_numpy(parents).to(device))
-        hidden = state.advance(torch.from_numpy(tokens).to(device))
-    return [best[0] if best and math.isfinite(best[0].score) else Hypothesis(math.nan, [], False) for best in finished]
+        if search.is_active.mean() <= 1 - _FINISHED_SHARE[device.type]:
+            holes, fillers = search.drop_inactive_rows()
+            cache.shrink(len(search.is_active), on_device(holes), on_device(fillers))
+        cache.reorder_beams(on_device(search.live.parents))
+        hidden = cache.decode_step(on_device(search.live.tokens))
+    return search.best_hypotheses()
+
+
+class _Beams:
+    """The live beams and the finished hypotheses of a batch. Each sentence has a row until it leaves the batch."""
+
+    def __init__(self, caps: list[int], beams: int, end: int) -> None:
+        rows = len(caps)
+        self._beams = beams
+        self._end = end
+        self._finished: list[list[BeamHypothesis]] = [[] for _ in caps]  # Each sentence's best comes first.
+        self._sentence_of_row = np.arange(rows)
+        self._cap_of_row = np.array(caps)
+        self._written = np.zeros((rows, 1, 0), np.int64)  # [rows, beams, tokens after the prompt]
+        self.is_active = np.ones(rows, bool)  # It is false for a row whose search has ended.
+        # A sentence has a single beam until there is a choice to make.
+        unused = np.zeros((rows, 1), np.int64)
+        self.live = _Candidates(scores=np.zeros((rows, 1), np.float32), tokens=unused, parents=unused)
+
+    def extend(self, log_probabilities: np.ndarray, tokens: np.ndarray, length: int) -> None:
+        """Makes the beams `length` tokens long. Both arrays are [rows * live beams, beams + 1]."""
+        candidates = self._best_candidates(log_probabilities, tokens)
+        is_end = candidates.tokens == self._end
+        is_at_cap = length >= self._cap_of_row
+        self._finish(candidates, is_end, is_at_cap, length)
+
+        going_on = np.argsort(is_end, axis=1, kind="stable")[:, : self._beams]
+        self.live = _Candidates(*(np.take_along_axis(array, going_on, 1) for array in candidates))
+        inherited = np.take_along_axis(self._written, self.live.parents[:, :, None], 1)
+        self._written = np.concatenate([inherited, self.live.tokens[:, :, None]], axis=2)
+
+        can_improve = self.live.scores[:, 0] / length > self._scores_to_beat()
+        self.is_active &= can_improve & ~is_at_cap
+
+    def drop_inactive_rows(self) -> tuple[np.ndarray, np.ndarray]:
+        """Fills the places of inactive rows with active ones from the end of the batch, which moves the fewest rows.
+
+        Returns the places that were filled, and the rows that filled them.
+        """
+        count = self.is_active.sum()
+        holes = np.flatnonzero(~self.is_active[:count])
+        fillers = count + np.flatnonzero(self.is_active[count:])
+        kept = np.arange(count)
+        kept[holes] = fillers
+        self._sentence_of_row = self._sentence_of_row[kept]
+        self._cap_of_row = self._cap_of_row[kept]
+        self._written = self._written[kept]
+        self.is_active = self.is_active[kept]
+        self.live = _Candidates(*(array[kept] for array in self.live))
+        return holes, fillers
+
+    def best_hypotheses(self) -> list[BeamHypothesis]:
+        """Returns each sentence's best hypothesis, or an empty one with a score of NaN if the model overflowed."""
+        best = []
+        for finished in self._finished:
+            if finished and math.isfinite(finished[0].score):
+                best.append(finished[0])
+            else:
+                best.append(BeamHypothesis(math.nan, [], capped=False))
+        return best
+
+    def _best_candidates(self, log_probabilities: np.ndarray, tokens: np.ndarray) -> _Candidates:
+        """Returns twice as many candidates as beams, so that enough can go on even if every beam ends."""
+        rows = len(self.is_active)
+        scores = (self.live.scores.reshape(-1, 1) + log_probabilities).reshape(rows, -1)
+        order = np.argsort(-scores, axis=1, kind="stable")[:, : 2 * self._beams]
+        return _Candidates(
+            scores=np.take_along_axis(scores, order, 1),
+            tokens=np.take_along_axis(tokens.reshape(rows, -1), order, 1),
+            parents=order // (self._beams + 1),
+        )
+
+    def _finish(self, candidates: _Candidates, is_end: np.ndarray, is_at_cap: np.ndarray, length: int) -> None:
+        """Records the candidates that stop here, if they rank high enough to have been a beam."""
+        stops = (is_end | is_at_cap[:, None])[:, : self._beams] & self.is_active[:, None]
+        for row, rank in np.argwhere(stops):
+            tokens = self._written[row, candidates.parents[row, rank]].tolist()
+            capped = not is_end[row, rank]
+            if capped:
+                tokens.append(int(candidates.tokens[row, rank]))
+            finished = self._finished[self._sentence_of_row[row]]
+            finished.append(BeamHypothesis(candidates.scores[row, rank] / length, tokens, capped))
+            finished.sort(key=lambda hypothesis: -hypothesis.score)
+            del finished[self._beams :]
+
+    def _scores_to_beat(self) -> np.ndarray:
+        """Returns the score of each row's worst finished hypothesis, or minus infinity while it has too few."""
+        by_row = [self._finished[sentence] for sentence in self._sentence_of_row]
+        return np.array([finished[-1].score if len(finished) == self._beams else -np.inf for finished in by_row])

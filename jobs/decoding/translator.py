@@ -1,138 +1,125 @@
-"""Sentences in, sentences out, in batches that fit a given room in memory."""
+"""Translating sentences by beam search, in batches that fit a given room in memory."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from lrmt.jobs.core.errors import LrmtError
-from lrmt.jobs.decoding.beam_search import Hypothesis, beam_search
-from lrmt.jobs.decoding.kv_cache import DecoderState
+from lrmt.jobs.decoding.beam_search import BeamHypothesis, beam_search
+from lrmt.jobs.decoding.kv_cache import KVCache
 from lrmt.jobs.decoding.next_tokens import NextTokens, ScreenedNextTokens
+from lrmt.jobs.decoding.outputs import Hypotheses
 from lrmt.jobs.models.families import MAX_SOURCE_TOKENS
 from lrmt.jobs.models.transformer import Transformer
 from lrmt.jobs.recipes.schema import Direction
 from lrmt.jobs.runtime.cores import sharing_cores
 from lrmt.jobs.runtime.decoding_size import DecodingSize, output_cap
-from lrmt.jobs.runtime.hardware import is_out_of_memory, release_cached_memory
+from lrmt.jobs.runtime.out_of_memory import AdaptiveBatcher
 from lrmt.jobs.tokenizers.text_tokenizer import TextTokenizer
 
-ENGINE = "lrmt-beam-search-2"
-_SENTENCES_PER_ROUND = 2048  # all encoded, then all decoded; this bounds the encoder outputs that wait
+Translations = Hypotheses  # BRIDGE(lead): use lrmt.jobs.decoding.outputs.Hypotheses instead
+
+ENGINE = "lrmt-beam-search-2"  # Scores record this name, and it is part of the key of stored outputs.
+# A round's sentences are all encoded and then all decoded. Its size bounds the encoder outputs that wait in memory.
+_SENTENCES_PER_ROUND = 2048
 _ENCODER_BATCH_TOKENS = {"cpu": 1024, "cuda": 4096, "mps": 4096}
-
-Result = TypeVar("Result")
-
-
-class Translations(NamedTuple):
-    sentences: list[str]
-    capped: int  # outputs that were still going at their length limit
-    cut_sources: int  # sources longer than MAX_SOURCE_TOKENS
-    overflowed: int  # outputs left empty because the model's scores were not finite
 
 
 class Translator:
+    """A loaded model and its tokenizer. With `screened`, an int8 copy of the output layer finds the likely tokens."""
+
     def __init__(
-        self, transformer: Transformer, codec: TextTokenizer, size: DecodingSize, screened: bool = False
+        self, transformer: Transformer, tokenizer: TextTokenizer, size: DecodingSize, screened: bool = False
     ) -> None:
         self.transformer = transformer
-        self.codec = codec
+        self.tokenizer = tokenizer
         self._size = size
-        ranking = ScreenedNextTokens if screened else NextTokens
-        self._next_tokens = ranking(transformer.architecture, codec.pad)
-        self._share = 1.0  # of the planned batch size; lowered when memory runs out
+        next_tokens_class = ScreenedNextTokens if screened else NextTokens
+        self._next_tokens = next_tokens_class(transformer.architecture, tokenizer.pad)
+        self._batcher = AdaptiveBatcher(
+            "one sentence does not fit in memory. Lower decoding.beams, or free the device."
+        )
 
     @sharing_cores()
     def translate(
         self, sentences: Sequence[str], direction: Direction, on_progress: Callable[[float], None] = lambda _: None
-    ) -> Translations:
-        sources, cut = self.tokenize(sentences, direction)
-        order = sorted(range(len(sources)), key=lambda index: -len(sources[index]))
-        results: dict[int, Hypothesis] = {}
-        for start in range(0, len(order), _SENTENCES_PER_ROUND):
-            indexes = order[start : start + _SENTENCES_PER_ROUND]
-            memories = self.encode(
-                [sources[index] for index in indexes], lambda: on_progress(len(results) / len(sources))
-            )
-            for index, hypothesis in zip(indexes, self.search(memories, direction), strict=True):
-                results[index] = hypothesis
-                on_progress(len(results) / len(sources))
-        best = [results[index] for index in range(len(sources))]
-        capped, overflowed = sum(each.capped for each in best), sum(math.isnan(each.score) for each in best)
-        return Translations(self.codec.decode([each.tokens for each in best]), capped, cut, overflowed)
+    ) -> Hypotheses:
+        """Returns a translation of each sentence, in order. `on_progress` is given the share that is done."""
+        sources, cut_sources = self.tokenize(sentences, direction)
+        longest_first = sorted(range(len(sources)), key=lambda index: -len(sources[index]))
+        found: dict[int, BeamHypothesis] = {}
+
+        def report_progress() -> None:
+            on_progress(len(found) / len(sources))
+
+        for start in range(0, len(sources), _SENTENCES_PER_ROUND):
+            indexes = longest_first[start : start + _SENTENCES_PER_ROUND]
+            encoder_outputs = self.encode([sources[index] for index in indexes], report_progress)
+            for index, hypothesis in zip(indexes, self.search(encoder_outputs, direction), strict=True):
+                found[index] = hypothesis
+                report_progress()
+        best = [found[index] for index in range(len(sources))]
+        return Hypotheses(
+            sentences=self.tokenizer.decode([each.tokens for each in best]),
+            capped=sum(each.capped for each in best),
+            cut_sources=cut_sources,
+            overflowed=sum(math.isnan(each.score) for each in best),
+        )
 
     def tokenize(self, sentences: Sequence[str], direction: Direction) -> tuple[list[list[int]], int]:
-        """The framed sources, and how many had to be cut."""
-        frame = self.codec.frame(direction)
-        room = MAX_SOURCE_TOKENS - len(frame.before_source) - len(frame.after_source)
-        encoded = self.codec.encode(sentences)
-        framed = [frame.before_source + ids[:room] + frame.after_source for ids in encoded]
-        return framed, sum(len(ids) > room for ids in encoded)
+        """Returns each sentence's token ids within the model's prompt, and how many had to be cut to fit."""
+        template = self.tokenizer.frame(direction)
+        room = MAX_SOURCE_TOKENS - len(template.before_source) - len(template.after_source)
+        encoded = self.tokenizer.encode(sentences)
+        sources = [template.before_source + ids[:room] + template.after_source for ids in encoded]
+        return sources, sum(len(ids) > room for ids in encoded)
 
     def encode(self, sources: Sequence[list[int]], on_batch: Callable[[], None] = lambda: None) -> list[Tensor]:
-        """The encoder's output [length, width] for each source, in main memory. Sources come longest first."""
+        """Returns the encoder's output [length, width] for each source, in main memory. Give the longest first."""
         transformer = self.transformer
+        batch_tokens = _ENCODER_BATCH_TOKENS[transformer.device.type]
 
-        def run(batch: Sequence[Tensor]) -> list[Tensor]:
+        def planned_size(start: int) -> int:
+            return max(1, batch_tokens // len(sources[start]))
+
+        @torch.inference_mode()
+        def encode_batch(batch: Sequence[Tensor]) -> tuple[Tensor, ...]:
             on_batch()
-            ids, present = self._padded(batch)
+            ids, is_token = self._pad(batch)
             positions = torch.arange(ids.shape[1], device=ids.device).expand_as(ids)
-            memory = transformer.encode(torch.stack([ids, positions, present]))
-            return list(memory[present.flatten()].cpu().split([len(source) for source in batch]))
+            hidden = transformer.encode(torch.stack([ids, positions, is_token]))
+            return tuple(hidden[is_token.flatten()].cpu().split([len(source) for source in batch]))
 
-        tokens = _ENCODER_BATCH_TOKENS[transformer.device.type]
         with transformer.using(transformer.architecture.encoder):
-            return list(
-                self._in_batches(
-                    [torch.tensor(ids) for ids in sources], lambda lengths: max(1, tokens // lengths[0]), run
-                )
-            )
+            batches = self._batcher.map(encode_batch, [torch.tensor(ids) for ids in sources], planned_size)
+            return [output for batch in batches for output in batch]
 
-    def search(self, memories: Sequence[Tensor], direction: Direction) -> Iterator[Hypothesis]:
-        transformer, beams = self.transformer, self._size.beams
-        prompt = self.codec.frame(direction).decoder_prompt
+    def search(self, encoder_outputs: Sequence[Tensor], direction: Direction) -> Iterator[BeamHypothesis]:
+        """Yields the best hypothesis for each of the outputs of `encode`, in order."""
+        transformer = self.transformer
+        beams = self._size.beams
+        prompt = self.tokenizer.frame(direction).decoder_prompt
+        lengths = [len(output) for output in encoder_outputs]
 
-        def run(batch: Sequence[Tensor]) -> list[Hypothesis]:
-            caps = [output_cap(len(memory), self._size.max_tokens) for memory in batch]
-            state = DecoderState(transformer, *self._padded(batch), beams, max(caps))
-            return beam_search(state, self._next_tokens, prompt, self.codec.end, caps, beams)
+        def planned_size(start: int) -> int:
+            return self._size.batch_size(lengths[start:])
+
+        @torch.inference_mode()
+        def search_batch(batch: Sequence[Tensor]) -> list[BeamHypothesis]:
+            caps = [output_cap(len(output), self._size.max_tokens) for output in batch]
+            # The padded outputs get no name, so that they are freed once the cache has their keys and values.
+            cache = KVCache(transformer, *self._pad(batch), beams, max(caps))
+            return beam_search(cache, self._next_tokens, prompt, self.tokenizer.end, caps, beams)
 
         with transformer.using(transformer.architecture.decoder):
-            yield from self._in_batches(memories, self._size.batch_size, run)
+            for hypotheses in self._batcher.map(search_batch, encoder_outputs, planned_size):
+                yield from hypotheses
 
-    def _padded(self, sequences: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-        """On the device, with a mask [sequences, length] of what is not padding."""
-        padded, lengths = (
-            pad_sequence(list(sequences), batch_first=True),
-            torch.tensor([len(each) for each in sequences]),
-        )
-        present = torch.arange(padded.shape[1]) < lengths[:, None]
-        return padded.to(self.transformer.device), present.to(self.transformer.device)
-
-    def _in_batches(
-        self,
-        sequences: Sequence[Tensor],
-        size_for: Callable[[list[int]], int],
-        run: Callable[[Sequence[Tensor]], list[Result]],
-    ) -> Iterator[Result]:
-        done, lengths = 0, [len(sequence) for sequence in sequences]
-        while done < len(sequences):
-            planned = size_for(lengths[done:])
-            batch = sequences[done : done + max(1, int(self._share * planned))]
-            try:
-                with torch.inference_mode():
-                    results = run(batch)
-            except RuntimeError as error:
-                if not is_out_of_memory(error):
-                    raise
-                results = []
-            if not results:
-                if len(batch) == 1:
-                    raise LrmtError("one sentence does not fit in memory. Lower decoding.beams, or free the device.")
-                self._share = 0.6 * len(batch) / planned
-                release_cached_memory()
-            done += len(results)
-            yield from results
+    def _pad(self, sequences: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+        """Returns the sequences as one tensor on the device, and a mask [sequences, length] of what is not padding."""
+        padded = pad_sequence(list(sequences), batch_first=True)
+        lengths = torch.tensor([len(each) for each in sequences])
+        is_token = torch.arange(padded.shape[1]) < lengths[:, None]
+        return padded.to(self.transformer.device), is_token.to(self.transformer.device)

@@ -54,7 +54,7 @@ class LineTranslator:
     def _within_limit(self, sentence: str) -> list[str]:
         """Halved until the model can read all of it."""
         room = MAX_SOURCE_TOKENS // 2
-        if len(sentence.encode()) < room or len(self._translator.codec.encode([sentence])[0]) <= room:
+        if len(sentence.encode()) < room or len(self._translator.tokenizer.encode([sentence])[0]) <= room:
             return [sentence]
         middle = sentence.find(" ", len(sentence) // 2, len(sentence) * 3 // 4) + 1 or len(sentence) // 2
         return self._within_limit(sentence[:middle].strip()) + self._within_limit(sentence[middle:])

@@ -1,7 +1,6 @@
 """Finding the device, capping its memory, and measuring what a step has taken."""
 
 import ctypes
-import gc
 import os
 import platform
 import resource
@@ -108,15 +107,3 @@ def favour_speed_on_cpu(is_small: bool) -> None:
 def _keep_kernels(count: int) -> None:
     for variable in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
         os.environ.setdefault(variable, str(count))
-
-
-def is_out_of_memory(error: BaseException) -> bool:
-    """MPS and the CPU raise a plain RuntimeError, and so does cuBLAS."""
-    phrases = ("out of memory", "can't allocate memory", "ALLOC_FAILED")
-    return isinstance(error, torch.OutOfMemoryError) or any(phrase in str(error) for phrase in phrases)
-
-
-def release_cached_memory() -> None:
-    gc.collect()
-    if torch.cuda.is_initialized():
-        torch.cuda.empty_cache()

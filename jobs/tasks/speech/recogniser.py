@@ -1,124 +1,138 @@
-"""Recordings of any length in, text out."""
+"""Transcribing recordings of any length, which are cut at pauses into pieces that the model can hear."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
+from typing import Any, NamedTuple, Protocol, cast
 
 import torch
 
 from lrmt.jobs.data.audio.clips import Clip
 from lrmt.jobs.data.audio.waveforms import RATE, BrokenAudioError, Samples, cut_at_pauses, decode, is_silent
-from lrmt.jobs.decoding.translator import Translations
-from lrmt.jobs.languages.orthography import InputRules
+from lrmt.jobs.decoding.outputs import Hypotheses
 from lrmt.jobs.models.base_model import BaseModel
-from lrmt.jobs.models.families.speech import SpeechShape, is_whisper
-from lrmt.jobs.models.loading import ADAPTER_WEIGHTS
-from lrmt.jobs.recipes.schema import Direction, Recipe
+from lrmt.jobs.models.families.speech import is_whisper
+from lrmt.jobs.recipes.schema import Recipe
 from lrmt.jobs.runtime.cores import sharing_cores
-from lrmt.jobs.runtime.device import Device
-from lrmt.jobs.runtime.hardware import Hardware, open_device, release_cached_memory
-from lrmt.jobs.runtime.speech_memory_plan import plan_speech
+from lrmt.jobs.runtime.hardware import Hardware
+from lrmt.jobs.runtime.out_of_memory import AdaptiveBatcher
 from lrmt.jobs.tasks.speech.ctc_model import CtcModel
-from lrmt.jobs.tasks.speech.model import BOTTLENECK_FILE, SpeechModel, Transcript
+from lrmt.jobs.tasks.speech.model import SpeechModel, Transcript
 from lrmt.jobs.tasks.speech.whisper_model import WhisperModel
-from lrmt.jobs.training.accumulation import in_order_within
+from lrmt.jobs.training.accumulation import batch_in_order
 
-ENGINE = "lrmt-speech-2"
+ENGINE = "lrmt-speech-2"  # Scores record this name, and it is part of the key of stored outputs.
+CLIP_TOO_LARGE = "one clip does not fit in memory. Lower model.max_seconds, or free the device."
 
 
 def open_model(base: BaseModel, recipe: Recipe, hardware: Hardware, adapted: bool, for_training: bool) -> SpeechModel:
-    """With no `text_folder`, it is the base model as published."""
     if is_whisper(base):
         return WhisperModel(base, recipe, hardware, adapted, for_training)
     return CtcModel(base, recipe, hardware, adapted, for_training, own_head=base.text_folder is not None)
 
 
-class Recogniser:
-    def __init__(self, model: SpeechModel, frames_per_pass: int, beams: int) -> None:
-        self._model, self._frames_per_pass, self._beams = model, frames_per_pass, beams
+class _Piece(NamedTuple):
+    """A stretch of a recording that the model hears at once."""
 
-    def pieces(self, recordings: Iterable[Iterable[Samples]]) -> Iterator[tuple[int, Transcript]]:
-        """(which recording, a stretch of it), in order. Only one pass's worth of sound is held at a time."""
-        model, longest = self._model, round(self._model.piece_seconds * RATE)
-        cut = ((index, piece) for index, blocks in enumerate(recordings) for piece in cut_at_pauses(blocks, longest))
-        heard = (each for each in cut if not is_silent(each[1]))  # Whisper makes up words for silence
-        for batch in in_order_within(heard, lambda each: model.frames(len(each[1])), self._frames_per_pass):
-            with sharing_cores(), torch.inference_mode():
-                features = [model.features(piece) for _, piece in batch]
-                written = model.transcribe(features, [len(piece) / RATE for _, piece in batch], self._beams)
-            yield from zip((index for index, _ in batch), written, strict=True)
+    recording: int
+    samples: Samples
+    tokens: int  # These are the model's frames.
+
+
+class Recogniser:
+    """A loaded speech model, which transcribes in batches of at most `batch_frames` frames."""
+
+    def __init__(self, model: SpeechModel, batch_frames: int, beams: int) -> None:
+        self._model = model
+        self._batch_frames = batch_frames
+        self._beams = beams
+        self._batcher = AdaptiveBatcher(CLIP_TOO_LARGE)
+
+    def transcribe(self, cells: Sequence[str], on_progress: Callable[[float], None]) -> Hypotheses:
+        """Returns a transcript of each clip of a prepared corpus. `on_progress` is given the share that is done."""
+        by_clip: list[list[Transcript]] = [[] for _ in cells]
+        for index, transcript in self._transcribe_pieces([Clip.parse(cell).samples()] for cell in cells):
+            by_clip[index].append(transcript)
+            on_progress(index / len(cells))
+        return Hypotheses(
+            sentences=[_joined(transcripts) for transcripts in by_clip],
+            capped=sum(any(each.capped for each in transcripts) for transcripts in by_clip),
+            overflowed=sum(map(_has_overflowed, by_clip)),
+        )
 
     def read_files(self, paths: Sequence[Path]) -> Iterator[dict[str, str]]:
-        """Each as soon as it is done. A fault part of the way through keeps the text before it."""
+        """Yields the `file` and `text` of each recording as soon as it is done, with an `error` if it had a fault.
+
+        A fault part of the way through a file keeps the text before it.
+        """
         faults: dict[int, str] = {}
 
-        def blocks(index: int) -> Iterator[Samples]:
+        def read_blocks(index: int) -> Iterator[Samples]:
             try:
                 with paths[index].open("rb") as recording:
                     yield from decode(recording)
             except (BrokenAudioError, OSError) as error:
                 faults[index] = f"cannot be read as sound: {error}"
 
-        pieces = self.pieces(map(blocks, range(len(paths))))
-        following = next(pieces, None)
+        pieces = self._transcribe_pieces(map(read_blocks, range(len(paths))))
+        upcoming = next(pieces, None)
         for index, path in enumerate(paths):
-            words = []
-            while following and following[0] == index:
-                words.append(following[1].text)
-                following = next(pieces, None)
-            if None in words:
+            transcripts = []
+            while upcoming and upcoming[0] == index:
+                transcripts.append(upcoming[1])
+                upcoming = next(pieces, None)
+            if _has_overflowed(transcripts):
                 faults[index] = "the model overflowed on part of it"
-            error = {"error": faults[index]} if index in faults else {}
-            yield {"file": str(path), "text": " ".join(filter(None, words))} | error
+            entry = {"file": str(path), "text": _joined(transcripts)}
+            if index in faults:
+                entry["error"] = faults[index]
+            yield entry
 
-    def transcribe(self, cells: Sequence[str], on_progress: Callable[[float], None]) -> Translations:
-        """The clips of a prepared corpus."""
-        found: list[list[Transcript]] = [[] for _ in cells]
-        for index, piece in self.pieces([Clip.parse(cell).samples()] for cell in cells):
-            found[index].append(piece)
-            on_progress(index / len(cells))
-        texts = [" ".join(piece.text for piece in pieces if piece.text) for pieces in found]
-        capped = sum(any(piece.capped for piece in pieces) for pieces in found)
-        return Translations(texts, capped, 0, sum(any(piece.text is None for piece in pieces) for pieces in found))
+    def _transcribe_pieces(self, recordings: Iterable[Iterable[Samples]]) -> Iterator[tuple[int, Transcript]]:
+        """Yields the number of each piece's recording and the piece's transcript, in order.
+
+        Each recording comes as blocks of samples, and only one batch's worth of sound is held at a time.
+        """
+        for batch in batch_in_order(self._cut(recordings), self._batch_frames):
+            for transcripts in self._batcher.map(self._transcribe_batch, batch):
+                yield from transcripts
+
+    def _cut(self, recordings: Iterable[Iterable[Samples]]) -> Iterator[_Piece]:
+        longest = round(self._model.piece_seconds * RATE)
+        for index, blocks in enumerate(recordings):
+            for samples in cut_at_pauses(blocks, longest):
+                if not is_silent(samples):  # A model may make up words for silence, as Whisper does.
+                    yield _Piece(index, samples, self._model.frames(len(samples)))
+
+    def _transcribe_batch(self, pieces: Sequence[_Piece]) -> list[tuple[int, Transcript]]:
+        with sharing_cores(), torch.inference_mode():
+            features = [self._model.features(piece.samples) for piece in pieces]
+            seconds = [len(piece.samples) / RATE for piece in pieces]
+            transcripts = self._model.transcribe(features, seconds, self._beams)
+        return [(piece.recording, transcript) for piece, transcript in zip(pieces, transcripts, strict=True)]
 
 
-class SpeechScoringSetup:
-    """One device, precision and way of decoding for all the models of a run, so that their scores can be compared."""
+def _joined(transcripts: Sequence[Transcript]) -> str:
+    return " ".join(each.text for each in transcripts if each.text)
 
-    def __init__(self, recipe: Recipe, base: BaseModel, device: Device | None = None) -> None:
-        device = device or open_device(recipe.memory.limit)
-        self._recipe, self._base = recipe, base
-        self._plan = plan_speech(recipe, SpeechShape.of(base), device)
-        self._loaded: dict[Path | None, Recogniser] = {}
-        self.hardware = Hardware.of(device, self._plan.precision)
-        self.method = {
-            "device": device.label,
-            "precision": self._plan.precision,
-            "engine": ENGINE,
-            "beams": recipe.decoding.beams if is_whisper(base) else 1,
-            "proxy_language": recipe.model.proxy_language,
-            "piece_seconds": recipe.model.max_seconds,
-        }
 
-    def inputs(self, sources: Sequence[str], _rules: InputRules, _keyboard: bool) -> list[str]:
-        return list(sources)
+def _has_overflowed(transcripts: Sequence[Transcript]) -> bool:
+    return any(each.text is None for each in transcripts)
 
-    def shown(self, sources: Sequence[str]) -> list[str]:
-        return [Clip.parse(cell).name for cell in sources]
 
-    def outputs(
-        self, checkpoint: Path | None, inputs: Sequence[str], _: Direction, on_progress: Callable[[float], None]
-    ) -> Translations:
-        return self.recogniser(checkpoint).transcribe(inputs, on_progress)
+# BRIDGE(lead): use lrmt.jobs.tasks.speech.predictor.SpeechPredictor instead
+def SpeechScoringSetup(*arguments: Any) -> "_Old":
+    from lrmt.jobs.tasks.speech.predictor import SpeechPredictor
 
-    def recogniser(self, checkpoint: Path | None) -> Recogniser:
-        """For a checkpoint, or for the base model."""
-        if checkpoint not in self._loaded:
-            self._loaded.clear()
-            release_cached_memory()
-            adapted = any(checkpoint and (checkpoint / name).exists() for name in (BOTTLENECK_FILE, ADAPTER_WEIGHTS))
-            model = open_model(replace(self._base, text_folder=checkpoint), self._recipe, self.hardware, adapted, False)
-            if checkpoint:
-                model.load(checkpoint)
-            self._loaded[checkpoint] = Recogniser(model, self._plan.tokens_per_pass, self._recipe.decoding.beams)
-        return self._loaded[checkpoint]
+    setup: Any = SpeechPredictor(*arguments)
+    setup.inputs, setup.shown, setup.outputs = setup.prepare_inputs, setup.display_sources, setup.predict
+    return cast(_Old, setup)
+
+
+class _Old(Protocol):
+    hardware: Hardware
+    method: dict[str, Any]
+
+    def inputs(self, *arguments: Any) -> list[str]: ...
+    def shown(self, *arguments: Any) -> list[str]: ...
+    def outputs(self, *arguments: Any) -> Hypotheses: ...
+    def recogniser(self, *arguments: Any) -> Recogniser: ...

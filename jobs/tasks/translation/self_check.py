@@ -15,7 +15,7 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
 from lrmt.jobs.decoding.beam_search import beam_search
-from lrmt.jobs.decoding.kv_cache import DecoderState
+from lrmt.jobs.decoding.kv_cache import KVCache
 from lrmt.jobs.decoding.next_tokens import NextTokens
 from lrmt.jobs.models.base_model import BaseModel
 from lrmt.jobs.models.loading import TrainableModel, load_for_scoring
@@ -124,7 +124,7 @@ def _decoding_matches(base: BaseModel, hardware: Hardware) -> tuple[bool, str]:
     transformer = load_for_scoring(base, None, hardware)
     ids = sources.to(hardware.device)
     memory = transformer.encode(torch.stack([ids, torch.arange(ids.shape[1]).to(ids).expand_as(ids), ids != _PAD]))
-    state = DecoderState(transformer, memory.view(*ids.shape, -1), ids != _PAD, beams, length)
+    state = KVCache(transformer, memory.view(*ids.shape, -1), ids != _PAD, beams, length)
     found = beam_search(state, NextTokens(transformer.architecture, _PAD), [_END], _END, [length] * len(ids), beams)
     worst = float((torch.tensor([float(each.score) for each in found]) - expected).abs().max())
     return worst < _TOLERANCE[hardware.precision], f"scores differ from transformers' by {worst:.1e}"

@@ -1,0 +1,67 @@
+"""Speech's `Predictor`: it loads a run's base model or checkpoints, and transcribes with them."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from lrmt.jobs.data.audio.clips import Clip
+from lrmt.jobs.decoding.outputs import Hypotheses
+from lrmt.jobs.languages.orthography import InputRules
+from lrmt.jobs.models.base_model import BaseModel
+from lrmt.jobs.models.families.speech import is_whisper
+from lrmt.jobs.models.loading import ADAPTER_WEIGHTS
+from lrmt.jobs.recipes.schema import Direction, Recipe
+from lrmt.jobs.runtime.device import Device
+from lrmt.jobs.runtime.hardware import Hardware, open_device
+from lrmt.jobs.runtime.out_of_memory import release_cached_memory
+from lrmt.jobs.tasks.speech.memory import plan_training
+from lrmt.jobs.tasks.speech.model import BOTTLENECK_FILE
+from lrmt.jobs.tasks.speech.recogniser import ENGINE, Recogniser, open_model
+
+
+class SpeechPredictor:
+    """Implements `Predictor`. Without a `device`, it opens the best that this machine has."""
+
+    def __init__(self, recipe: Recipe, base: BaseModel, device: Device | None = None) -> None:
+        device = device or open_device(recipe.memory.limit)
+        self._recipe = recipe
+        self._base = base
+        self._plan = plan_training(recipe, base, device)
+        self._loaded: dict[Path | None, Recogniser] = {}  # It holds one model at most.
+        self.hardware = Hardware.of(device, self._plan.precision)
+        self.method: dict[str, Any] = {
+            "device": device.label,
+            "precision": self._plan.precision,
+            "engine": ENGINE,
+            "beams": recipe.decoding.beams if is_whisper(base) else 1,
+            "proxy_language": recipe.model.proxy_language,
+            "piece_seconds": recipe.model.max_seconds,
+        }
+
+    def prepare_inputs(self, sources: Sequence[str], rules: InputRules, keyboard: bool) -> list[str]:
+        return list(sources)
+
+    def display_sources(self, sources: Sequence[str]) -> list[str]:
+        return [Clip.parse(cell).name for cell in sources]
+
+    def predict(
+        self, checkpoint: Path | None, inputs: Sequence[str], direction: Direction, on_progress: Callable[[float], None]
+    ) -> Hypotheses:
+        return self.recogniser(checkpoint).transcribe(inputs, on_progress)
+
+    def attention_map(self, checkpoint: Path | None, sources: Iterable[str], direction: Direction) -> None:
+        return None
+
+    def recogniser(self, checkpoint: Path | None) -> Recogniser:
+        """Returns a recogniser for a checkpoint, or with None for the base model. It unloads the one before."""
+        if checkpoint not in self._loaded:
+            # The card may have room for one model only.
+            self._loaded.clear()
+            release_cached_memory()
+            adapted = any(checkpoint and (checkpoint / name).exists() for name in (BOTTLENECK_FILE, ADAPTER_WEIGHTS))
+            model = open_model(replace(self._base, text_folder=checkpoint), self._recipe, self.hardware, adapted, False)
+            if checkpoint:
+                model.load(checkpoint)
+            self._loaded[checkpoint] = Recogniser(model, self._plan.micro_batch_tokens, self._recipe.decoding.beams)
+        return self._loaded[checkpoint]

@@ -1,0 +1,109 @@
+"""Translation's `Predictor`: it loads a run's base model or checkpoints, and translates with them."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from lrmt.jobs.core import files
+from lrmt.jobs.decoding.attention_map import AttentionMap, attention_map
+from lrmt.jobs.decoding.outputs import Hypotheses
+from lrmt.jobs.decoding.translator import ENGINE, Translator
+from lrmt.jobs.languages.orthography import InputRules
+from lrmt.jobs.models import inference_cache
+from lrmt.jobs.models.base_model import BaseModel
+from lrmt.jobs.recipes.schema import Direction, Recipe
+from lrmt.jobs.runtime.decoding_size import DecodingSize
+from lrmt.jobs.runtime.device import Device
+from lrmt.jobs.runtime.hardware import Hardware, open_device
+from lrmt.jobs.runtime.model_shape import ModelShape
+from lrmt.jobs.runtime.out_of_memory import release_cached_memory
+from lrmt.jobs.tasks.translation.memory import plan_decoding
+from lrmt.jobs.tokenizers.text_tokenizer import PretrainedTokenizer
+
+_ATTENTION_MAP_WORDS = 9  # A sentence of about this length makes a picture that is easy to read.
+
+
+class TranslationPredictor:
+    """Implements `Predictor`. Without a `device`, it opens the best that this machine has."""
+
+    def __init__(self, recipe: Recipe, base: BaseModel, device: Device | None = None) -> None:
+        device = device or open_device(recipe.memory.limit)
+        plan = plan_decoding(recipe, base, device)
+        decoding = recipe.decoding
+        self._new_languages = recipe.model.new_languages
+        self._base = base
+        self._plan = plan
+        self._size = DecodingSize(
+            ModelShape.of(base.config), device.kind, plan.precision, plan.room, decoding.beams, decoding.max_tokens
+        )
+        self._loaded: dict[Path | None, Translator] = {}  # It holds one model at most.
+        self._tokenizers: dict[bool, PretrainedTokenizer] = {}  # The key says whether the run has added tokens.
+        self.hardware = Hardware.of(device, plan.precision)
+        self.hardware.hold_to(plan.needed)
+        self.method: dict[str, Any] = {
+            "device": device.label,
+            "precision": plan.precision,
+            "engine": ENGINE,
+            "quantization": "none",
+            "softmax": "screened" if plan.screened else "exact",
+            "beams": decoding.beams,
+            "max_tokens": decoding.max_tokens,
+        }
+
+    def prepare_inputs(self, sources: Sequence[str], rules: InputRules, keyboard: bool) -> list[str]:
+        return rules.apply(sources, keyboard)
+
+    def display_sources(self, sources: Sequence[str]) -> list[str]:
+        return list(sources)
+
+    def predict(
+        self, checkpoint: Path | None, inputs: Sequence[str], direction: Direction, on_progress: Callable[[float], None]
+    ) -> Hypotheses:
+        return self.translator(checkpoint).translate(inputs, direction, on_progress)
+
+    def attention_map(self, checkpoint: Path | None, sources: Iterable[str], direction: Direction) -> AttentionMap:
+        sentence = min(sources, key=lambda source: abs(len(source.split()) - _ATTENTION_MAP_WORDS))
+        return attention_map(self.translator(checkpoint), sentence, direction)
+
+    def translator(self, checkpoint: Path | None) -> Translator:
+        """Returns a translator for a checkpoint, or with None for the base model. It unloads the one before."""
+        from lrmt.jobs.models.loading import load_for_scoring  # This imports transformers, which takes seconds.
+
+        if checkpoint not in self._loaded:
+            if self._loaded:
+                # The card may have room for one model only.
+                self._loaded.clear()
+                release_cached_memory()
+            transformer = load_for_scoring(self._base, checkpoint, self.hardware, self._plan.staged)
+            tokenizer = self._tokenizer(checkpoint)
+            self._loaded[checkpoint] = Translator(transformer, tokenizer, self._size, self._plan.screened)
+        return self._loaded[checkpoint]
+
+    def cached_translator(self, run: str, checkpoint: Path, directions: Sequence[Direction], cache: Path) -> Translator:
+        """Returns a translator for a CPU that loads without transformers, from a merged copy of the model in `cache`.
+
+        The first call for a checkpoint makes that copy.
+        """
+        written = [(path.name, path.stat().st_mtime_ns) for path in sorted(checkpoint.iterdir())]
+        identity = files.value_hash(inference_cache.VERSION, str(checkpoint), written, self._plan.precision)
+        folder = cache / "models" / f"{run}.{identity[:32]}"
+        if not folder.exists():
+            self._write_inference_cache(checkpoint, directions, folder)
+        transformer, tokenizer = inference_cache.open_kept_model(folder, self.hardware)
+        return Translator(transformer, tokenizer, self._size, self._plan.screened)
+
+    def _write_inference_cache(self, checkpoint: Path, directions: Sequence[Direction], folder: Path) -> None:
+        from lrmt.jobs.models.loading import load_for_scoring  # This imports transformers, which takes seconds.
+
+        transformer = load_for_scoring(self._base, checkpoint, self.hardware, prepacks=False)
+        inference_cache.keep_model(transformer, self._tokenizer(checkpoint).state(directions), folder)
+
+    def _tokenizer(self, checkpoint: Path | None) -> PretrainedTokenizer:
+        """The base model is scored untouched: with its own tokenizer, and a related code for a language it lacks."""
+        model = replace(self._base, text_folder=checkpoint)
+        has_additions = model.additions is not None
+        if has_additions not in self._tokenizers:
+            stand_ins = None if has_additions else self._new_languages
+            self._tokenizers[has_additions] = PretrainedTokenizer(model, stand_ins)
+        return self._tokenizers[has_additions]
