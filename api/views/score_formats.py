@@ -39,14 +39,15 @@ def as_markdown(scores: Sequence[Record]) -> str:
     def lines(table: ScoreTable) -> list[str]:
         rule = ["--:" if heading in NUMERIC_COLUMNS else "---" for heading in table.headings]
         rows = [table.headings, rule, *(map(escaped, row) for row in table.rows)]
-        return [*[f"**{escaped(table.title)}**\n"] * bool(table.title), *(f"| {' | '.join(row)} |" for row in rows), ""]
+        title = [f"**{escaped(table.title)}**\n"] if table.title else []
+        return [*title, *(f"| {' | '.join(row)} |" for row in rows), ""]
 
     notes = [f"- {escaped(line)}" for line in legend(scores)] if scores else []
     return "\n".join([*(line for table in score_tables(scores) for line in lines(table)), *notes])
 
 
 def as_latex(scores: Sequence[Record]) -> str:
-    """Plain `tabular`, which needs no package."""
+    """Returns the tables in the plain `tabular` environment, which needs no package."""
 
     def escaped(cell: object) -> str:
         return str(cell).translate(str.maketrans(_LATEX))
@@ -54,7 +55,7 @@ def as_latex(scores: Sequence[Record]) -> str:
     def lines(table: ScoreTable) -> list[str]:
         columns = "".join("r" if heading in NUMERIC_COLUMNS else "l" for heading in table.headings)
         heading, *rows = (" & ".join(map(escaped, row)) + r" \\" for row in (table.headings, *table.rows))
-        title = [escaped(table.title), ""] * bool(table.title)
+        title = [escaped(table.title), ""] if table.title else []
         return [
             *title,
             rf"\begin{{tabular}}{{{columns}}}",
@@ -77,4 +78,5 @@ def _flattened(score: Record) -> Record:
 
 
 def _not_a_formula(cell: object) -> object:
+    """Puts an apostrophe before text that a spreadsheet would run as a formula."""
     return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell

@@ -37,12 +37,15 @@ class ScoreTable(NamedTuple):
 
 
 def score_tables(scores: Sequence[Record]) -> list[ScoreTable]:
-    """Runs' own scores, then the history of each schedule and of evaluations on demand."""
+    """Returns a table of runs' own scores, then one for each schedule and one for evaluations on demand."""
     own: list[Record] = []
     marks = signature_marks(scores)
     histories: dict[str | None, list[Record]] = defaultdict(list)
     for score in scores:
-        (histories[score["schedule"]] if "schedule" in score else own).append(score)
+        if "schedule" in score:
+            histories[score["schedule"]].append(score)
+        else:
+            own.append(score)
     # Scores that can be compared stand together.
     by_set = itemgetter("test_set", "direction")
     own = [score for _, of_run in groupby(own, key=itemgetter("run")) for score in sorted(of_run, key=by_set)]
@@ -61,14 +64,18 @@ def score_tables(scores: Sequence[Record]) -> list[ScoreTable]:
 
 
 def legend(scores: Sequence[Record]) -> list[str]:
+    """Returns the lines that explain the tables of these scores, ending with their signatures."""
     used = signature_marks(scores)
     lower = ", ".join(dict.fromkeys(LABELS[metric] for metric, _ in used if metric in LOWER_IS_BETTER))
-    lines = [f"Lower is better for {lower}. " * bool(lower) + "After ± is half the width of the 95% interval."]
+    how_to_read = "After ± is half the width of the 95% interval."
+    if lower:
+        how_to_read = f"Lower is better for {lower}. {how_to_read}"
+    lines = [how_to_read]
     if not all(map(interval_of, scores)):
         lines.append(NO_INTERVAL_NOTE)
     if any(TER_BOUND_MARK in signature for _, signature in used):
         lines.append(TER_BOUND_NOTE)
-    if any("significant_drop" in score["details"] and score["details"]["significant_drop"] for score in scores):
+    if any(score["details"].get("significant_drop") for score in scores):
         lines.append(f"{_DROP} marks a significant drop (p < 0.05) since the last evaluation of the very same rows.")
     if any(used.values()):
         lines.append("Scores of one metric with different numbers in brackets cannot be compared.")
@@ -78,13 +85,15 @@ def legend(scores: Sequence[Record]) -> list[str]:
 def _table(
     title: str, scores: Sequence[Record], marks: _Marks, leading: list[str], lead: Callable[[Record], list[Any]]
 ) -> ScoreTable:
+    """Returns one row for each file of outputs. The first columns are headed `leading` and filled by `lead`."""
     rows = []
     split_runs = _runs_with_a_model_for_each_direction(scores)
     present = set(map(itemgetter("metric"), scores))
     metrics = [metric for metric in LABELS if metric in present]
     for _, group in groupby(scores, key=itemgetter("hypotheses")):
         line = {score["metric"]: score for score in group}
-        first, cells = next(iter(line.values())), [_cell(line[name], marks) if name in line else "" for name in metrics]
+        first = next(iter(line.values()))
+        cells = [_cell(line[name], marks) if name in line else "" for name in metrics]
         remarks = ["significant drop"] if title and any(_DROP in cell for cell in cells) else []
         if first["run"] in split_runs and first["details"].get("chosen"):
             remarks.append("used for this direction")

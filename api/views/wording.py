@@ -66,7 +66,7 @@ def fact_lines(facts: Record) -> list[str]:
 
 
 def probe_histories(probes: Sequence[Record]) -> dict[str, list[tuple[str, str]]]:
-    """For each probe sentence, (when, output) at its first and last dev checks and a few between."""
+    """Returns, for each probe sentence, pairs of when and what at its first and last dev checks and a few between."""
     by_source = defaultdict(list)
     for probe in probes:
         by_source[probe["source"]].append((f"{probe['phase']} {probe['step']:,}", probe["output"]))
@@ -78,7 +78,7 @@ def probe_histories(probes: Sequence[Record]) -> dict[str, list[tuple[str, str]]
 
 
 def verdict(metric: Record, names: Sequence[str]) -> str:
-    """Of a comparison between a first and a second model."""
+    """Says which of two compared models, with these names, is better under a metric."""
     p_value = "p < 0.001" if metric["p_value"] < 0.001 else f"p = {metric['p_value']:.3f}"
     better = {"first": f"{names[0]} is better", "second": f"{names[1]} is better", None: "no clear difference"}
     return f"{better[metric['better']]} ({p_value})"
@@ -102,28 +102,30 @@ def with_interval(score: Record) -> str:
 
 
 def setting(value: Any) -> str:
-    return "–" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    if value is None:
+        return "–"
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def recipe_text(recipe: Record) -> str:
-    """As a file that `submit` takes."""
+    """Returns a stored recipe as the text of a file that `submit` takes."""
     import yaml
 
     def pruned(value: Any) -> Any:
+        if isinstance(value, list):
+            return [pruned(item) for item in value]
         if not isinstance(value, Mapping):
-            return list(map(pruned, value)) if isinstance(value, list) else value
-        kept = (
-            key
-            for key in value
-            if not (key == "parent" and "base" in value) and (value[key] is not None or key in _NULL_IS_A_CHOICE)
-        )
-        return {key: pruned(value[key]) for key in kept}
+            return value
+        kept = {key: pruned(item) for key, item in value.items() if item is not None or key in _NULL_IS_A_CHOICE}
+        if "base" in value:  # `submit` works out a model's parent from its base.
+            kept.pop("parent", None)
+        return kept
 
     return yaml.safe_dump(pruned(recipe), allow_unicode=True, sort_keys=False, default_flow_style=None, width=110)
 
 
 def queue_entries(status: Record) -> list[tuple[Record, str]]:
-    """Each step, with what it is doing or why it is not."""
+    """Returns each step in the queue, with what it is doing or what it waits for."""
     return [
         *((step, "stopping" if step["stopping"] else activity(step)) for step in status["running"]),
         *((step, f"waits for {step['waits_for']}") for step in status["queued"]),

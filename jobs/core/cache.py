@@ -1,16 +1,16 @@
-"""The cache may be deleted at any time, even while it is in use."""
+"""Surviving the loss of the cache, which may be deleted at any time, even while it is in use."""
 
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
 Result = TypeVar("Result")
-_MOST_TRIES = 3
+_MAX_TRIES = 3
 
 
 def repeat_if_cache_is_lost(work: Callable[[], Result], cache: Path, log: Callable[[str], None]) -> Result:
     """Returns the result of `work`, which starts again if a file of the cache vanishes under it."""
-    for _ in range(_MOST_TRIES - 1):
+    for _ in range(_MAX_TRIES - 1):
         try:
             return work()
         except Exception as error:

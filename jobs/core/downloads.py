@@ -27,7 +27,10 @@ logger = logging.getLogger(__name__)
 
 
 class _RedirectHandler(urllib.request.HTTPRedirectHandler):
-    """urllib would send a token on to any host, and the hub keeps large files on another company's servers."""
+    """Drops the token when a request is redirected to another host.
+
+    urllib would send it on to any host, and the hub keeps large files on another company's servers.
+    """
 
     def redirect_request(self, request: urllib.request.Request, *details: Any) -> urllib.request.Request | None:
         redirected = super().redirect_request(request, *details)
@@ -42,7 +45,10 @@ def _origin(url: str) -> tuple[str, str]:
 
 
 class Response(io.RawIOBase):
-    """http.client reports a dropped connection as a normal end of file. This raises."""
+    """The body of an HTTP response, as a file that raises EOFError if the connection drops before its end.
+
+    http.client would report that as a normal end of file.
+    """
 
     def __init__(self, url: str, headers: dict[str, str] | None = None) -> None:
         request = urllib.request.Request(url, None, headers or {})
@@ -70,7 +76,7 @@ class Response(io.RawIOBase):
             self._check_complete()
 
     def close(self) -> None:
-        with suppress(AttributeError):  # it may never have opened
+        with suppress(AttributeError):  # The connection may never have opened.
             self.http.close()
 
     def _check_complete(self) -> None:
@@ -85,30 +91,35 @@ class Transfer:
     """
 
     def __init__(self, url: str, partial: Path, on_progress: Callable[[int], None]) -> None:
-        self._url, self._partial, self._on_progress = url, partial, on_progress
+        self._url = url
+        self._partial = partial
+        self._on_progress = on_progress
 
     @property
     def saved(self) -> int:
+        """The number of bytes that have been saved so far."""
         try:
             return self._partial.stat().st_size
         except FileNotFoundError:
             return 0
 
     def report(self) -> None:
+        """Gives the bytes saved so far to `on_progress`."""
         self._on_progress(self.saved)
 
     def request(self, headers: dict[str, str], resume: bool) -> Response:
-        """With `resume`, asks only for the bytes that are not saved yet."""
-        rest = {"Range": f"bytes={self.saved}-"} if resume and self.saved else {}
+        """Sends the request and returns the response. With `resume`, it asks only for the bytes not yet saved."""
+        remainder = {"Range": f"bytes={self.saved}-"} if resume and self.saved else {}
         try:
-            return waiting.wait_for(lambda: Response(self._url, headers | rest), self.report)
+            return waiting.wait_for(lambda: Response(self._url, headers | remainder), self.report)
         except HTTPError as error:
-            if error.code != HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE or not rest:
+            if error.code != HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE or not remainder:
                 raise
-        self._partial.unlink()
+        self._partial.unlink()  # What is saved is as long as the server's file or longer, so it cannot be continued.
         return self.request(headers, resume=False)
 
     def save(self, response: Response) -> None:
+        """Writes the body to the partial file: after what is there if it is a range, or else in its place."""
         with self._partial.open("ab" if response.is_partial else "wb") as output:
             for chunk in waiting.wait_for_each(response.chunks(), self.report):
                 output.write(chunk)
@@ -117,13 +128,15 @@ class Transfer:
 
     def retry(self, attempt: Callable[[], None], tries: int) -> None:
         """Calls `attempt` until it succeeds, is refused, or has failed `tries` times without getting further."""
-        failures, furthest = 0, self.saved
+        failures = 0
+        furthest = self.saved
         while True:
             try:
                 return attempt()
             except FAILURES as error:
                 if self.saved > furthest:
-                    failures, furthest = 0, self.saved
+                    failures = 0
+                    furthest = self.saved
                 else:
                     failures += 1
                 if _is_refusal(error) or failures >= tries:
@@ -132,14 +145,14 @@ class Transfer:
 
 
 def _is_refusal(error: Exception) -> bool:
-    """Whether the server has said that asking again is of no use."""
-    passing = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
-    return isinstance(error, HTTPError) and error.code < 500 and error.code not in passing
+    """Tells whether the server has said that asking again is of no use."""
+    temporary = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
+    return isinstance(error, HTTPError) and error.code < 500 and error.code not in temporary
 
 
 @contextmanager
 def locked(path: Path, on_wait: Callable[[], None]) -> Iterator[None]:
-    """Keeps two processes from writing the same download."""
+    """Holds a lock file, so that two processes do not write the same download. Calls `on_wait` while it waits."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a") as lock:
         while not _try_lock(lock):
@@ -155,18 +168,26 @@ def _try_lock(file: IO[str]) -> bool:
 
 
 def download(url: str, cache: Path, on_progress: Callable[[str], None]) -> Path:
+    """Returns the path of a current copy of the URL in the folder `cache`, and fetches it if there is none.
+
+    If the server cannot be reached, an earlier copy is used. `on_progress` is given a line of text for the user, and it
+    stops the download by raising.
+    """
     folder = cache / files.value_hash(url)[:32]
     with locked(folder / "lock", lambda: on_progress(f"waiting for another download of {url}")):
-        folder.touch()  # so that `prune` leaves it
+        folder.touch()  # `prune` leaves downloads that were used lately.
         return _CachedDownload(url, folder, on_progress).run()
 
 
 class _CachedDownload:
-    """A file that may change on its server, so its version is kept beside it."""
+    """One URL in the cache. The file may change on its server, so its version is kept beside it."""
 
     def __init__(self, url: str, folder: Path, on_progress: Callable[[str], None]) -> None:
-        self._url, self._on_progress = url, on_progress
-        self._whole, self._partial, self._version = folder / "whole", folder / "partial", folder / "version.json"
+        self._url = url
+        self._on_progress = on_progress
+        self._whole = folder / "whole"
+        self._partial = folder / "partial"
+        self._version = folder / "version.json"
         self._transfer = Transfer(url, self._partial, self._report)
         self._size: int | None = None
 
@@ -185,7 +206,8 @@ class _CachedDownload:
                 raise
             logger.warning("Cannot reach %s, so the copy downloaded earlier is used: %s", self._url, error)
             return
-        self._size, headers = response.http.length, response.http.headers
+        self._size = response.http.length
+        headers = response.http.headers
         if not response.is_partial:
             self._whole.unlink(missing_ok=True)
             self._partial.unlink(missing_ok=True)  # It must never be taken for the start of the new version.
@@ -200,8 +222,10 @@ class _CachedDownload:
         self._on_progress(f"downloading {self._url}: {saved >> 20:,}{total} MiB")
 
     def _conditions(self) -> dict[str, str]:
+        """Returns the headers that ask for the file only if it has changed, or for the rest only if it has not."""
         version = files.read_json(self._version) if self._version.exists() else {}
-        tag, modified = version.get("tag"), version.get("time")
+        tag = version.get("tag")
+        modified = version.get("time")
         if self._whole.exists():
             if tag:
                 return {"If-None-Match": tag}

@@ -10,7 +10,7 @@ class LrmtError(Exception):
     """A failure whose message is written for the user, so it needs no traceback."""
 
     def __str__(self) -> str:
-        """Messages quote users' files, and a program that calls the API may print them anywhere."""
+        """Escapes control characters, since messages quote users' files and a program may print them anywhere."""
         return escape_controls(super().__str__())
 
 
@@ -23,7 +23,7 @@ class Stopped(Exception):
 
 
 def suggest(wrong: str, known: Iterable[str]) -> str:
-    """A sentence naming the nearest known word, or else all of them."""
+    """Returns a sentence that names the known word nearest to a wrong one, or all of them if none is near."""
     choices = list(known)
     nearest = difflib.get_close_matches(wrong, choices, n=1)
     return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(choices)}."

@@ -12,18 +12,20 @@ _SHAPED_LIKE_A_SECRET = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE,
 )
-_SHORTEST_SECRET = 8  # hiding a password such as "lrmt" wherever it occurs would give it away
+_SHORTEST_SECRET = 8  # Hiding a short password such as "lrmt" wherever it occurs would give it away.
 _secrets: set[str] = set()
 # Control characters other than tab and newline, and the surrogates that stand for a file name's undecodable bytes.
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def keep_secret(secret: str | None) -> None:
+    """Makes `redact` hide this password from now on, whether or not it is percent-encoded."""
     if secret:
         _secrets.update((secret, unquote(secret)))
 
 
 def redact(text: str) -> str:
+    """Returns the text with `***` in place of each known secret, and of anything that is shaped like one."""
     for secret in (*_secrets, os.environ.get("HF_TOKEN", "").strip(), os.environ.get("PGPASSWORD", "")):
         if len(secret) >= _SHORTEST_SECRET:
             text = text.replace(secret, "***")
@@ -42,6 +44,8 @@ def _spelled_out(control: re.Match[str]) -> str:
 
 
 class RedactedStream:
+    """Wraps a text stream, and hides secrets and control characters in all that is written to it."""
+
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
 

@@ -11,6 +11,8 @@ from lrmt.jobs.core.redaction import escape_controls, redact
 
 
 class KeptCheckpoint(NamedTuple):
+    """A checkpoint that is on disk, with its leading dev score and whether it is the best of its phase."""
+
     step: int
     path: str
     dev_score: float | None
@@ -18,37 +20,44 @@ class KeptCheckpoint(NamedTuple):
 
 
 def log_line(message: str) -> str:
+    """Returns a message as a line of a run's log, with the time and without secrets or control characters."""
     return f"{time.strftime('%Y-%m-%d %H:%M:%S')} {escape_controls(redact(message))}"
 
 
 class Reporter:
-    """Logs to standard error. The worker's subclass also writes to the database."""
+    """Receives a step's messages and progress. This class only logs, and the worker's subclass records them too."""
 
     def log(self, message: str) -> None:
-        with suppress(OSError):  # a log on a full disk must not keep the failure from being recorded
+        """Writes a line to standard error."""
+        with suppress(OSError):  # A log on a full disk must not keep the failure from being recorded.
             print(log_line(message), file=sys.stderr, flush=True)
 
     def progress(self, fraction: float, activity: str, **detail: float) -> None:
-        """May be called many times a second. A step that stops calling it is taken to have hung."""
+        """Reports the share of the step that is done, what it is doing, and figures such as its loss or speed.
+
+        It may be called many times a second. A step that stops calling it is taken to have hung.
+        """
 
     def metrics(self, step: int, values: Mapping[str, float]) -> None:
+        """Reports the values that were measured at one training step."""
         self.log(f"step {step}: " + ", ".join(f"{name} {value:.5g}" for name, value in values.items()))
 
     def restart_metrics(self, curves: Mapping[str, Mapping[int, float]]) -> None:
-        """Replace everything reported so far: training has gone back to a checkpoint."""
+        """Replaces all the metrics reported so far, because training has gone back to a checkpoint."""
 
     def probes(self, by_step: Mapping[int, Sequence[Mapping[str, str]]]) -> None:
-        """Every probe sentence's output so far."""
+        """Reports every output for the probe sentences so far, by training step."""
 
     def checkpoints(self, kept: Sequence[KeptCheckpoint]) -> None:
-        """The phase's checkpoints that are on disk now."""
+        """Reports the phase's checkpoints that are on disk now."""
 
     def stop_requested(self) -> bool:
+        """Tells whether the step has been asked to save its work and stop."""
         return False
 
 
 def report_or_stop(reporter: Reporter, fraction: float, activity: str, **detail: float) -> None:
-    """Report progress at a point where the step can stop."""
+    """Reports progress at a point where the step can stop, and raises Stopped if it has been asked to."""
     reporter.progress(fraction, activity, **detail)
     if reporter.stop_requested():
         raise Stopped

@@ -16,13 +16,14 @@ _ITEMS_AHEAD = 16
 
 
 def sleep(seconds: int, on_wait: Callable[[], None]) -> None:
+    """Sleeps for that many seconds."""
     for _ in range(seconds * _REPORTS_PER_SECOND):
         on_wait()
         time.sleep(1 / _REPORTS_PER_SECOND)
 
 
 def wait_for(call: Callable[[], T], on_wait: Callable[[], None]) -> T:
-    """Returns what `call` returns, or raises what it raises."""
+    """Runs `call` in another thread, and returns what it returns or raises what it raises."""
 
     def only_result() -> Iterator[T]:
         yield call()
@@ -32,7 +33,10 @@ def wait_for(call: Callable[[], T], on_wait: Callable[[], None]) -> T:
 
 
 def wait_for_each(items: Iterable[T], on_wait: Callable[[], None]) -> Iterator[T]:
-    """Yields `items`, which another thread produces. It is a daemon, so a stalled one cannot keep the process alive."""
+    """Yields `items`, which are produced in another thread.
+
+    That thread is a daemon, so it cannot keep the process alive if it stalls.
+    """
     ready: queue.Queue[T | BaseException] = queue.Queue(_ITEMS_AHEAD)
     abandoned = threading.Event()
 

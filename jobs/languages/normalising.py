@@ -11,6 +11,9 @@ _WORD = regex.compile(r"[\p{L}\p{M}\p{N}]+(?:'[\p{L}\p{M}\p{N}]+)*")
 
 
 def normalise(text: str) -> str:
-    """Lower-case words, with their vowel signs, tone marks and inner apostrophes, and no other punctuation."""
+    """Returns the words in lower case, with their vowel signs, tone marks and inner apostrophes.
+
+    All other punctuation is removed, and the words are joined by single spaces.
+    """
     plain = unicodedata.normalize("NFC", _INVISIBLE.sub("", text.translate(_APOSTROPHES)).lower())
     return " ".join(_WORD.findall(plain))

@@ -8,20 +8,25 @@ from matplotlib.ticker import MaxNLocator
 from lrmt.jobs.plots import style
 from lrmt.jobs.scoring.error_rates import confusions
 
-_SHOWN = 15
+_MISTAKES_SHOWN = 15
+_MAX_LABEL_CHARACTERS = 24
+_PANEL_TITLES = {"cer": "Characters", "wer": "Words"}
+_INVISIBLE = {"": "(nothing)", " ": "(space)"}
 
 
 def draw_confusions(transcripts: Sequence[tuple[str, str]]) -> Figure:
-    """From (output, reference) pairs."""
+    """Draws the commonest mistakes in characters and in words, from pairs of an output and its reference."""
     figure = Figure(figsize=(10, 5))
     outputs, references = zip(*transcripts, strict=True)
-    for axes, (metric, title) in zip(figure.subplots(1, 2), {"cer": "Characters", "wer": "Words"}.items(), strict=True):
-        commonest = confusions(metric, outputs, references).most_common(_SHOWN)
-        labels = [
-            " → ".join({"": "(nothing)", " ": "(space)"}.get(each, each[:24]) for each in pair) for pair, _ in commonest
-        ]
+    for axes, (metric, title) in zip(figure.subplots(1, 2), _PANEL_TITLES.items(), strict=True):
+        commonest = confusions(metric, outputs, references).most_common(_MISTAKES_SHOWN)
+        labels = [f"{_label(said)} → {_label(written)}" for (said, written), _ in commonest]
         axes.barh(range(len(labels)), [count for _, count in commonest], color=style.TRAINED, tick_label=labels)
         axes.invert_yaxis()
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
         axes.set(title=f"{title}: said → written", xlabel="times in the test sets")
     return figure
+
+
+def _label(unit: str) -> str:
+    return _INVISIBLE.get(unit, unit[:_MAX_LABEL_CHARACTERS])

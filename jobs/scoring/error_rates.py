@@ -1,8 +1,9 @@
-"""Word and character errors, aligned by jiwer on normalised text."""
+"""Word and character error rates (WER and CER), from jiwer's alignments of normalised text."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from importlib import metadata
+from itertools import zip_longest
 
 import numpy as np
 
@@ -14,37 +15,53 @@ _Mistake = tuple[list[str], list[str]]  # The words or characters that were said
 
 
 class ErrorRate:
+    """The `metrics.Scorer` for `wer` and `cer`. Errors are pooled over the corpus, not averaged over sentences."""
+
     def __init__(self, metric: str, references: Sequence[Sequence[str]]) -> None:
         if len(references) != 1:
             raise InputError("WER and CER take one reference")
-        self._metric, self._references = metric, references[0]
+        self._metric = metric
+        self._references = references[0]
         if not any(map(normalising.normalise, self._references)):
             raise InputError("the references hold no words, so there is nothing to score against")
 
-    def signature(self, _totals: np.ndarray) -> str:
+    def signature(self, totals: np.ndarray) -> str:
         return f"nrefs:1|norm:lrmt-{normalising.VERSION}|jiwer:{metadata.version('jiwer')}"
 
     def statistics(self, hypotheses: Sequence[str]) -> np.ndarray:
-        """[sentences, (errors, reference length)]"""
-        counts = [
-            (sum(max(len(said), len(written)) for said, written in mistakes), length)
-            for mistakes, length in _align(self._metric, hypotheses, self._references)
-        ]
+        """Returns the errors and the reference length of each sentence, with shape [sentences, 2]."""
+        counts = []
+        for mistakes, reference_length in _align(self._metric, hypotheses, self._references):
+            errors = sum(max(len(said), len(written)) for said, written in mistakes)
+            counts.append((errors, reference_length))
         return np.array(counts, float)
 
     def value(self, totals: np.ndarray) -> float:
-        return float(100 * totals[0] / max(1, totals[1]))
+        errors, reference_length = totals
+        return float(100 * errors / max(1, reference_length))
 
-    sentence_value = value
+    def sentence_value(self, counts: np.ndarray) -> float:
+        return self.value(counts)
 
 
 def confusions(metric: str, hypotheses: Sequence[str], references: Sequence[str]) -> Counter[tuple[str, str]]:
-    """How often each (what was said, what was written) went wrong. An empty string stands for nothing."""
+    """Counts each pair of what was said and what was written instead, in words for `wer` or characters for `cer`.
+
+    An empty string stands for nothing, so it marks an insertion or a deletion.
+    """
     found = Counter[tuple[str, str]]()
     for mistakes, _ in _align(metric, hypotheses, references):
         for said, written in mistakes:
-            found.update(zip(said or [""] * len(written), written or [""] * len(said), strict=True))
+            found.update(zip_longest(said, written, fillvalue=""))
     return found
+
+
+def word_edit_distance(hypothesis: Sequence[str], reference: Sequence[str]) -> int:
+    """Returns the fewest substitutions, deletions and insertions that turn one list of words into the other."""
+    import jiwer
+
+    aligned = jiwer.process_words(" ".join(reference), " ".join(hypothesis))
+    return aligned.substitutions + aligned.deletions + aligned.insertions
 
 
 def _align(metric: str, hypotheses: Sequence[str], references: Sequence[str]) -> Iterator[tuple[list[_Mistake], int]]:

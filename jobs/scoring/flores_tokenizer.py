@@ -6,17 +6,15 @@ page saved under the model's name, would fail every later run.
 
 from pathlib import Path
 
-from sacrebleu.tokenizers import tokenizer_spm
-
 from lrmt.jobs.core import files
 from lrmt.jobs.core.downloads import FAILURES, download
 from lrmt.jobs.core.errors import InputError
+from lrmt.jobs.core.private_api import flores_model_location
 
 
 def ensure_flores_model() -> None:
     """Downloads the model if it is missing or damaged. A bad download is not kept."""
-    url = tokenizer_spm.SPM_MODELS["flores200"]["url"]
-    path = Path(tokenizer_spm.SACREBLEU_DIR) / "models" / url.rpartition("/")[2]
+    url, path = flores_model_location()
     try:
         if path.exists() and _is_whole_model(path):
             return

@@ -1,13 +1,16 @@
 """The metrics by name, and their limits. It imports no library, so that listing scores stays quick."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal, get_args
+from typing import Any
+
+from lrmt.jobs.recipes.bleu_tokenizers import BLEU_TOKENIZERS
 
 LABELS = {"chrf++": "chrF++", "bleu": "BLEU", "chrf": "chrF", "ter": "TER", "wer": "WER", "cer": "CER"}
-BY_TASK = {"translation": ("chrf++", "bleu", "chrf", "ter"), "speech": ("wer", "cer")}  # the leading one first
+# BRIDGE(lead, engine, figures): use lrmt.jobs.tasks.task_for(recipe).metrics instead
+BY_TASK = {"translation": ("chrf++", "bleu", "chrf", "ter"), "speech": ("wer", "cer")}
 LOWER_IS_BETTER = {"ter", "wer", "cer"}
-Tokenizer = Literal["13a", "intl", "char", "zh", "none", "flores200"]  # sacreBLEU's, for BLEU
-TOKENIZERS: tuple[str, ...] = get_args(Tokenizer)
+# BRIDGE(lead): use lrmt.jobs.recipes.bleu_tokenizers.BLEU_TOKENIZERS instead
+TOKENIZERS = BLEU_TOKENIZERS
 
 TER_MAX_WORDS = 256  # No output is longer at the default `decoding.max_tokens`.
 TER_BOUND_MARK = f"|maxshiftwords:{TER_MAX_WORDS}"  # It ends the signature of a score that the bound touched.
@@ -23,7 +26,13 @@ NO_INTERVAL_NOTE = (
 
 
 def signature_marks(scores: Iterable[Mapping[str, Any]]) -> dict[tuple[str, str], str]:
-    """By (metric, signature): a number in brackets where a metric was computed in several ways, else nothing."""
+    """Returns the mark to print beside the scores of each (metric, signature).
+
+    The mark is a number in brackets if the metric was computed in several ways, and is otherwise empty.
+    """
     used = dict.fromkeys((score["metric"], score["signature"]) for score in scores)
-    ways = {metric: [signature for each, signature in used if each == metric] for metric in LABELS}
-    return {(name, way): f" ({ways[name].index(way) + 1})" * (len(ways[name]) > 1) for name, way in used}
+    marks = {}
+    for metric, signature in used:
+        signatures = [other for other_metric, other in used if other_metric == metric]
+        marks[metric, signature] = f" ({signatures.index(signature) + 1})" if len(signatures) > 1 else ""
+    return marks

@@ -9,21 +9,27 @@ from lrmt.jobs.core.errors import LrmtError
 from lrmt.jobs.scoring.metrics import Measurement, measure
 from lrmt.jobs.scoring.stored import StoredScore
 
-SEEN_FILE = "test.seen"  # the line numbers of rows that were trained on
-UNSCORED_FILE = "unscored.json"  # the outputs that have no score because every row was trained on
+SEEN_FILE = "test.seen"  # It lists the line numbers of the test rows that were trained on.
+UNSCORED_FILE = "unscored.json"  # It lists the outputs that have no score because every row was trained on.
 
 
 @dataclass
 class Outputs:
+    """The sources of a test set, what a model wrote for them, and their references, line for line.
+
+    `tokenizer` is the one for BLEU. If these lines are only part of the test set, `rows` gives their indices in it.
+    """
+
     sources: list[str]
     written: list[str]
     references: list[str]
     tokenizer: str = "13a"
-    rows: list[int] | None = None  # where these stand in the test set, if they are not all of it
+    rows: list[int] | None = None
     _measured: dict[str, Measurement] = field(default_factory=dict)
 
     @classmethod
     def read(cls, hypotheses: Path, tokenizer: str = "13a") -> Self:
+        """Reads a file of outputs, and the sources and references that are stored beside it."""
         paths = (hypotheses.with_name("test.source"), hypotheses, hypotheses.with_name("test.reference"))
         try:
             sources, written, references = map(files.read_lines, paths)
@@ -35,27 +41,32 @@ class Outputs:
 
     @classmethod
     def of(cls, score: StoredScore) -> Self:
-        """Returns every row, even those that the score leaves out."""
+        """Reads every row behind a stored score, even those that the score leaves out."""
         return cls.read(Path(score["hypotheses"]), score["details"].get("tokenizer", "13a"))
 
     @classmethod
     def unseen(cls, score: StoredScore) -> Self:
-        """Returns the rows that were not trained on, of which there may be none."""
+        """Reads the rows behind a stored score that were not trained on, of which there may be none."""
         whole = cls.of(score)
         rows = unseen_rows(score, len(whole.written))
-        sources, written, references = (
-            [lines[row] for row in rows] for lines in (whole.sources, whole.written, whole.references)
+        return cls(
+            sources=[whole.sources[row] for row in rows],
+            written=[whole.written[row] for row in rows],
+            references=[whole.references[row] for row in rows],
+            tokenizer=whole.tokenizer,
+            rows=rows,
         )
-        return cls(sources, written, references, whole.tokenizer, rows)
 
     def measure(self, metric: str) -> Measurement:
+        """Scores the outputs under a metric. The result is kept, so asking again costs nothing."""
         if metric not in self._measured:
             self._measured[metric] = measure(metric, self.written, self.references, tokenizer=self.tokenizer)
         return self._measured[metric]
 
     def example(self, row: int) -> dict[str, Any]:
-        line = (row if self.rows is None else self.rows[row]) + 1
-        return {"line": line, "source": self.sources[row], "reference": self.references[row]}
+        """Returns the source and reference of one row, with its line number in the whole test set."""
+        row_in_set = row if self.rows is None else self.rows[row]
+        return {"line": row_in_set + 1, "source": self.sources[row], "reference": self.references[row]}
 
 
 def unseen_rows(score: StoredScore, rows_in_set: int) -> list[int]:

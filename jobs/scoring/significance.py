@@ -6,22 +6,32 @@ from lrmt.jobs.scoring.metrics import Measurement
 
 SIGNIFICANT_BELOW = 0.05
 _TRIALS = 2000
+_ROUNDING_ERROR = 1e-9
 
 
 def paired_p_value(first: Measurement, second: Measurement) -> float:
-    """Two-sided, by approximate randomisation: swap the systems' outputs on random sentences.
+    """Returns the two-sided p-value of the difference between two scores, by approximate randomisation.
 
-    sacreBLEU's own test does not count ties, and so calls identical and nearly identical systems different.
+    Each trial swaps the two systems' outputs on a random half of the sentences, and the p-value is the share of trials
+    whose difference is at least as large as the real one. sacreBLEU's own test does not count ties, and so it calls
+    identical and nearly identical systems different.
     """
-    ours, theirs = first.statistics, second.statistics  # [sentences, counts]
-    if ours.shape != theirs.shape:
+    if first.statistics.shape != second.statistics.shape:
         raise ValueError("a paired test needs one output of each system for each reference")
-    totals, changes = (ours.sum(0), theirs.sum(0)), (theirs - ours)[(theirs != ours).any(1)]
+    first_totals = first.statistics.sum(0)  # [counts]
+    second_totals = second.statistics.sum(0)
+    differs = (second.statistics != first.statistics).any(1)  # Swapping any other sentence changes nothing.
+    changes = (second.statistics - first.statistics)[differs]  # [differing sentences, counts]
 
-    def gap(swapped: np.ndarray) -> float:
+    def difference(swapped: np.ndarray) -> float:
+        """`swapped` has a 1 for each differing sentence that is swapped, and a 0 for the others."""
         moved = swapped @ changes
-        return abs(first.scorer.value(totals[0] + moved) - first.scorer.value(totals[1] - moved))
+        return abs(first.scorer.value(first_totals + moved) - first.scorer.value(second_totals - moved))
 
-    observed, generator = gap(np.zeros(len(changes))), np.random.default_rng(0)
-    as_large = sum(gap(generator.integers(2, size=len(changes))) >= observed - 1e-9 for _ in range(_TRIALS))
-    return (as_large + 1) / (_TRIALS + 1)
+    observed = difference(np.zeros(len(changes)))
+    generator = np.random.default_rng(0)
+    at_least_as_large = 0
+    for _ in range(_TRIALS):
+        if difference(generator.integers(2, size=len(changes))) >= observed - _ROUNDING_ERROR:
+            at_least_as_large += 1
+    return (at_least_as_large + 1) / (_TRIALS + 1)

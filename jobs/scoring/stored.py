@@ -22,11 +22,12 @@ def interval_of(score: StoredScore) -> tuple[float, float] | None:
 
 
 def includes_seen_rows(details: Mapping[str, Any]) -> bool:
-    """Version 0.3.0 counted the test rows that a model had trained on, but scored them with the others."""
+    """Tells whether a score includes test rows that the model trained on, as the scores of version 0.3.0 do."""
     return bool(details.get("seen_rows")) and not details.get("seen_rows_left_out")
 
 
 def seen_rows_remark(details: Mapping[str, Any]) -> str:
+    """Returns a remark on the test rows that the model trained on, or an empty string if there are none."""
     if not details.get("seen_rows"):
         return ""
     treatment = "included" if includes_seen_rows(details) else "left out"
@@ -39,13 +40,15 @@ def chosen_models(scores: Sequence[StoredScore], recipe: "Recipe") -> dict[str, 
     Scores that do not record the choice follow the last phase that trained the direction.
     """
     chosen = {}
-    for direction in recipe.directions(*recipe.phases):
+    for direction in recipe.trained_directions:
         found = [score for score in scores if score["direction"] == direction.name]
+        if not found:
+            continue
         marked = [score["model"] for score in found if score["details"].get("chosen")]
         scored = [score["model"] for score in found]
         trained = [
             phase.name for phase in recipe.phases if phase.name in scored and direction in recipe.directions(phase)
         ]
-        if found:
-            chosen[direction.name] = (marked or trained or scored)[-1]
+        candidates = marked or trained or scored
+        chosen[direction.name] = candidates[-1]
     return chosen

@@ -31,7 +31,7 @@ cancel = _changing_state(api.cancel, "End a run. Its checkpoints stay, and `retr
 retry = _changing_state(api.retry, "Continue a failed or cancelled run from its last checkpoint.")
 
 
-@click.command(context_settings={"ignore_unknown_options": True})  # so that -5 is a number
+@click.command(context_settings={"ignore_unknown_options": True})  # Otherwise -5 would be read as an option.
 @click.argument("run", shell_complete=complete_run)
 @click.argument("number", type=int)
 @json_option

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from lrmt import api
-from lrmt.jobs.scoring.names import TOKENIZERS
+from lrmt.jobs.recipes.bleu_tokenizers import BLEU_TOKENIZERS
 from lrmt.ui.cli import queue_views
 from lrmt.ui.cli.completion import complete_recipe, complete_run
 from lrmt.ui.cli.options import stacked, text_options
@@ -35,7 +35,7 @@ _request_options = stacked(
 @click.command()
 @click.argument("run", shell_complete=complete_run)
 @click.option("--wait", "then_wait", is_flag=True, help="Show progress until it ends, then its scores.")
-@click.option("--tokenizer", type=click.Choice(TOKENIZERS), help="For BLEU, in place of the recipe's.")
+@click.option("--tokenizer", type=click.Choice(BLEU_TOKENIZERS), help="For BLEU, in place of the recipe's.")
 @_request_options
 def evaluate(run: str, then_wait: bool, as_json: bool, **request: Any) -> None:
     """Score a run's model, ahead of any training.

@@ -28,7 +28,10 @@ def redrawn(terminal: TextIO) -> Iterator[Callable[[str], None]]:
 
 
 def follow_run(run: str) -> None:
-    """Progress on standard error until the run ends: redrawn on a terminal, else a line now and then."""
+    """Shows progress on standard error until the run ends.
+
+    On a terminal a table is redrawn. Anywhere else, a line is printed now and then.
+    """
     if terminal := terminal_behind(sys.stderr):
         with redrawn(terminal) as draw:
             for snapshot in api.watch(run):
@@ -38,8 +41,10 @@ def follow_run(run: str) -> None:
     told_at = time.monotonic()
     for snapshot in api.watch(run):
         for step in snapshot["steps"]:
-            title, state = step_title(step), step["state"]
+            title = step_title(step)
+            state = step["state"]
             is_due = state == "running" and time.monotonic() - told_at > _SECONDS_BETWEEN_LINES
             if state != states.get(title, "queued") or is_due:
                 tell(f"{title}: {activity(step) or state}")
-                states[title], told_at = state, time.monotonic()
+                states[title] = state
+                told_at = time.monotonic()

@@ -85,9 +85,10 @@ def _piped() -> Iterator[str]:
 def _prompt() -> Iterator[str]:
     import readline
 
-    (history := Settings.from_environment().home / "translate.history").touch(0o600)
+    history = Settings.from_environment().home / "translate.history"
+    history.touch(0o600)
     readline.set_history_length(_LINES_OF_HISTORY)
-    with suppress(OSError):  # libedit refuses an empty one
+    with suppress(OSError):  # libedit refuses to read an empty history.
         readline.read_history_file(history)
     tell("Type a sentence. Ctrl-D leaves.")
     try:
@@ -141,7 +142,11 @@ def export(as_json: bool, **given: Any) -> None:
     \b
     Example: lrmt-jobs export twi-direct --format ctranslate2 --output my-model
     """
-    report(api.export(**given), lambda written: "\n".join(filter(None, map(written.get, ("path", "url")))), as_json)
+
+    def describe(written: dict[str, Any]) -> str:
+        return "\n".join(written[key] for key in ("path", "url") if written.get(key))
+
+    report(api.export(**given), describe, as_json)
 
 
 COMMANDS = [translate, transcribe, export]

@@ -1,7 +1,6 @@
 """Helpers for options that several commands share."""
 
 from collections.abc import Callable
-from functools import reduce
 from typing import Any
 
 import click
@@ -10,7 +9,14 @@ Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
 def stacked(*options: Decorator) -> Decorator:
-    return lambda command: reduce(lambda decorated, option: option(decorated), reversed(options), command)
+    """Returns one decorator that adds all these options to a command, in this order."""
+
+    def add_options(command: Callable[..., Any]) -> Callable[..., Any]:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return add_options
 
 
 def comma_separated(_context: object, _option: object, given: str | None) -> list[str] | None:

@@ -17,7 +17,7 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, 
 
 
 def print_result(text: str) -> None:
-    """Not click.echo, which would silently delete some escape codes where the user needs to see that they are there."""
+    """Prints to standard output. click.echo would silently delete some escape codes, which the user needs to see."""
     print(text, flush=True)
 
 
@@ -26,6 +26,7 @@ def print_json(value: object) -> None:
 
 
 def report(value: Any, for_people: Callable[[Any], str], as_json: bool) -> None:
+    """Prints a value as JSON, or as the text that `for_people` makes of it."""
     if as_json:
         print_json(value)
     else:
@@ -33,11 +34,12 @@ def report(value: Any, for_people: Callable[[Any], str], as_json: bool) -> None:
 
 
 def tell(message: str) -> None:
+    """Prints a message to standard error."""
     print(message, file=sys.stderr, flush=True)
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]], numeric: Collection[str] = ()) -> str:
-    """Aligned columns. Nothing is wrapped or cut, so ids and paths can be copied whole."""
+    """Returns the rows in aligned columns. Nothing is wrapped or cut, so ids and paths can be copied whole."""
     lines = [list(headings), *([visible(str(cell)) for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     pattern = "  ".join(
@@ -52,11 +54,12 @@ def bar(fraction: float) -> str:
 
 
 def visible(text: str) -> str:
-    """A user's text as one line, and as wide as it will be printed, for a table or a list."""
+    """Returns a user's text as one line with its control characters spelled out, so that its width is known."""
     if text.isprintable():
         return text
     return escape_controls(text).translate(_LAYOUT_CHARACTERS)
 
 
 def sections(*parts: str) -> str:
+    """Joins the parts that are not empty, with a blank line between them."""
     return "\n\n".join(filter(None, parts))

@@ -8,7 +8,8 @@ import click
 
 from lrmt import api
 from lrmt.api.views import score_formats
-from lrmt.jobs.scoring.names import LABELS, TOKENIZERS
+from lrmt.jobs.recipes.bleu_tokenizers import BLEU_TOKENIZERS
+from lrmt.jobs.scoring.names import LABELS
 from lrmt.ui.cli import result_views, views
 from lrmt.ui.cli.completion import complete_run
 from lrmt.ui.cli.output import json_option, report
@@ -25,7 +26,7 @@ _metric_option = click.option(
 
 
 def _day(_context: object, _option: object, given: datetime | None) -> object:
-    return given and given.date()
+    return given.date() if given else None
 
 
 @click.command()
@@ -51,7 +52,9 @@ def results(run: tuple[str, ...], kind: str, as_json: bool, **filters: Any) -> N
 @click.argument("second", metavar="RUN[:MODEL]", shell_complete=complete_run)
 @json_option
 def compare(first: str, second: str, as_json: bool) -> None:
-    """Test whether two runs differ by more than chance. MODEL is a phase or baseline; by default the last phase.
+    """Test whether two runs differ by more than chance.
+
+    MODEL is a phase or baseline. The default is the model that the run uses for each direction.
 
     \b
     Example: lrmt-jobs compare twi-direct twi-curriculum
@@ -63,7 +66,7 @@ def compare(first: str, second: str, as_json: bool) -> None:
 @click.argument("hypotheses", type=click.Path(path_type=Path))
 @click.argument("references", nargs=-1, required=True, type=click.Path(path_type=Path))
 @_metric_option
-@click.option("--tokenizer", type=click.Choice(TOKENIZERS), default="13a", show_default=True, help="For BLEU.")
+@click.option("--tokenizer", type=click.Choice(BLEU_TOKENIZERS), default="13a", show_default=True, help="For BLEU.")
 @click.option("--encoding", default="utf-8", help="For files that are not UTF-8 and have no byte-order mark.")
 @json_option
 def score(as_json: bool, **given: Any) -> None:

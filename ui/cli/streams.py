@@ -18,7 +18,7 @@ _HEADING = re.compile(f"{HEADING_MARK}(.*)")
 
 
 def rendered(text: str, with_bold: bool) -> str:
-    """The only escape codes in the result are those that make headings bold."""
+    """Returns the text with its control characters spelled out. Its only escape codes make headings bold."""
     text = escape_controls(text)
     if HEADING_MARK not in text:
         return text
@@ -56,7 +56,7 @@ class GuardedStream:
             self._give_up(error)
 
     def isatty(self) -> bool:
-        """Libraries draw colours and progress bars on a terminal, and their codes would be shown as text here."""
+        """Says no, since libraries would draw colours and progress bars whose codes would be shown as text."""
         return False
 
     def __getattr__(self, name: str) -> Any:
@@ -105,7 +105,10 @@ def requiring_written_results(results: GuardedStream) -> Iterator[None]:
 
 
 def terminal_behind(stream: TextIO) -> TextIO | None:
-    """For drawing on the screen, with text that has been through `rendered`. None if the stream goes elsewhere."""
+    """Returns the terminal that a stream writes to, or None if it goes elsewhere.
+
+    The terminal is not guarded, so write only text that has been through `rendered`.
+    """
     unguarded = stream.unguarded if isinstance(stream, GuardedStream) else stream
     return unguarded if unguarded.isatty() else None
 

@@ -13,7 +13,8 @@ from lrmt.api.views.wording import (
     purpose,
     step_title,
 )
-from lrmt.jobs.scoring.names import BY_TASK, LABELS
+from lrmt.jobs.scoring.names import LABELS
+from lrmt.jobs.tasks import task_named
 from lrmt.ui.cli.data_views import data_page
 from lrmt.ui.cli.output import sections, table, visible
 from lrmt.ui.cli.queue_views import steps_table
@@ -40,7 +41,7 @@ def runs_table(runs: Sequence[Record]) -> str:
 
 
 def outcome(run: Record, scores: Sequence[Record]) -> str:
-    """Why the run failed, or what it produced."""
+    """Describes why the run failed, or what it produced."""
     return sections(
         *(f"{step_title(step)} failed: {step['error']}" for step in run["steps"] if step["error"]),
         _listing("Notes", run["notes"]),
@@ -54,7 +55,8 @@ def run_page(run: Record, scores: Sequence[Record]) -> str:
         (each["phase"], each["step"], _dev_score(each), "best" if each["best"] else "", each["path"])
         for each in run["checkpoints"]
     ]
-    dev = f"dev {LABELS[BY_TASK[run['recipe']['task']][0]]}"
+    lead_metric = task_named(run["recipe"]["task"]).metrics[0]
+    dev = f"dev {LABELS[lead_metric]}"
     return sections(
         f"{run['run']}: {run['state']}, submitted {local_time(run['created_at'])}\n{run['folder']}",
         purpose(run),
@@ -71,17 +73,20 @@ def forecast_page(dry_run: Record) -> str:
     if not (forecast := dry_run["forecast"]):
         return "No forecast: the device is busy and has not been measured yet. Try again when it is free."
     rows = [
-        (step_title(step), byte_size(step["peak_memory_bytes"]), duration(step["seconds"]), _how(step))
+        (step_title(step), byte_size(step["peak_memory_bytes"]), duration(step["seconds"]), _plan(step))
         for step in forecast["steps"]
     ]
-    peak, limit = byte_size(forecast["peak_memory_bytes"]), byte_size(forecast["memory_limit_bytes"])
-    overhead = f", plus {byte_size(size)} for the GPU's driver" if (size := forecast["gpu_overhead_bytes"]) else ""
-    download = f", and {byte_size(size)} to download" if (size := forecast["download_bytes"]) else ""
+    memory = byte_size(forecast["peak_memory_bytes"])
+    if forecast["gpu_overhead_bytes"]:
+        memory += f", plus {byte_size(forecast['gpu_overhead_bytes'])} for the GPU's driver"
+    disk = byte_size(forecast["disk_bytes"])
+    if forecast["download_bytes"]:
+        disk += f", and {byte_size(forecast['download_bytes'])} to download"
     return sections(
         f"Forecast for {forecast['device']}",
         table(("step", "memory", "time", "plan"), rows, numeric=["memory", "time"]),
-        f"Memory: {peak}{overhead}, of {limit}\n"
-        f"Disk: {byte_size(forecast['disk_bytes'])}{download}\n"
+        f"Memory: {memory}, of {byte_size(forecast['memory_limit_bytes'])}\n"
+        f"Disk: {disk}\n"
         f"Time: roughly {duration(forecast['seconds'])}",
     )
 
@@ -91,13 +96,18 @@ def checks_table(checks: Sequence[Record]) -> str:
     return table(columns, ([check[column] for column in columns] for check in checks))
 
 
-def _how(step: Record) -> str:
-    if step["kind"] != "train_phase":
-        return str(step["precision"])
-    extras = ", activation checkpointing" * step["activation_checkpointing"] + ", 8-bit Adam" * (
-        step["optimizer_bits"] == 8
-    )
-    return f"{step['precision']}, {step['updates']:,} updates, up to {step['tokens_per_pass']:,} tokens a pass{extras}"
+def _plan(step: Record) -> str:
+    """Describes whichever settings the step's forecast has, so that any kind of step can be shown."""
+    settings = [str(step["precision"])]
+    if "updates" in step:
+        settings.append(f"{step['updates']:,} updates")
+    if "tokens_per_pass" in step:
+        settings.append(f"up to {step['tokens_per_pass']:,} tokens a pass")
+    if step.get("activation_checkpointing"):
+        settings.append("activation checkpointing")
+    if step.get("optimizer_bits") == 8:
+        settings.append("8-bit Adam")
+    return ", ".join(settings)
 
 
 def _probe(source: str, checks: Sequence[tuple[str, str]]) -> str:

@@ -18,7 +18,10 @@ def require_working_folder() -> None:
 
 @contextmanager
 def explaining_a_removed_folder() -> Iterator[None]:
-    """Making a relative path absolute raises FileNotFoundError there, wherever in a command it is done."""
+    """Turns a FileNotFoundError into a plain message if its cause is that the working folder has been removed.
+
+    Making a relative path absolute raises that error, wherever in a command it is done.
+    """
     try:
         yield
     except FileNotFoundError:

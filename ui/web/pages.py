@@ -40,7 +40,8 @@ def run_page(run: str) -> HTMLResponse:
 @router.get("/compare")
 def comparison_page(first: str = "", second: str = "") -> HTMLResponse:
     runs = [run["run"] for run in reversed(api.runs()) if run["state"] == "succeeded" and not run["evaluates"]]
-    values: dict[str, Any] = {"chosen": {"first": first or "".join(runs[1:2]), "second": second}}
+    second_newest = runs[1] if len(runs) > 1 else ""
+    values: dict[str, Any] = {"chosen": {"first": first or second_newest, "second": second}}
     try:
         values["comparison"] = api.compare(first, second) if first and second else None
     except api.InputError as error:

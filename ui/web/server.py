@@ -24,12 +24,14 @@ def serve_dashboard(host: str, port: int, token: bytes | None) -> None:
         raise api.InputError(f"other machines could reach {host}; give --token-file, holding a long random password")
     if token is not None and (len(token) < _SHORTEST_TOKEN or not token.isascii()):
         raise api.InputError(f"the token must be at least {_SHORTEST_TOKEN} ASCII characters")
-    api.schedules()  # a database that cannot be opened is better reported now
+    api.schedules()  # This reports a database that cannot be opened now, and not on the first request.
+    is_ipv6 = ":" in host
     try:
-        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if is_ipv6 else socket.AF_INET)
     except OSError as error:
         raise api.InputError(f"cannot listen on {host}, port {port}: {error.strerror}") from None
-    print(f"Serving on http://{f'[{host}]' if ':' in host else host}:{port}", flush=True)
+    host_in_url = f"[{host}]" if is_ipv6 else host
+    print(f"Serving on http://{host_in_url}:{port}", flush=True)
     uvicorn.Server(uvicorn.Config(_create_app(token), log_level="warning")).run([listener])
 
 
@@ -56,7 +58,7 @@ def _create_app(token: bytes | None) -> FastAPI:
 
 
 async def _limit_size(request: Request, respond: Callable[[Request], Awaitable[Response]]) -> Response:
-    """Before any of the body is read. The server refuses one that is longer than it says."""
+    """Refuses a large request before its body is read. uvicorn refuses a body that is longer than it claims."""
     if "transfer-encoding" in request.headers:
         return PlainTextResponse("give the request's Content-Length", 411)
     if int(request.headers.get("content-length", 0)) > _MOST_BODY_BYTES:
@@ -65,8 +67,9 @@ async def _limit_size(request: Request, respond: Callable[[Request], Awaitable[R
 
 
 async def _explain(request: Request, error: Exception) -> PlainTextResponse:
-    status = 503 if not isinstance(error, api.InputError) else 404 if request.method == "GET" else 400
-    return PlainTextResponse(str(error), status)
+    if not isinstance(error, api.InputError):
+        return PlainTextResponse(str(error), 503)
+    return PlainTextResponse(str(error), 404 if request.method == "GET" else 400)
 
 
 def _is_loopback(host: str) -> bool:
