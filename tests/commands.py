@@ -1,9 +1,7 @@
 """Running `lrmt-jobs` commands: in the test's own process, which is quick, or as the installed program."""
 
-import atexit
 import io
 import json
-import logging
 import os
 import subprocess
 import sys
@@ -106,11 +104,6 @@ def _call_main(arguments, text, folder):
         patch.setattr(sys, "stdin", stdin)
         patch.setattr(sys, "stdout", stdout)
         patch.setattr(sys, "stderr", stderr)
-        # BRIDGE(languages): these three undo the command's lasting side effects; say when those are gone.
-        patch.setattr(sys, "excepthook", sys.excepthook)
-        patch.setattr(atexit, "register", lambda function, *_, **__: function)
-        for name in ("lrmt.api", "lrmt.jobs"):
-            patch.setattr(logging.getLogger(name), "handlers", [])
         with pytest.raises(SystemExit) as ending:
             main(arguments, prog_name="lrmt-jobs")
     return subprocess.CompletedProcess(arguments, ending.value.code or 0, _written_to(stdout), _written_to(stderr))
