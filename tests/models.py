@@ -9,9 +9,7 @@ from lrmt.jobs.recipes.models import Model
 from lrmt.jobs.recipes.schema import Direction
 from lrmt.jobs.runtime.decoding_size import DecodingSize
 from lrmt.jobs.runtime.hardware import Hardware
-from lrmt.jobs.runtime.model_shape import ModelShape
 from lrmt.jobs.tokenizers.examples import Examples
-from lrmt.jobs.tokenizers.text_tokenizer import PretrainedTokenizer
 
 CPU = Hardware(torch.device("cpu"), "fp32")
 FORWARD = Direction("twi_Latn", "eng_Latn", False)
@@ -33,14 +31,14 @@ def trainable(folder, hardware=CPU, **settings):
 
 
 def examples(folder, pairs, direction=FORWARD):
-    encoded = Examples(pairs, PretrainedTokenizer(base(folder)), [direction], 128)
+    encoded = Examples(pairs, base(folder).open_tokenizer(), [direction], 128)
     return [encoded.get(pair, 0) for pair in range(encoded.pairs)]
 
 
 def translator(folder, beams, max_tokens=64):
     found = base(folder)
-    size = DecodingSize(ModelShape.of(found.config), "cpu", "fp32", 2**30, beams, max_tokens)
-    return Translator(load_for_scoring(found, None, CPU), PretrainedTokenizer(found), size)
+    size = DecodingSize(found.shape, "cpu", "fp32", 2**30, beams, max_tokens)
+    return Translator(load_for_scoring(found, None, CPU), found.open_tokenizer(), size)
 
 
 def flat(gradients):

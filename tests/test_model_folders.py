@@ -15,7 +15,7 @@ from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.core.reporting import Reporter
 from lrmt.jobs.exporting.formats import export_model
 from lrmt.jobs.models.base_model import BaseModel
-from lrmt.jobs.models.loading import open_trained
+from lrmt.jobs.models.merging import open_trained
 from lrmt.jobs.models.pretrained import open_pretrained
 from lrmt.jobs.models.trained_model import TrainedModel
 from lrmt.jobs.recipes.schema import Recipe
@@ -96,18 +96,21 @@ def test_weights_of_another_size_are_refused(random_model, tmp_path):
 
 
 def test_a_speech_model_may_lack_only_what_is_not_learned(speech_model, tmp_path):
-    assert not open_pretrained(transformers.Wav2Vec2ForCTC, speech_model("base")).wav2vec2.masked_spec_embed.any()
-    assert open_pretrained(transformers.Wav2Vec2Model, speech_model("xls-r")).masked_spec_embed.any()
-    with pytest.raises(InputError, match=r"no weights for lm_head.bias"):
-        open_pretrained(transformers.Wav2Vec2ForCTC, copy_without(speech_model("base"), tmp_path / "a", "lm_head.bias"))
+    def opened(folder):
+        return open_pretrained(BaseModel("model", folder).family, folder)
 
-    kind = transformers.WhisperForConditionalGeneration
-    whisper = kind(transformers.WhisperConfig(d_model=12, encoder_layers=1, decoder_layers=1))
+    assert not opened(speech_model("base")).wav2vec2.masked_spec_embed.any()
+    assert opened(speech_model("xls-r")).masked_spec_embed.any()
+    with pytest.raises(InputError, match=r"no weights for lm_head.bias"):
+        opened(copy_without(speech_model("base"), tmp_path / "a", "lm_head.bias"))
+
+    config = transformers.WhisperConfig(d_model=12, encoder_layers=1, decoder_layers=1)
+    whisper = transformers.WhisperForConditionalGeneration(config)
     whisper.save_pretrained(folder := tmp_path / "whisper")
-    computed = open_pretrained(kind, copy_without(folder, tmp_path / "b", "model.encoder.embed_positions.weight"))
+    computed = opened(copy_without(folder, tmp_path / "b", "model.encoder.embed_positions.weight"))
     torch.testing.assert_close(computed.state_dict(), whisper.state_dict())
     with pytest.raises(InputError, match=r"no weights for model.decoder.embed_positions.weight"):
-        open_pretrained(kind, copy_without(folder, tmp_path / "c", "model.decoder.embed_positions.weight"))
+        opened(copy_without(folder, tmp_path / "c", "model.decoder.embed_positions.weight"))
 
 
 def test_m2m_100_keeps_its_language_codes_when_a_corpus_has_a_new_character(random_model, tmp_path, monkeypatch):

@@ -10,12 +10,11 @@ import torch
 import transformers
 
 from lrmt import api
-from lrmt.jobs.models.base_model import write_merged
 from lrmt.jobs.models.loading import TrainableModel
+from lrmt.jobs.models.merging import write_merged
 from lrmt.jobs.recipes.models import Model
 from lrmt.jobs.tokenizers.added_tokens import add_tokens
 from lrmt.jobs.tokenizers.examples import Examples
-from lrmt.jobs.tokenizers.text_tokenizer import PretrainedTokenizer
 from lrmt.jobs.training.checkpoints import STATE_FILE, Checkpoints
 from lrmt.jobs.training.losses import ExactLoss
 from lrmt.jobs.training.packed_accumulation import PackedGradientAccumulator, label_count
@@ -29,11 +28,11 @@ PAIRS = [("fiŋe dua", "hoŋŋuse ʒree"), ("ʒ sika", "money ŋ")]
 def test_added_characters_change_no_other_token_and_get_transformers_own_gradients(random_model, name, tmp_path):
     original, (text, saved, merged) = models.base(random_model(name)), (tmp_path / each for each in "abc")
     text.mkdir()
-    assert add_tokens(original, "ŋʒ", {}, text) == ["ŋ", "ʒ"]
+    assert add_tokens(original.folder, "ŋʒ", {}, text) == ["ŋ", "ʒ"]
     base = replace(original, text_folder=text)
-    codec, sentences = PretrainedTokenizer(base), [side for pair in PAIRS for side in pair]
+    codec, sentences = base.open_tokenizer(), [side for pair in PAIRS for side in pair]
     assert codec.decode(codec.encode(sentences)) == sentences
-    assert codec.encode(toy.TWI) == PretrainedTokenizer(original).encode(toy.TWI)
+    assert codec.encode(toy.TWI) == original.open_tokenizer().encode(toy.TWI)
 
     model = TrainableModel(base, Model(base=base.name, adapter={"dropout": 0}), models.CPU)
     encoded = Examples(PAIRS, codec, [families.direction(name)], 128)

@@ -18,8 +18,8 @@ from lrmt.jobs.runtime.speech_memory_plan import plan_speech
 from lrmt.jobs.scoring.history import dev_ranks
 from lrmt.jobs.steps import train_phase
 from lrmt.jobs.steps.contract import run_step
+from lrmt.jobs.tasks.speech.autoregressive_model import tidied
 from lrmt.jobs.tasks.speech.recogniser import open_model
-from lrmt.jobs.tasks.speech.whisper_model import tidied
 from lrmt.jobs.tokenizers.alphabet import Alphabet
 from lrmt.jobs.training.checkpoints import best_first
 from testbed import toy_speech

@@ -1,4 +1,4 @@
-"""A run's model as a PEFT adapter, a merged transformers model or a CTranslate2 model."""
+"""Writing a run's model as an adapter, a merged transformers model or a CTranslate2 model, with its model card."""
 
 import shutil
 from collections.abc import Callable, Mapping, Sequence
@@ -10,78 +10,112 @@ from typing import Any
 from safetensors.torch import load_file, save_file
 
 from lrmt.jobs.core import files
+from lrmt.jobs.core.checksums import CHECKSUMS_FILE, STATE_FILE
 from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.data.lineage import lineage_of_run, run_holding
 from lrmt.jobs.data.run_data import DamagedDataError
+from lrmt.jobs.exporting import usage_example
+from lrmt.jobs.exporting.ctranslate2_model import write_ctranslate2
 from lrmt.jobs.exporting.model_card import model_card, public_name
-from lrmt.jobs.exporting.usage import usage
-from lrmt.jobs.models.added_rows import ROWS_FILE
-from lrmt.jobs.models.base_model import copy_text_files, write_merged
-from lrmt.jobs.models.loading import ADAPTER_WEIGHTS, open_trained
+from lrmt.jobs.models.lora import PEFT_PREFIX
+from lrmt.jobs.models.merging import copy_text_files, name_tokenizer_class, open_trained, write_merged
+from lrmt.jobs.models.model_files import ADAPTER_CONFIG, ADAPTER_WEIGHTS, ADDED_ROWS_FILE, SPEECH_SETTINGS_FILE
 from lrmt.jobs.models.trained_model import TrainedModel
-from lrmt.jobs.tasks.speech.model import SETTINGS_FILE
 from lrmt.jobs.tokenizers.text_tokenizer import PretrainedTokenizer
-from lrmt.jobs.training.checkpoints import CHECKSUMS_FILE, STATE_FILE
+
+# The files that may name the base model by a path on this machine, each with the key that does.
+_BASE_NAME_KEYS = {ADAPTER_CONFIG: "base_model_name_or_path", SPEECH_SETTINGS_FILE: "base"}
 
 
 def export_model(model: TrainedModel, kind: str, scores: Sequence[Mapping[str, Any]], folder: Path) -> None:
-    is_speech = model.recipe.task == "speech"
-    if is_speech and kind != "adapter":
-        raise InputError("a speech run exports as an adapter only")
-    if kind == "adapter" and not model.recipe.model.adapter:
+    """Writes the model to a new folder in the format `kind`, with a card that shows `scores`.
+
+    Raises InputError if the model cannot take that format. The folder appears whole or not at all.
+    """
+    family = model.base.family
+    family.check_export_format(kind)
+    if kind == "adapter":
+        _require_usable_adapter(model)
+    library = family.export_formats[kind]
+    with files.atomically(folder) as draft:
+        draft.mkdir()
+        usage = _WRITERS[library](model, draft)
+        for name, key in _BASE_NAME_KEYS.items():
+            if (draft / name).exists():
+                files.write_json(draft / name, files.read_json(draft / name) | {key: public_name(model)})
+        (draft / "README.md").write_text(model_card(model, library, scores, usage), encoding="utf-8")
+
+
+def _require_usable_adapter(model: TrainedModel) -> None:
+    if not model.recipe.model.adapter:
         raise InputError(f"{model.run} trained all its weights, so it has no adapter; use --format merged")
-    if kind == "adapter" and (parent := model.recipe.model.parent):
+    if parent := model.recipe.model.parent:
         raise InputError(
             f"this adapter fits only the weights of {parent.run}, so it is of no use alone; use --format merged"
         )
-    with files.atomically(folder) as draft:
-        example = None
-        if is_speech:
-            shutil.copytree(model.checkpoint, draft, ignore=shutil.ignore_patterns(STATE_FILE, CHECKSUMS_FILE))
-        else:
-            draft.mkdir()
-            codec = PretrainedTokenizer(replace(model.base, text_folder=model.checkpoint))
-            rows = _WRITERS[kind](model, codec, draft)
-            example = usage(model, codec, kind, rows)
-        for name, key in (("adapter_config.json", "base_model_name_or_path"), (SETTINGS_FILE, "base")):
-            if (path := draft / name).exists():
-                files.write_json(path, files.read_json(path) | {key: public_name(model)})
-        (draft / "README.md").write_text(model_card(model, kind, scores, example), encoding="utf-8")
 
 
-def _merged(model: TrainedModel, codec: PretrainedTokenizer, folder: Path) -> None:
-    """Its generation settings are those that it was scored with, in its first direction."""
+def _write_for_transformers(model: TrainedModel, folder: Path) -> str:
+    """The generation settings are those that the model was scored with, in its first direction."""
+    tokenizer = _tokenizer_of(model)
     write_merged(model.base, model.checkpoint, folder)
     if run_folder := run_holding(model.checkpoint):
         with suppress(DamagedDataError):  # Without the file, the export is traced by its model card.
             lineage_of_run(run_folder).save(folder)
-    decoding = model.recipe.decoding
-    start, *tag = codec.frame(model.directions[0]).decoder_prompt
-    ids = {"decoder_start_token_id": start, "eos_token_id": codec.end, "pad_token_id": codec.pad}
-    search = {"num_beams": decoding.beams, "max_length": decoding.max_tokens + 1, "suppress_tokens": [codec.pad]}
-    files.write_json(folder / "generation_config.json", ids | search | ({"forced_bos_token_id": tag[0]} if tag else {}))
+    prompt = tokenizer.frame(model.directions[0]).decoder_prompt
+    generation = {
+        "decoder_start_token_id": prompt[0],
+        "eos_token_id": tokenizer.end,
+        "pad_token_id": tokenizer.pad,
+        "num_beams": model.recipe.decoding.beams,
+        "max_length": model.recipe.decoding.max_tokens + 1,
+        "suppress_tokens": [tokenizer.pad],
+    }
+    if len(prompt) > 1:
+        generation["forced_bos_token_id"] = prompt[1]
+    files.write_json(folder / "generation_config.json", generation)
+    return usage_example.for_transformers(model, tokenizer)
 
 
-def _adapter(model: TrainedModel, _: PretrainedTokenizer, folder: Path) -> int | None:
-    """With added tokens it holds whole embedding tables, as PEFT's own does. Gives their length then."""
-    shutil.copyfile(model.checkpoint / "adapter_config.json", folder / "adapter_config.json")
+def _write_for_peft(model: TrainedModel, folder: Path) -> str:
+    """If the run added tokens, the adapter holds whole embedding tables, as one that PEFT itself has saved does."""
+    tokenizer = _tokenizer_of(model)
+    shutil.copyfile(model.checkpoint / ADAPTER_CONFIG, folder / ADAPTER_CONFIG)
     copy_text_files(model.base, model.checkpoint, folder)
-    weights, tables = load_file(model.checkpoint / ADAPTER_WEIGHTS), []
-    if (model.checkpoint / ROWS_FILE).exists():
-        extended = open_trained(model.base, model.checkpoint)[0]
-        tables = [(name, extended.get_parameter(name).data) for name in load_file(model.checkpoint / ROWS_FILE)]
-    save_file(weights | {f"base_model.model.{name}": table for name, table in tables}, folder / ADAPTER_WEIGHTS)
-    return len(tables[0][1]) if tables else None
+    name_tokenizer_class(model.base, folder)
+    tables = {}
+    if (model.checkpoint / ADDED_ROWS_FILE).exists():
+        extended, _ = open_trained(model.base, model.checkpoint)
+        names = load_file(model.checkpoint / ADDED_ROWS_FILE)
+        tables = {PEFT_PREFIX + name: extended.get_parameter(name).data for name in names}
+    save_file(load_file(model.checkpoint / ADAPTER_WEIGHTS) | tables, folder / ADAPTER_WEIGHTS)
+    resized_to = next((len(table) for table in tables.values()), None)
+    return usage_example.for_peft(model, tokenizer, resized_to)
 
 
-def _ctranslate2(model: TrainedModel, codec: PretrainedTokenizer, folder: Path) -> None:
-    from lrmt.jobs.exporting.ctranslate2_model import write_ctranslate2  # slow to import
+def _write_for_ctranslate2(model: TrainedModel, folder: Path) -> str:
+    tokenizer = _tokenizer_of(model)
+    write_ctranslate2(model, tokenizer, folder)
+    copy_text_files(model.base, model.checkpoint, folder)
+    name_tokenizer_class(model.base, folder)
+    return usage_example.for_ctranslate2(model, tokenizer)
 
-    write_ctranslate2(model, codec, folder)
+
+def _copy_checkpoint(model: TrainedModel, folder: Path) -> str:
+    """This serves a model that no other library loads."""
+    only_for_training = shutil.ignore_patterns(STATE_FILE, CHECKSUMS_FILE)
+    shutil.copytree(model.checkpoint, folder, ignore=only_for_training, dirs_exist_ok=True)
+    return f"`{SPEECH_SETTINGS_FILE}` names the base model; see the lrmt-jobs manual."
 
 
-_WRITERS: dict[str, Callable[[TrainedModel, PretrainedTokenizer, Path], int | None]] = {
-    "merged": _merged,
-    "adapter": _adapter,
-    "ctranslate2": _ctranslate2,
+def _tokenizer_of(model: TrainedModel) -> PretrainedTokenizer:
+    return replace(model.base, text_folder=model.checkpoint).open_tokenizer()
+
+
+# These are keyed by the library that loads the result. Each fills a folder, and returns the card's text on using it.
+_WRITERS: dict[str | None, Callable[[TrainedModel, Path], str]] = {
+    "transformers": _write_for_transformers,
+    "peft": _write_for_peft,
+    "ctranslate2": _write_for_ctranslate2,
+    None: _copy_checkpoint,
 }

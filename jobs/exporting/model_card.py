@@ -10,57 +10,57 @@ import yaml
 from lrmt.jobs.models.trained_model import TrainedModel
 from lrmt.jobs.recipes.licences import first_model, licence_of
 from lrmt.jobs.recipes.models import Model
+from lrmt.jobs.recipes.schema import Baseline, Recipe
 from lrmt.jobs.scoring.history import STARTING_STEP
 from lrmt.jobs.scoring.names import LABELS
 from lrmt.jobs.scoring.stored import interval_of, seen_rows_remark
 from lrmt.jobs.training.checkpoints import step_of
 
-_LIBRARIES = {"merged": "transformers", "adapter": "peft", "ctranslate2": "ctranslate2"}
+_SCORE_COLUMNS = ("Test set", "Rows", "Hash", "Direction", "Model", "Metric", "Score", "95% interval", "Signature")
+_BASELINES = {
+    Baseline.BASE_MODEL: "the base model, untouched",
+    Baseline.TRAINED_HEAD: "the frozen base model under a trained head",
+    Baseline.COPIED_SOURCE: "the source, copied",
+}
 
 logger = logging.getLogger(__name__)
 
 
 def public_name(model: TrainedModel) -> str:
-    """Of its base. A folder's path would tell strangers about this machine."""
-    return _without_path(model.recipe.model.base or "")
+    """Returns the base model's name, without any path that would tell strangers about this machine."""
+    return _without_path(model.recipe.model)
 
 
-def model_card(model: TrainedModel, kind: str, scores: Sequence[Mapping[str, Any]], example: str | None) -> str:
-    recipe, origin = model.recipe, first_model(model.recipe.model)
-    is_speech, licence = recipe.task == "speech", licence_of(origin)
-    is_on_hub = origin.base and not Path(origin.base).is_absolute()
+def model_card(model: TrainedModel, library: str | None, scores: Sequence[Mapping[str, Any]], usage: str) -> str:
+    """Returns the card as Markdown. `library` is the one that loads the model, and `usage` shows how."""
+    recipe = model.recipe
+    origin = first_model(recipe.model)  # If the run built on other runs, this is what the first of them started from.
+    licence = licence_of(origin)
     metadata = {
-        "library_name": None if is_speech else _LIBRARIES[kind],
-        "pipeline_tag": "automatic-speech-recognition" if is_speech else "translation",
-        "base_model": origin.base if is_on_hub else None,
+        "library_name": library,
+        "pipeline_tag": model.base.family.pipeline_tag,
+        "base_model": None if origin.is_local_folder else origin.base,
         "license": licence,
         "tags": ["lrmt-jobs", *dict.fromkeys(recipe.languages.model_dump().values())],
     }
-    ways = " and ".join(f"{each.source} to {each.target}" for each in model.directions)
-    task = f"Speech recognition for {recipe.languages.source}" if is_speech else f"Translation from {ways}"
-    base = f"`{_without_path(origin.base)}`" if origin.base else None
-    terms = (
-        f"The base model, {base}, is licensed `{licence}`."
-        if licence
-        else f"No licence was found for {base}; check it."
-    )
-    if base and not licence:
-        logger.warning(terms)
-    earlier = "".join(f", then from the run `{each.run}`" for each in reversed(recipe.model.ancestors))
-    parts = [
-        "---\n" + yaml.safe_dump({key: value for key, value in metadata.items() if value}, allow_unicode=True) + "---",
+    front_matter = yaml.safe_dump({key: value for key, value in metadata.items() if value}, allow_unicode=True)
+
+    base = f"`{_without_path(origin)}`" if origin.base else None
+    earlier_runs = "".join(f", then from the run `{each.run}`" for each in reversed(recipe.model.ancestors))
+    purpose = model.base.family.purpose(model.directions)
+    paragraphs = [
+        f"---\n{front_matter}---",
         f"# {model.run}",
-        f"{task}, trained with lrmt-jobs from {base or 'random weights'}{earlier}.",
+        f"{purpose}, trained with lrmt-jobs from {base or 'random weights'}{earlier_runs}.",
         *_caveats(model),
         "## Scores",
-        _score_table(scores),
-        *[f"The baseline is {_baseline(recipe.model)}."] * bool(scores),
+        *_scores(scores, recipe),
         "## Use",
-        f"```python\n{example}\n```" if example else "`speech.json` names the base model; see the lrmt-jobs manual.",
+        usage,
         "## Licence",
-        f"{terms if base else 'There is no base model.'} The training data's terms may also apply.",
+        f"{_base_terms(base, licence)} The training data's terms may also apply.",
     ]
-    return "\n\n".join(parts) + "\n"
+    return "\n\n".join(paragraphs) + "\n"
 
 
 def _caveats(model: TrainedModel) -> list[str]:
@@ -74,35 +74,47 @@ def _caveats(model: TrainedModel) -> list[str]:
     return caveats
 
 
-def _score_table(scores: Sequence[Mapping[str, Any]]) -> str:
+def _scores(scores: Sequence[Mapping[str, Any]], recipe: Recipe) -> list[str]:
     if not scores:
-        return "This checkpoint has not been scored."
-    lines = [
-        "| Test set | Rows | Hash | Direction | Model | Metric | Score | 95% interval | Signature |",
-        "|---" * 9 + "|",
+        return ["This checkpoint has not been scored."]
+    table = [_table_row(_SCORE_COLUMNS), "|---" * len(_SCORE_COLUMNS) + "|"]
+    table += [_table_row(_score_cells(score)) for score in scores]
+    parent = recipe.model.parent
+    baseline = f"the model of the earlier run `{parent.run}`" if parent else _BASELINES[recipe.baseline]
+    return ["\n".join(table), f"The baseline is {baseline}."]
+
+
+def _score_cells(score: Mapping[str, Any]) -> list[str]:
+    interval = interval_of(score)
+    remark = seen_rows_remark(score["details"])
+    return [
+        score["test_set"],
+        f"{score['sentences']} ({remark})" if remark else str(score["sentences"]),
+        score["test_set_hash"][:8],
+        score["direction"],
+        score["model"],
+        LABELS[score["metric"]],
+        f"{score['value']:.2f}",
+        f"{interval[0]:.1f} to {interval[1]:.1f}" if interval else "",
+        score["signature"].replace("|", "\\|"),
     ]
-    for each in scores:
-        interval = f"{ends[0]:.1f} to {ends[1]:.1f}" if (ends := interval_of(each)) else ""
-        seen = f" ({remark})" if (remark := seen_rows_remark(each["details"])) else ""
-        cells = [
-            each["test_set"],
-            f"{each['sentences']}{seen}",
-            each["test_set_hash"][:8],
-            each["direction"],
-            each["model"],
-        ]
-        cells += [LABELS[each["metric"]], f"{each['value']:.2f}", interval, each["signature"].replace("|", "\\|")]
-        lines.append("| " + " | ".join(cells) + " |")
-    return "\n".join(lines)
 
 
-def _baseline(model: Model) -> str:
-    if model.scratch:
-        return "the source, copied"
-    if model.parent:
-        return f"the model of the earlier run `{model.parent.run}`"
-    return "the frozen base model under a trained head" if model.baseline == "head" else "the base model, untouched"
+def _table_row(cells: Sequence[str]) -> str:
+    return "| " + " | ".join(cells) + " |"
 
 
-def _without_path(base: str) -> str:
-    return Path(base).name if Path(base).is_absolute() else base
+def _base_terms(base: str | None, licence: str | None) -> str:
+    """Returns a sentence on the base model's licence, and warns the user if none was found."""
+    if base is None:
+        return "There is no base model."
+    if licence:
+        return f"The base model, {base}, is licensed `{licence}`."
+    terms = f"No licence was found for {base}; check it."
+    logger.warning(terms)
+    return terms
+
+
+def _without_path(model: Model) -> str:
+    name = model.base or ""
+    return Path(name).name if model.is_local_folder else name

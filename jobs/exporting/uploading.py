@@ -12,6 +12,7 @@ _WEIGHTS = ("*.safetensors", "*.bin")
 
 
 def push_to_hub(folder: Path, repository: str, public: bool) -> str:
+    """Uploads `folder` to a repository, which is created if it does not exist. Returns the repository's address."""
     hub = HfApi()
     try:
         created = hub.create_repo(repository, private=not public, exist_ok=True)
@@ -25,17 +26,21 @@ def push_to_hub(folder: Path, repository: str, public: bool) -> str:
         )
     except InputError:
         raise
-    except Exception as error:  # the hub's client and its HTTP library share no base class
+    except Exception as error:  # The hub's client and its HTTP library share no base class.
         cause = str(error).strip().partition("\n")[0]
         raise LrmtError(f"cannot upload to {repository}: {cause}\nIs HF_TOKEN set?") from None
     return str(created)
 
 
 def _check_fit(existing: ModelInfo, folder: Path, public: bool) -> None:
-    """Asking for a repository changes nothing in one that exists, and an upload removes no file."""
-    if public == bool(existing.private):
-        state, change = ("private", "Leave out") if public else ("public", "Add")
-        raise InputError(f"{existing.id} already exists and is {state}. {change} --public, or choose another name.")
+    """Raises InputError if the repository is not as private as was asked, or holds another model's weights.
+
+    Creating a repository changes nothing in one that exists already, and an upload removes no file.
+    """
+    if public and existing.private:
+        raise InputError(f"{existing.id} already exists and is private. Leave out --public, or choose another name.")
+    if not public and not existing.private:
+        raise InputError(f"{existing.id} already exists and is public. Add --public, or choose another name.")
     for name in (each.rfilename for each in existing.siblings or ()):
         # transformers would put a leftover adapter on top of merged weights.
         if any(fnmatch(name, pattern) for pattern in _WEIGHTS) and not (folder / name).exists():

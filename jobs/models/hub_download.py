@@ -19,7 +19,7 @@ from huggingface_hub.utils import build_hf_headers, disable_progress_bars  # typ
 
 from lrmt.jobs.core import downloads, files, waiting
 from lrmt.jobs.core.errors import LrmtError
-from lrmt.jobs.models.weight_files import complete_weights, entry_file, is_index, needed_weights
+from lrmt.jobs.models.model_files import complete_weights, entry_file, is_index, needed_weights
 
 T = TypeVar("T")
 
@@ -51,7 +51,8 @@ def download_model(
         # An index of shards that we do not fetch would hide the weights that are there from transformers.
         if any(fnmatch(file, pattern) for pattern in patterns) and not is_index(file):
             snapshot.fetch(file)
-    if with_weights and not complete_weights(folder) and (entry := entry_file(lambda file: file in listed)):
+    entry = entry_file(lambda file: file in listed)
+    if with_weights and entry and not complete_weights(folder):
         snapshot.fetch(entry)
         for shard in needed_weights(folder):
             if shard not in listed:
@@ -61,10 +62,12 @@ def download_model(
 
 
 def _ask_hub(question: Callable[[], T], on_wait: Callable[[], None]) -> T:
+    """Returns the result of a call to the hub's client, and calls `on_wait` while it waits for that."""
+
     def ask() -> T:
         try:
             return question()
-        except Exception as error:  # the hub's client and its HTTP library share no base class
+        except Exception as error:  # The hub's client and its HTTP library share no base class.
             raise HubError(str(error).strip().partition("\n")[0]) from None
 
     return waiting.wait_for(ask, on_wait)
@@ -74,14 +77,16 @@ class _Snapshot:
     """One commit in the cache: `snapshots/COMMIT/FILE` links to `blobs/HASH`, both in the repository's folder."""
 
     def __init__(self, name: str, folder: Path, on_bytes: Callable[[int], None]) -> None:
-        self._name, self._folder, self._on_bytes = name, folder, on_bytes
+        self._name = name
+        self._folder = folder
+        self._on_bytes = on_bytes
         repository = folder.parents[1]
         self._blobs = repository / "blobs"
         self._locks = repository.parent / ".locks" / repository.name
         self._finished_bytes = 0
 
     def fetch(self, file: str) -> None:
-        """Does nothing, and needs no network, if the snapshot has the file."""
+        """Downloads one file. It does nothing, and needs no network, if the snapshot has the file already."""
         path = self._folder / file
         if not path.exists():
             try:

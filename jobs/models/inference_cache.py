@@ -13,7 +13,7 @@ from torch.nn import functional
 
 from lrmt.jobs.core import files
 from lrmt.jobs.core.errors import InputError
-from lrmt.jobs.models import architecture as parts
+from lrmt.jobs.models.architecture import Architecture, Attention, FeedForward, Layer, Rows, Stack
 from lrmt.jobs.models.families import MAX_SOURCE_TOKENS
 from lrmt.jobs.models.placement import PrepackedLinear, can_prepack
 from lrmt.jobs.models.transformer import Transformer
@@ -21,91 +21,124 @@ from lrmt.jobs.runtime.decoding_size import SPARE_STEPS
 from lrmt.jobs.runtime.hardware import Hardware
 from lrmt.jobs.tokenizers.text_tokenizer import TextTokenizer
 
-VERSION = 1
+# The name of a cache's folder depends on this. Raise it whenever the format or a field of `Architecture` changes, so
+# that older caches are rebuilt and never read.
+VERSION = 2
+
 _FILE = "model.pt"
-_LONGEST = MAX_SOURCE_TOKENS + SPARE_STEPS
-_KINDS = {
-    kind.__name__: kind for kind in (parts.Architecture, parts.Stack, parts.Layer, parts.Attention, parts.FeedForward)
-}
-_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+_LONGEST_SEQUENCE = MAX_SOURCE_TOKENS + SPARE_STEPS
+_RECORDS = {record.__name__: record for record in (Architecture, Stack, Layer, Attention, FeedForward)}
+
+_gelu_tanh = partial(functional.gelu, approximate="tanh")
+# These are keyed by the names in transformers' configurations.
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": functional.relu,
+    "relu6": functional.relu6,
     "gelu": functional.gelu,
-    "gelu-tanh": partial(functional.gelu, approximate="tanh"),
+    "gelu_python": functional.gelu,
+    "gelu_10": lambda hidden: functional.gelu(hidden).clamp(-10, 10),
+    "gelu_accurate": _gelu_tanh,
+    "gelu_fast": _gelu_tanh,
+    "gelu_new": _gelu_tanh,
+    "gelu_python_tanh": _gelu_tanh,
+    "gelu_pytorch_tanh": _gelu_tanh,
     "silu": functional.silu,
+    "swish": functional.silu,
 }
 
 
 @torch.no_grad()
-def keep_model(transformer: Transformer, codec_state: dict[str, Any], folder: Path) -> None:
+def serialize(transformer: Transformer, tokenizer_state: dict[str, Any], folder: Path) -> None:
+    """Writes a merged model that is not prepacked, and `TextTokenizer.state()`, to a new folder."""
     with files.atomically(folder) as draft:
         draft.mkdir()
         with (draft / _FILE).open("wb") as file:
-            torch.save({"model": _frozen(transformer.architecture), "codec": codec_state}, file)
+            torch.save({"model": _to_plain(transformer.architecture), "tokenizer": tokenizer_state}, file)
 
 
-def open_kept_model(folder: Path, hardware: Hardware) -> tuple[Transformer, TextTokenizer]:
-    os.utime(folder)  # so that `prune` leaves it
+def deserialize(folder: Path, hardware: Hardware) -> tuple[Transformer, TextTokenizer]:
+    """Returns the model and the tokenizer that `serialize` wrote. The weights are mapped from the file."""
+    os.utime(folder)  # `prune` leaves a cache that was used recently.
     saved = torch.load(folder / _FILE, mmap=True, weights_only=True)
-    architecture = _thawed(saved["model"], can_prepack(hardware.device, hardware.dtype))
-    return Transformer(architecture, hardware.dtype), TextTokenizer.restored(saved["codec"])
+    architecture = _from_plain(saved["model"], can_prepack(hardware.device, hardware.dtype))
+    return Transformer(architecture, hardware.dtype), TextTokenizer.restored(saved["tokenizer"])
 
 
-def _frozen(value: Any, name: str = "") -> Any:
+keep_model, open_kept_model = serialize, deserialize  # BRIDGE(engine): use serialize and deserialize instead
+
+
+def _to_plain(value: Any) -> Any:
+    """Returns a part of an architecture as lists, tensors, numbers and dictionaries that each name their `kind`."""
     if is_dataclass(value):
-        named = {each.name: _frozen(getattr(value, each.name), each.name) for each in fields(value)}
-        return {"kind": type(value).__name__, **named}
+        plain_fields = {field.name: _field_to_plain(value, field.name) for field in fields(value)}
+        return {"kind": type(value).__name__, **plain_fields}
     if isinstance(value, list):
-        return [] if name == "layer_parameters" else list(map(_frozen, value))
-    if name == "activation":
-        return {"kind": "activation", "name": _name_of(value)}
-    if isinstance(value, nn.Module):
-        kind = "linear" if isinstance(value, nn.Linear) else "layer_norm" if isinstance(value, nn.LayerNorm) else "rms"
-        bias, epsilon = getattr(value, "bias", None), getattr(value, "eps", getattr(value, "variance_epsilon", None))
-        saved = {"weight": value.weight.data, "bias": None if bias is None else bias.data, "epsilon": epsilon}
-        return {"kind": kind, **saved}
-    if isinstance(value, parts.Rows):
+        return [_to_plain(each) for each in value]
+    if isinstance(value, Rows):
         return {"kind": "rows", "table": value.table.data, "offset": value.offset}
-    if name == "position_bias" and value:  # it depends on distance alone, so a row and a column hold all of it
-        bias = value(_LONGEST)[0]
-        return {"kind": "position_bias", "by_distance": torch.cat([bias[:, 1:, 0].flip(1), bias[:, 0]], 1)}
+    if isinstance(value, nn.Linear):
+        return {"kind": "linear", "weight": value.weight.data, "bias": None if value.bias is None else value.bias.data}
+    if isinstance(value, nn.LayerNorm):
+        return {"kind": "layer_norm", "weight": value.weight.data, "bias": value.bias.data, "epsilon": value.eps}
+    if isinstance(value, nn.Module):
+        return {"kind": "rms_norm", "weight": value.weight.data, "epsilon": value.variance_epsilon}
     return value
 
 
-def _thawed(value: Any, prepacks: bool) -> Any:
+def _field_to_plain(record: Any, name: str) -> Any:
+    value = getattr(record, name)
+    if name == "layer_parameters":
+        return []  # They serve only training, and moving a stack to a card.
+    if name == "activation":
+        if record.activation_name not in ACTIVATIONS:
+            raise InputError(f"this model's activation, {value}, is not supported here; use `export`")
+        return {"kind": "activation", "name": record.activation_name}
+    if name == "position_bias" and value is not None:
+        # The bias depends on distance alone, so its first column and first row hold all of it.
+        bias = value(_LONGEST_SEQUENCE)[0]  # [heads, queries, keys]
+        return {"kind": "position_bias", "by_distance": torch.cat([bias[:, 1:, 0].flip(1), bias[:, 0]], 1)}
+    return _to_plain(value)
+
+
+def _from_plain(value: Any, prepacks: bool) -> Any:
+    """Reverses `_to_plain`. Plain modules that hold only their tensors stand in for transformers' own."""
     if isinstance(value, list):
-        return [_thawed(each, prepacks) for each in value]
+        return [_from_plain(each, prepacks) for each in value]
     if not isinstance(value, dict):
         return value
-    if (kind := value.pop("kind")) in _KINDS:
-        is_top = kind == "Architecture"  # its output layer is read in slices
-        return _KINDS[kind](**{k: _thawed(v, prepacks and not (is_top and k == "output")) for k, v in value.items()})
-    if kind == "activation":
-        return _ACTIVATIONS[value["name"]]
-    if kind == "rows":
-        return parts.Rows(_holder(weight=value["table"]), offset=value["offset"])
-    if kind == "position_bias":
-        return partial(_position_bias, value["by_distance"])
-    if kind == "linear" and prepacks:
-        return PrepackedLinear(value["weight"], value["bias"])
-    if kind == "rms":
-        return _holder(weight=value["weight"], variance_epsilon=value["epsilon"])
-    return _holder(weight=value["weight"], bias=value["bias"], eps=value["epsilon"])
+    kind = value.pop("kind")
+    if kind in _RECORDS:
+        restored = {}
+        for name, field in value.items():
+            is_output_layer = kind == Architecture.__name__ and name == "output"  # The search reads it in slices.
+            restored[name] = _from_plain(field, prepacks and not is_output_layer)
+        return _RECORDS[kind](**restored)
+    match kind:
+        case "activation":
+            return ACTIVATIONS[value["name"]]
+        case "rows":
+            return Rows(_module_with(weight=value["table"]), offset=value["offset"])
+        case "position_bias":
+            return partial(_position_bias, value["by_distance"])
+        case "linear" if prepacks:
+            return PrepackedLinear(value["weight"], value["bias"])
+        case "linear":
+            return _module_with(weight=value["weight"], bias=value["bias"])
+        case "layer_norm":
+            return _module_with(weight=value["weight"], bias=value["bias"], eps=value["epsilon"])
+        case "rms_norm":
+            return _module_with(weight=value["weight"], variance_epsilon=value["epsilon"])
+    raise ValueError(f"the inference cache holds a part of an unknown kind, {kind}")
 
 
-def _holder(**attributes: Any) -> nn.Module:
+def _module_with(**attributes: Any) -> nn.Module:
     module = nn.Module()
     vars(module).update(attributes)
     return module
 
 
 def _position_bias(by_distance: Tensor, length: int) -> Tensor:
+    """Takes the bias [heads, distances], with distance 0 in the middle, and returns [1, heads, length, length]."""
     positions = torch.arange(length)
-    return by_distance[None, :, positions[None] - positions[:, None] + _LONGEST - 1]
-
-
-def _name_of(activation: Callable[[Tensor], Tensor]) -> str:
-    sample = torch.linspace(-4, 4, 33)
-    for name, known in _ACTIVATIONS.items():
-        if torch.allclose(activation(sample.clone()), known(sample), atol=1e-5):
-            return name
-    raise InputError(f"this model's activation, {activation}, is not supported here; use `export`")
+    distances = positions[None] - positions[:, None]
+    return by_distance[None, :, distances + _LONGEST_SEQUENCE - 1]

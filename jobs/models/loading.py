@@ -1,197 +1,156 @@
-"""Loading a model to train or to score, and saving what was trained."""
+"""Loading a translation model to train or to score, and saving what was trained."""
 
 import shutil
-from collections.abc import Callable
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import torch
-import transformers
 from safetensors.torch import load_file, save_file
+from torch import Tensor
 
-from lrmt.jobs.core import files
 from lrmt.jobs.models import added_rows
-from lrmt.jobs.models.architecture import describe
+from lrmt.jobs.models.architecture import Architecture
 from lrmt.jobs.models.base_model import BaseModel
 from lrmt.jobs.models.initialization import create_model
-from lrmt.jobs.models.placement import place, prepack, quantise, separate_aliases
+from lrmt.jobs.models.lora import LoraAdapter, merge_lora
+from lrmt.jobs.models.merging import open_trained, save_whole_model
+from lrmt.jobs.models.model_files import ADAPTER_WEIGHTS as ADAPTER_WEIGHTS  # BRIDGE(engine): it is in model_files
+from lrmt.jobs.models.placement import place, place_for_training, prepack, quantise
 from lrmt.jobs.models.pretrained import open_pretrained
 from lrmt.jobs.models.trained_rows import TrainedRows
 from lrmt.jobs.models.transformer import Transformer
-from lrmt.jobs.recipes.models import Lora, Model
-from lrmt.jobs.runtime.bitsandbytes_import import import_bitsandbytes
+from lrmt.jobs.recipes.models import Model
 from lrmt.jobs.runtime.hardware import Hardware
 from lrmt.jobs.tokenizers.examples import Tokens
 
-_CPU = torch.device("cpu")
-ADAPTER_WEIGHTS = "adapter_model.safetensors"
-_EXACT_ROWS = "trained_rows.state"  # the model file holds them in the frozen table's precision
-
-transformers.logging.disable_progress_bar()
+# The trained embedding rows in fp32. The model's own file holds them only in the precision of the frozen table.
+_EXACT_ROWS_FILE = "trained_rows.state"
 
 
 class TrainableModel:
-    """Frozen weights are NF4 or in the compute precision; trained weights are fp32."""
+    """A translation model on its device. Trained weights are fp32, and frozen ones NF4 or in the compute precision.
+
+    Attributes:
+        transformer: The forward pass.
+        parameters: Everything that is trained.
+        layer_matrices: The matrices among them that lie inside Transformer layers, which Muon can train.
+        total_parameters: The size of the base model.
+    """
 
     def __init__(
         self, base: BaseModel, settings: Model, hardware: Hardware, trained_tokens: Tokens | None = None
     ) -> None:
-        self._model = model = create_model(base.folder) if settings.scratch else _open(base.folder)
-        idle = _idle_table(model) if settings.scratch else []
-        self.total_parameters: int = model.num_parameters() - sum(each.requires_grad_(False).numel() for each in idle)
-        for name in model._keys_to_ignore_on_save or ():
-            model.get_parameter(name).requires_grad_(False)  # Marian's sinusoids would be trained, then not saved
+        """With `trained_tokens`, a full fine-tune trains only those rows of its one, tied embedding table."""
+        self._family = family = base.text_family
         self._text_files = list(base.text_folder.iterdir()) if base.text_folder else []
+        model, self.total_parameters = _starting_weights(base)
+        self._model = model
         if base.additions:
-            added_rows.put_rows(model, base.additions.first_id, added_rows.first_values(model, base.additions))
-        self._adapted = add_lora(model, base, lora, base.family.lora_targets(lora)) if (lora := settings.lora) else None
-        self._rows = None
-        if trained_tokens is not None:
-            self._rows = TrainedRows(model.lm_head.weight.requires_grad_(False), trained_tokens, hardware.device)
-        self._added = None
-        if base.additions and self._adapted:
-            self._added = added_rows.AddedRows(model, base.additions, hardware.device)
-        if settings.quantization == "nf4":
-            quantise(model, hardware.device, hardware.dtype)
-        for tensor in chain(model.parameters(), model.buffers()):
-            place(tensor, hardware.device, torch.float32 if tensor.requires_grad else hardware.dtype)
+            rows = added_rows.initial_rows(model, family, base.additions)
+            added_rows.put_rows(model, family, base.additions.first_id, rows)
 
+        self._lora = LoraAdapter(model, family, settings.lora) if settings.lora else None
+        self._trained_rows = None
+        if trained_tokens is not None:
+            table = model.get_output_embeddings().weight.requires_grad_(False)
+            self._trained_rows = TrainedRows(table, trained_tokens, hardware.device)
+        self._added_rows = None
+        if base.additions and self._lora:
+            self._added_rows = added_rows.AddedRows(family.embedding_tables(model), base.additions, hardware.device)
+
+        if settings.quantization == "nf4":
+            quantise(model, family.unquantised_layers, hardware.device, hardware.dtype)
+        place_for_training(model, hardware.device, hardware.dtype)
+
+        architecture = family.describe(model)
+        self.layer_matrices = [each for each in architecture.layer_parameters if each.requires_grad and each.ndim == 2]
         self.parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
-        architecture = describe(model)
-        in_layers = chain(architecture.encoder.layer_parameters, architecture.decoder.layer_parameters)
-        self.layer_matrices = [each for each in in_layers if each.requires_grad and each.ndim == 2]
-        if rows := self._rows:
-            self.parameters.append(rows.rows)
-            encoder, decoder = (replace(stack, tokens=rows) for stack in (architecture.encoder, architecture.decoder))
-            architecture = replace(architecture, encoder=encoder, decoder=decoder, output_rows=rows)
-        if self._added:
-            self.parameters += self._added.parameters
-            architecture = self._added.wired_into(architecture)
+        if self._trained_rows:
+            self.parameters.append(self._trained_rows.rows)
+            architecture = _with_one_table(architecture, self._trained_rows)
+        if self._added_rows:
+            self.parameters += self._added_rows.parameters
+            architecture = self._added_rows.wired_into(architecture)
         self.transformer = Transformer(architecture, hardware.dtype)
 
     def refresh(self) -> None:
-        """Make the forward pass see the optimizer's last step."""
-        if rows := self._rows or self._added:
-            rows.write_back()
+        """Copies trained embedding rows into their tables, so that the forward pass sees the optimizer's last step."""
+        if self._trained_rows:
+            self._trained_rows.write_back()
+        if self._added_rows:
+            self._added_rows.write_back()
 
     def save(self, folder: Path) -> None:
+        """Writes the adapter if there is one, or else the whole model, with the run's tokenizer and rules."""
         for path in self._text_files:
             shutil.copyfile(path, folder / path.name)
-        if self._added:
-            self._added.save(folder)
-        if self._adapted:
-            self._adapted.save_pretrained(folder, save_embedding_layers=False)
+        if self._added_rows:
+            self._added_rows.save(folder)
+        if self._lora:
+            self._lora.save(folder)
             return
         self.refresh()
-        _save_whole(self._model, folder)
-        if self._rows:
-            save_file({"rows": self._rows.rows.data}, folder / _EXACT_ROWS)
+        save_whole_model(self._model, folder)
+        if self._trained_rows:
+            save_file({"rows": self._trained_rows.rows.data}, folder / _EXACT_ROWS_FILE)
 
     def load(self, folder: Path, same_phase: bool) -> None:
-        if self._added:
-            self._added.load(folder)
-        if self._adapted:
-            load_lora(self._adapted, folder)
+        """Reads a checkpoint. One of another phase may have trained other embedding rows than this phase does."""
+        if self._added_rows:
+            self._added_rows.load(folder)
+        if self._lora:
+            self._lora.load(folder)
             return
-        saved = _open(folder)
+        saved = open_pretrained(self._family, folder)
         self._model.load_state_dict(saved.state_dict())
-        if rows := self._rows:
-            rows.rows.data.copy_(
-                load_file(folder / _EXACT_ROWS)["rows"] if same_phase else rows.taken_from(saved.lm_head.weight)
-            )
+        if self._trained_rows:
+            if same_phase:
+                rows = load_file(folder / _EXACT_ROWS_FILE)["rows"]
+            else:
+                rows = self._trained_rows.taken_from(saved.get_output_embeddings().weight)
+            self._trained_rows.rows.data.copy_(rows)
 
 
 def load_for_scoring(
     base: BaseModel, checkpoint: Path | None, hardware: Hardware, staged: bool = False, prepacks: bool = True
 ) -> Transformer:
-    """The base model, or what a checkpoint exports as. Never quantised.
+    """Returns the base model, or a checkpoint with its adapter merged as `export` merges it. It is never quantised.
 
-    When `staged`, the layers stay in main memory until the transformer asks for their stack.
+    When `staged`, the layers stay in main memory until the transformer asks for their stack. `prepacks` allows
+    layers that decode faster on some processors, but cannot be saved.
     """
+    family = base.text_family
     model, adapter = open_trained(base, checkpoint)
-    stacks = (describe(model).encoder, describe(model).decoder) if staged else ()
-    parked = {parameter for stack in stacks for parameter in stack.layer_parameters}
+    in_main_memory = set(family.describe(model).layer_parameters) if staged else set()
 
-    def device_of(tensor: torch.Tensor) -> torch.device:
-        return _CPU if tensor in parked else hardware.device
+    def device_of(tensor: Tensor) -> torch.device:
+        return torch.device("cpu") if tensor in in_main_memory else hardware.device
 
     if adapter:
-        _merge(model, adapter, device_of, hardware.dtype)
+        merge_lora(model, adapter, device_of, hardware.dtype)
     if prepacks:
         prepack(model, hardware.device, hardware.dtype)
     for tensor in chain(model.parameters(), model.buffers()):
         place(tensor, device_of(tensor), hardware.dtype)
-    return Transformer(describe(model), hardware.dtype, staged)
+    return Transformer(family.describe(model), hardware.dtype, staged)
 
 
-def save_merged(base: BaseModel, checkpoint: Path, folder: Path) -> None:
-    _save_whole(open_merged(base, checkpoint), folder)
+def _starting_weights(base: BaseModel) -> tuple[Any, int]:
+    """Returns the transformers model that training starts from, and its number of parameters."""
+    family = base.text_family
+    if base.is_pretrained:
+        model = open_pretrained(family, base.folder)
+        unused = []
+    else:
+        model = create_model(family, base.folder)
+        unused = family.unused_parameters(model)
+    for parameter in unused + family.fixed_parameters(model):
+        parameter.requires_grad_(False)
+    return model, model.num_parameters() - sum(parameter.numel() for parameter in unused)
 
 
-def open_merged(base: BaseModel, checkpoint: Path) -> Any:
-    """A checkpoint as a plain transformers model."""
-    model, adapter = open_trained(base, checkpoint)
-    if adapter:
-        _merge(model, adapter, lambda _: _CPU, torch.float32)
-    return model
-
-
-def open_trained(base: BaseModel, checkpoint: Path | None) -> tuple[Any, Path | None]:
-    """The model, and the adapter that is still to be merged into it."""
-    if checkpoint and not (checkpoint / ADAPTER_WEIGHTS).exists():
-        return _open(checkpoint), None
-    model = _open(base.folder)
-    if checkpoint and (additions := replace(base, text_folder=checkpoint).additions):
-        added_rows.put_rows(model, additions.first_id, load_file(checkpoint / added_rows.ROWS_FILE))
-    return model, checkpoint
-
-
-def _merge(model: Any, folder: Path, device_of: Callable[[torch.Tensor], torch.device], dtype: torch.dtype) -> None:
-    config, adapter = files.read_json(folder / "adapter_config.json"), load_file(folder / ADAPTER_WEIGHTS)
-    for name in (name for name in adapter if ".lora_A." in name):
-        weight = model.get_parameter(name.removeprefix("base_model.model.").replace(".lora_A", ""))
-        narrow, widen = (adapter[key].to(device_of(weight)) for key in (name, name.replace("lora_A", "lora_B")))
-        place(weight, device_of(weight), torch.float32)  # half precision would round small updates away
-        weight.data.addmm_(widen, narrow, alpha=config["lora_alpha"] / config["r"])
-        place(weight, device_of(weight), dtype)
-
-
-def _save_whole(model: Any, folder: Path) -> None:
-    model.save_pretrained(folder)
-    # transformers records the first tensor's precision, and would load the fp32 ones in that.
-    files.write_json(folder / "config.json", files.read_json(folder / "config.json") | {"dtype": "float32"})
-
-
-def _open(folder: Path) -> Any:
-    model = open_pretrained(transformers.AutoModelForSeq2SeqLM, folder)
-    separate_aliases(chain(model.parameters(), model.buffers()))
-    return model
-
-
-def _idle_table(model: Any) -> list[torch.nn.Parameter]:
-    """An untied M2M100 keeps a shared table that nothing reads."""
-    shared = getattr(model.base_model, "shared", None)
-    return [] if shared is None or shared.weight is model.get_encoder().embed_tokens.weight else [shared.weight]
-
-
-def load_lora(adapted: Any, folder: Path) -> None:
-    for name, tensor in load_file(folder / ADAPTER_WEIGHTS).items():
-        adapted.get_parameter(name.removesuffix("weight") + "default.weight").data.copy_(tensor)
-
-
-def add_lora(model: Any, base: BaseModel, adapter: Lora, targets: list[str], task: str | None = "SEQ_2_SEQ_LM") -> Any:
-    import_bitsandbytes()  # before PEFT does
-    from peft import LoraConfig, get_peft_model  # slow to import, and scoring does without it
-
-    config = LoraConfig(
-        task_type=task,
-        r=adapter.rank,
-        lora_alpha=adapter.alpha,
-        lora_dropout=adapter.dropout,
-        target_modules=targets,
-    )
-    adapted = get_peft_model(model, config)
-    config.base_model_name_or_path, config.revision = base.name, base.commit
-    return adapted
+def _with_one_table(architecture: Architecture, rows: TrainedRows) -> Architecture:
+    """Returns the architecture with all its token lookups going through `rows`."""
+    return replace(architecture.map_stacks(lambda stack: replace(stack, tokens=rows)), output_rows=rows)

@@ -11,13 +11,16 @@ from torch.nn import functional
 from lrmt.jobs.models.placement import Nf4Linear, PrepackedLinear
 
 _RANDOM_LEVELS = 1 << 16
-_FEW_QUERIES = 16
+_FEW_QUERIES = 16  # Up to this many, plain attention is faster on a CPU than the fused kernel.
 
 
 def dropout(hidden: Tensor, rate: float) -> Tensor:
+    """Zeroes each element with probability `rate`, and scales the others so that the mean stays the same."""
     if not rate:
         return hidden
-    return _cpu_dropout(hidden, rate) if hidden.device.type == "cpu" else functional.dropout(hidden, rate)
+    if hidden.device.type == "cpu":
+        return _cpu_dropout(hidden, rate)
+    return functional.dropout(hidden, rate)
 
 
 def _cpu_dropout(hidden: Tensor, rate: float) -> Tensor:
@@ -25,13 +28,15 @@ def _cpu_dropout(hidden: Tensor, rate: float) -> Tensor:
 
     It is seeded from torch, so that `manual_seed` and recomputation still govern it.
     """
-    bits = np.random.SFC64(int(torch.randint(1 << 62, ()))).random_raw(hidden.numel() // 4 + 1).view(np.uint16)
-    kept = torch.from_numpy((bits[: hidden.numel()] >= round(rate * _RANDOM_LEVELS)).view(np.uint8))
+    generator = np.random.SFC64(int(torch.randint(1 << 62, ())))
+    # Each raw draw has 64 bits, which serve four elements.
+    levels = generator.random_raw(hidden.numel() // 4 + 1).view(np.uint16)[: hidden.numel()]
+    kept = torch.from_numpy((levels >= round(rate * _RANDOM_LEVELS)).view(np.uint8))
     return _masked(hidden, kept.view(hidden.shape), 1 / (1 - rate))
 
 
 class _Masked(torch.autograd.Function):
-    """hidden * kept * scale, remembering one byte an element."""
+    """It computes `hidden * kept * scale`, and saves only one byte for each element for the backward pass."""
 
     @staticmethod
     def forward(context: Any, hidden: Tensor, kept: Tensor, scale: float) -> Tensor:
@@ -48,13 +53,9 @@ _masked: Callable[..., Tensor] = _Masked.apply
 
 
 def project(layer: Any, hidden: Tensor, training: bool) -> Tensor:
-    """A plain, 4-bit, prepacked or LoRA linear layer on [tokens, width]."""
+    """Applies a plain, 4-bit, prepacked or LoRA linear layer to [tokens, inputs], and returns [tokens, outputs]."""
     if hasattr(layer, "lora_A"):
-        name = layer.active_adapters[0]
-        dropped = dropout(hidden, getattr(layer.lora_dropout[name], "p", 0.0) if training else 0.0)
-        narrow = functional.linear(dropped, layer.lora_A[name].weight.to(hidden.dtype))
-        widen = layer.lora_B[name].weight.to(hidden.dtype).t()
-        return torch.addmm(project(layer.base_layer, hidden, training), narrow, widen, alpha=layer.scaling[name])
+        return _project_with_lora(layer, hidden, training)
     if isinstance(layer, Nf4Linear | PrepackedLinear):
         return layer.forward(hidden)
     if layer.weight.dtype == hidden.dtype:
@@ -62,8 +63,16 @@ def project(layer: Any, hidden: Tensor, training: bool) -> Tensor:
     return _cast_linear(hidden, layer.weight, layer.bias)
 
 
+def _project_with_lora(layer: Any, hidden: Tensor, training: bool) -> Tensor:
+    name = layer.active_adapters[0]
+    rate = getattr(layer.lora_dropout[name], "p", 0.0) if training else 0.0  # PEFT uses an Identity for a rate of 0.
+    narrow = functional.linear(dropout(hidden, rate), layer.lora_A[name].weight.to(hidden.dtype))  # [tokens, rank]
+    lora_b = layer.lora_B[name].weight.to(hidden.dtype).t()  # [rank, outputs]
+    return torch.addmm(project(layer.base_layer, hidden, training), narrow, lora_b, alpha=layer.scaling[name])
+
+
 class _CastLinear(torch.autograd.Function):
-    """An fp32 layer in half precision. It casts again going backward, where autograd would keep the half copy."""
+    """It runs an fp32 layer in half precision. Its backward pass casts again, where autograd would keep a copy."""
 
     @staticmethod
     def forward(context: Any, hidden: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -81,6 +90,7 @@ _cast_linear: Callable[..., Tensor] = _CastLinear.apply
 
 
 def normalise(norm: Any, hidden: Tensor) -> Tensor:
+    """Applies a layer norm, or one of transformers' RMS norms, to [tokens, width]."""
     weight = norm.weight.to(hidden.dtype)
     if hasattr(norm, "eps"):
         return functional.layer_norm(hidden, weight.shape, weight, norm.bias.to(hidden.dtype), norm.eps)
@@ -88,7 +98,10 @@ def normalise(norm: Any, hidden: Tensor) -> Tensor:
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scale: float, rate: float) -> Tensor:
-    """Attention on [rows, heads, length, head width], with an additive mask."""
+    """Returns attention's output [rows, heads, queries, head width].
+
+    `query`, `key` and `value` are [rows, heads, length, head width], `mask` is additive, and `rate` is of dropout.
+    """
     if query.device.type == "cpu" and (rate or query.requires_grad or query.shape[2] <= _FEW_QUERIES):
         # torch's fused CPU attention cannot do dropout, and is several times slower backward or for a few queries.
         return dropout(attention_weights(query, key, mask, scale), rate) @ value
@@ -96,20 +109,29 @@ def attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scale: float
 
 
 def attend_within(spans: Sequence[int], query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
-    """On [1, heads, length, head width], each span seeing only itself. Gives [1, length, heads, head width]."""
-    mixed = []
-    for part in zip(*(each.transpose(1, 2).split(list(spans), 1) for each in (query, key, value)), strict=True):
-        queries, keys, values = (each.transpose(1, 2) for each in part)
-        if query.device.type == "cpu" and query.dtype == torch.bfloat16:  # over twice as quick as the fused kernel
-            mixed.append((queries * scale @ keys.mT).softmax(-1) @ values)
+    """Runs attention on one row [1, heads, length, head width], in which each span sees only itself.
+
+    Returns [1, length, heads, head width].
+    """
+
+    def split(row: Tensor) -> list[Tensor]:
+        return [part.transpose(1, 2) for part in row.transpose(1, 2).split(list(spans), 1)]
+
+    outputs = []
+    for queries, keys, values in zip(split(query), split(key), split(value), strict=True):
+        if query.device.type == "cpu" and query.dtype == torch.bfloat16:
+            # Here this is over twice as quick as the fused kernel.
+            outputs.append((queries * scale @ keys.mT).softmax(-1) @ values)
         else:
-            mixed.append(functional.scaled_dot_product_attention(queries, keys, values, scale=scale))
-    return torch.cat([each.transpose(1, 2) for each in mixed], 1)
+            outputs.append(functional.scaled_dot_product_attention(queries, keys, values, scale=scale))
+    return torch.cat([output.transpose(1, 2) for output in outputs], 1)
 
 
 def attention_weights(query: Tensor, key: Tensor, mask: Tensor, scale: float) -> Tensor:
+    """Returns the share of its attention that each query gives to each key [rows, heads, queries, keys]."""
     return torch.add(mask, query @ key.transpose(-1, -2), alpha=scale).softmax(-1)
 
 
 def additive_mask(visible: Tensor, dtype: torch.dtype) -> Tensor:
+    """Returns 0 where `visible` is true, and minus infinity elsewhere."""
     return torch.zeros_like(visible, dtype=dtype).masked_fill_(~visible, -torch.inf)

@@ -3,27 +3,28 @@
 import ctypes
 import mmap
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from itertools import chain
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from lrmt.jobs.runtime.bitsandbytes_import import import_bitsandbytes
+from lrmt.jobs.core import private_api
 
 _ELEMENTS_PER_COPY = 1 << 23
-_USUAL_ROWS = 256
+_USUAL_ROWS = 256  # oneDNN lays a weight out for inputs of about this many rows.
 
 
 class Nf4Linear(nn.Module):
-    """A frozen layer in NF4 with double quantisation.
+    """A frozen linear layer in NF4 with double quantisation.
 
     bitsandbytes' own layer repacks itself on some CPUs during a dev check, into a form with no backward pass.
     """
 
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
         super().__init__()
-        bitsandbytes = import_bitsandbytes()
+        bitsandbytes = private_api.import_bitsandbytes()
         self._multiply = bitsandbytes.matmul_4bit
         self._packed, self._state = bitsandbytes.functional.quantize_4bit(
             weight, quant_type="nf4", compress_statistics=True
@@ -36,20 +37,19 @@ class Nf4Linear(nn.Module):
 
 
 class PrepackedLinear(nn.Module):
-    """A layer for decoding, in the layout of oneDNN's kernels. A plain one is rearranged at every call."""
+    """A linear layer for decoding, in the layout of oneDNN's kernels. A plain one is rearranged at every call."""
 
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
         super().__init__()
-        self._packed = torch.ops.mkldnn._reorder_linear_weight(weight, _USUAL_ROWS)
+        self._packed = private_api.pack_linear_weight(weight, _USUAL_ROWS)
         self._bias = bias
 
     def forward(self, hidden: Tensor) -> Tensor:
-        output: Tensor = torch.ops.mkldnn._linear_pointwise(hidden, self._packed, self._bias, "none", [], "")
-        return output
+        return private_api.packed_linear(hidden, self._packed, self._bias)
 
 
 def separate_aliases(tensors: Iterable[Tensor]) -> None:
-    """`place` discards the memory that it copies from, so no two tensors may share any."""
+    """Gives each tensor memory of its own. `place` discards the memory that it copies from, so none may be shared."""
     addresses = set()
     for tensor in tensors:
         if tensor.data_ptr() in addresses:
@@ -58,7 +58,7 @@ def separate_aliases(tensors: Iterable[Tensor]) -> None:
 
 
 def allocate(shape: Sequence[int], device: torch.device, dtype: torch.dtype) -> Tensor:
-    """In huge pages where it is large: filling small ones takes most of the time to load an embedding."""
+    """Returns an empty tensor, in huge pages if it is large. With small pages, filling an embedding is slow."""
     tensor = torch.empty(shape, device=device, dtype=dtype)
     if sys.platform == "linux" and tensor.numel() >= _ELEMENTS_PER_COPY:
         _advise(tensor, mmap.MADV_HUGEPAGE)
@@ -66,48 +66,71 @@ def allocate(shape: Sequence[int], device: torch.device, dtype: torch.dtype) -> 
 
 
 def place(tensor: Tensor, device: torch.device, dtype: torch.dtype, extra_rows: int = 0) -> None:
-    """Change a parameter or buffer in place, so that modules which share it still do. Extra rows are left unset."""
+    """Moves and casts a parameter or buffer in place, so that the modules which share it still do.
+
+    Any extra rows are added at its end and left unset. An integer tensor or a scalar is moved but not cast.
+    """
     source = tensor.data
-    if not source.is_floating_point() or not source.ndim:
+    if not source.is_floating_point() or source.ndim == 0:
         tensor.data = source.to(device)
-    elif (source.device, source.dtype) != (device, dtype) or extra_rows:
-        tensor.data = allocate((len(source) + extra_rows, *source.shape[1:]), device, dtype)
-        rows = max(1, _ELEMENTS_PER_COPY // source[0].numel())
-        for part, original in zip(tensor.data[: len(source)].split(rows), source.split(rows), strict=True):
-            part.copy_(original)
-            _forget(original)
+        return
+    if source.device == device and source.dtype == dtype and not extra_rows:
+        return
+    tensor.data = allocate((len(source) + extra_rows, *source.shape[1:]), device, dtype)
+    rows_per_copy = max(1, _ELEMENTS_PER_COPY // source[0].numel())
+    copies = tensor.data[: len(source)].split(rows_per_copy)
+    for copy, original in zip(copies, source.split(rows_per_copy), strict=True):
+        copy.copy_(original)
+        _forget(original)
 
 
-def quantise(model: Any, device: torch.device, dtype: torch.dtype) -> None:
-    """The layers that transformers would quantise: all frozen ones but the output layer and T5's `wo`."""
-    _replace_frozen_layers(model, Nf4Linear, {"lm_head", *(model._keep_in_fp32_modules or ())}, device, dtype)
+def place_for_training(model: nn.Module, device: torch.device, dtype: torch.dtype) -> None:
+    """Moves a model to the device, with its trained weights in fp32 and everything else in `dtype`."""
+    for tensor in chain(model.parameters(), model.buffers()):
+        place(tensor, device, torch.float32 if tensor.requires_grad else dtype)
+
+
+def quantise(model: Any, unquantised_layers: Collection[str], device: torch.device, dtype: torch.dtype) -> None:
+    """Puts a transformers model's frozen linear layers into NF4, except its output layer and those that are named."""
+    _replace_frozen_layers(model, Nf4Linear, unquantised_layers, device, dtype)
 
 
 def can_prepack(device: torch.device, dtype: torch.dtype) -> bool:
-    return device.type == "cpu" and dtype == torch.bfloat16 and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    """Says whether `PrepackedLinear` is faster than a plain layer here."""
+    return device.type == "cpu" and dtype == torch.bfloat16 and private_api.cpu_supports("avx512_bf16")
 
 
 def prepack(model: Any, device: torch.device, dtype: torch.dtype) -> None:
-    """Does nothing where it would not help. The model cannot be trained or saved afterwards."""
+    """Prepacks a transformers model's layers where that is faster. The model cannot be trained or saved afterwards."""
     if can_prepack(device, dtype):
-        _replace_frozen_layers(model.requires_grad_(False), PrepackedLinear, {"lm_head", "proj_out"}, device, dtype)
+        _replace_frozen_layers(model.requires_grad_(False), PrepackedLinear, (), device, dtype)
 
 
 def _replace_frozen_layers(
-    model: Any, kind: type[Nf4Linear | PrepackedLinear], spared: set[str], device: torch.device, dtype: torch.dtype
+    model: Any,
+    replacement: type[Nf4Linear | PrepackedLinear],
+    spared_names: Collection[str],
+    device: torch.device,
+    dtype: torch.dtype,
 ) -> None:
-    for name in [name for name, module in model.named_modules() if isinstance(module, nn.Linear)]:
+    """The output layer is always spared, because the loss and the search read its weight in slices."""
+    output_layer = model.get_output_embeddings()
+    # Only the names are listed. A list of the layers would keep every replaced weight alive.
+    names = [name for name, module in model.named_modules() if isinstance(module, nn.Linear)]
+    for name in names:
         layer = model.get_submodule(name)
-        if not layer.weight.requires_grad and spared.isdisjoint(name.split(".")):
-            original = layer.weight.data
-            if layer.bias is not None:
-                place(layer.bias, device, dtype)
-            model.set_submodule(name, kind(original.to(device, dtype), layer.bias))
-            _forget(original)
+        is_spared = layer is output_layer or any(part in spared_names for part in name.split("."))
+        if is_spared or layer.weight.requires_grad:
+            continue
+        original = layer.weight.data
+        if layer.bias is not None:
+            place(layer.bias, device, dtype)
+        model.set_submodule(name, replacement(original.to(device, dtype), layer.bias))
+        _forget(original)
 
 
 def _forget(tensor: Tensor) -> None:
-    """Give back the pages of a tensor that will not be read again.
+    """Gives back the pages of a tensor that will not be read again.
 
     transformers maps a model's whole file, and each page read stays resident until its last tensor is freed.
     """
@@ -115,8 +138,10 @@ def _forget(tensor: Tensor) -> None:
 
 
 def _advise(tensor: Tensor, advice: int) -> None:
-    if tensor.device.type == "cpu" and tensor.is_contiguous():
-        start = -(-tensor.data_ptr() // mmap.PAGESIZE) * mmap.PAGESIZE
-        length = (tensor.data_ptr() + tensor.nbytes - start) // mmap.PAGESIZE * mmap.PAGESIZE
-        if length > 0:
-            ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(length), advice)
+    """Calls `madvise` on the pages that lie wholly inside a tensor."""
+    if tensor.device.type != "cpu" or not tensor.is_contiguous():
+        return
+    start = (tensor.data_ptr() + mmap.PAGESIZE - 1) // mmap.PAGESIZE * mmap.PAGESIZE
+    end = (tensor.data_ptr() + tensor.nbytes) // mmap.PAGESIZE * mmap.PAGESIZE
+    if end > start:
+        ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(end - start), advice)

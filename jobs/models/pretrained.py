@@ -1,52 +1,47 @@
 """Opening a transformers model, and refusing one whose files lack weights, which transformers would make up."""
 
 import pickle
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import transformers
 from safetensors import SafetensorError
 
-from lrmt.jobs.core import files
 from lrmt.jobs.core.errors import InputError
+from lrmt.jobs.models.families.base import Family
+from lrmt.jobs.models.placement import separate_aliases
 
-_NAMES_SHOWN = 4  # A tied embedding has this many.
+_NAMES_SHOWN = 4  # A tied embedding has this many names.
 _REMEDY = "Copy the model again or, if it came from the hub, delete this folder so that it is fetched again."
-# wav2vec2-base-960h has no mask vector, which transformers would leave unset.
-_MASK_VECTOR = "masked_spec_embed"
-# Whisper's encoder positions are fixed sinusoids, which transformers computes when they are absent.
-_SINUSOIDS = "model.encoder.embed_positions.weight"
+
+transformers.logging.disable_progress_bar()
 
 
-def open_pretrained(kind: Any, folder: Path) -> Any:
-    """Loads on the CPU and in the file's own precision, which maps the file and copies nothing.
+def open_pretrained(family: Family, folder: Path) -> Any:
+    """Returns the transformers model in `folder`, which is a base model or a checkpoint of the whole of one.
 
-    transformers does not count as missing a weight that is tied to one that is there, or Marian's sinusoids.
+    It is loaded on the CPU and in the file's own precision, which maps the file and copies nothing.
     """
-    model, loading = _load(kind, folder)
-    missing = set(loading["missing_keys"])
-    for name in [name for name in missing if name.endswith(_MASK_VECTOR)]:
-        model.get_parameter(name).data.zero_()
-        missing.remove(name)
-    if model.config.model_type == "whisper":
-        missing.discard(_SINUSOIDS)
-    if _lacks_its_own_output_layer(model, folder):
-        missing.add("lm_head.weight or shared.weight")
-    if missing:
+    model, report = _load(getattr(transformers, family.transformers_class), folder)
+    # transformers does not report a weight that is tied to one that is there, or one that it never saves.
+    if missing := family.mend_missing_weights(model, folder, set(report["missing_keys"])):
         raise InputError(f"the model in {folder} has no weights for {_some(missing)}. {_REMEDY}")
-    if misfits := {name for name, *_ in loading["mismatched_keys"]}:
+    if misfits := {name for name, *_ in report["mismatched_keys"]}:
         raise InputError(
             f"the weights in {folder} do not have the sizes in its config.json: {_some(misfits)}. {_REMEDY}"
         )
+    separate_aliases(chain(model.parameters(), model.buffers()))
     return model
 
 
-def _load(kind: Any, folder: Path) -> tuple[Any, dict[str, Any]]:
-    """transformers would list the pretraining layers that it leaves out, which reads like a fault."""
+def _load(model_class: Any, folder: Path) -> tuple[Any, dict[str, Any]]:
+    """Returns the model, and transformers' report on which weights did not match."""
+    # transformers would list the pretraining layers that it leaves out, which reads like a fault.
     verbosity = transformers.logging.get_verbosity()
     transformers.logging.set_verbosity_error()
     try:
-        model, loading = kind.from_pretrained(
+        model, report = model_class.from_pretrained(
             folder, dtype="auto", output_loading_info=True, ignore_mismatched_sizes=True
         )
     except (SafetensorError, pickle.UnpicklingError, EOFError, OSError, RuntimeError, TypeError) as error:
@@ -56,16 +51,11 @@ def _load(kind: Any, folder: Path) -> tuple[Any, dict[str, Any]]:
         raise InputError(f"cannot read the weights in {folder} ({cause}). {_REMEDY}") from error
     finally:
         transformers.logging.set_verbosity(verbosity)
-    return model, loading
-
-
-def _lacks_its_own_output_layer(model: Any, folder: Path) -> bool:
-    """transformers ties T5's output layer to the embedding whenever one is absent, even if the model has both."""
-    if model.config.model_type != "t5" or files.read_json(folder / "config.json").get("tie_word_embeddings", True):
-        return False
-    return model.lm_head.weight is model.shared.weight
+    return model, report
 
 
 def _some(names: set[str]) -> str:
     shown = ", ".join(sorted(names)[:_NAMES_SHOWN])
-    return f"{shown} and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else shown
+    if len(names) > _NAMES_SHOWN:
+        return f"{shown} and {len(names) - _NAMES_SHOWN:,} more"
+    return shown

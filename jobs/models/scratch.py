@@ -4,9 +4,10 @@ Both are written as transformers stores them, so everything after `prepare` trea
 """
 
 import io
+import math
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import chain, islice
+from collections.abc import Callable, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +16,19 @@ import sentencepiece
 from lrmt.jobs.core import files
 from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.data.prepared import PreparedCorpus
-from lrmt.jobs.models.base_model import SCRATCH_NAME, BaseModel, find_base_model
-from lrmt.jobs.models.families import MAX_SOURCE_TOKENS
+from lrmt.jobs.models.base_model import BaseModel, find_base_model
+from lrmt.jobs.models.families import MAX_SOURCE_TOKENS, marian
+from lrmt.jobs.models.families.m2m_100 import M2M100
 from lrmt.jobs.recipes.models import Scratch
 from lrmt.jobs.recipes.schema import Direction, Recipe
+from lrmt.jobs.tokenizers.examples import oriented
 
-_UNKNOWN, _PAD, _END = 0, 1, 2  # M2M100 counts positions on from the padding id
-_MOST_PAIRS_SAMPLED = 200_000  # from each corpus; more change few pieces, and take minutes
+# M2M100 counts its positions on from the padding id, so that id must be small.
+_UNKNOWN_ID = 0
+_PAD_ID = 1
+_END_ID = 2
+# The tokenizer learns from at most this many pairs of each corpus. More change few pieces, and take minutes.
+_MOST_PAIRS_SAMPLED = 200_000
 
 
 def outline_model(
@@ -30,7 +37,7 @@ def outline_model(
     folder: Path,
     on_progress: Callable[[str], None] = lambda _: None,
 ) -> BaseModel:
-    """Any recipe's model, without weights. `folder` is used only if it starts from scratch."""
+    """Returns any recipe's model without fetching its weights. `folder` is used only if it starts from scratch."""
     if recipe.model.scratch:
         return describe_new_model(recipe, corpora, folder, on_progress)
     return find_base_model(recipe.model, with_weights=False)
@@ -39,25 +46,42 @@ def outline_model(
 def describe_new_model(
     recipe: Recipe, corpora: Mapping[str, PreparedCorpus], folder: Path, on_progress: Callable[[str], None]
 ) -> BaseModel:
-    shape, directions = recipe.model.scratch, recipe.directions(*recipe.phases)
-    assert shape
+    """Learns a tokenizer from the training rows, and writes it and the model's configuration to `folder`."""
+    settings = recipe.model.scratch
+    assert settings
+    directions = recipe.trained_directions
+    sources, targets = _sample_training_text(recipe, corpora, directions[0])
+    tags = [marian.target_tag(direction.target) for direction in directions] if len(directions) > 1 else []
+
+    def learn(sentences: list[str]) -> bytes:
+        on_progress("learning the tokenizer")
+        return _learn_pieces(sentences, settings.pieces, tags)
+
+    if settings.vocabulary == "separate":
+        vocabulary = _write_tokenizer(learn(sources), learn(targets), directions[0], folder)
+    else:
+        joint = learn(sources + targets)
+        vocabulary = _write_tokenizer(joint, joint, None, folder)
+    files.write_json(folder / "config.json", _configuration(settings, vocabulary))
+    return BaseModel.from_scratch(folder)
+
+
+def _sample_training_text(
+    recipe: Recipe, corpora: Mapping[str, PreparedCorpus], direction: Direction
+) -> tuple[list[str], list[str]]:
+    """Returns the sources and the targets of rows that are spread evenly over each training corpus."""
     parts = [corpora[name].parts["train"] for name in recipe.trained_corpora if "train" in corpora[name].parts]
     if not parts:
         raise InputError("there are no training rows to learn a tokenizer from")
-    pairs = [pair for part in parts for pair in islice(part.read(), 0, None, -(-part.pairs // _MOST_PAIRS_SAMPLED))]
-    sources, targets = ([pair[side] for pair in pairs] for side in (directions[0].swapped, not directions[0].swapped))
-    tags = [f">>{direction.target}<<" for direction in directions] if len(directions) > 1 else []
-    is_separate, models = shape.vocabulary == "separate", []
-    for text in [sources, targets] if is_separate else [chain(sources, targets)]:
-        on_progress("learning the tokenizer")
-        models.append(_learn_pieces(text, shape.pieces, tags))
-    rows = _write_tokenizer(models[0], models[-1], directions[0] if is_separate else None, folder)
-    files.write_json(folder / "config.json", _configuration(shape, rows))
-    return BaseModel(SCRATCH_NAME, folder)
+    pairs: list[tuple[str, str]] = []
+    for part in parts:
+        stride = math.ceil(part.pairs / _MOST_PAIRS_SAMPLED)
+        pairs += islice(part.read(), 0, None, stride)
+    return oriented(pairs, direction)
 
 
-def _learn_pieces(sentences: Iterable[str], pieces: int, tags: Sequence[str]) -> bytes:
-    """BPE that changes no character, and spells one that it has not met as bytes."""
+def _learn_pieces(sentences: list[str], pieces: int, tags: Sequence[str]) -> bytes:
+    """Returns a SentencePiece BPE model that changes no character, and spells one that it has not met as bytes."""
     model = io.BytesIO()
     try:
         sentencepiece.SentencePieceTrainer.train(
@@ -65,15 +89,15 @@ def _learn_pieces(sentences: Iterable[str], pieces: int, tags: Sequence[str]) ->
             model_writer=model,
             model_type="bpe",
             vocab_size=pieces,
-            hard_vocab_limit=False,  # a small corpus has fewer
+            hard_vocab_limit=False,  # A small corpus may not have that many pieces.
             byte_fallback=True,
             character_coverage=0.9999,
             normalization_rule_name="identity",
             max_sentence_length=1 << 16,
             control_symbols=list(tags),
-            unk_id=_UNKNOWN,
-            pad_id=_PAD,
-            eos_id=_END,
+            unk_id=_UNKNOWN_ID,
+            pad_id=_PAD_ID,
+            eos_id=_END_ID,
             bos_id=-1,
             minloglevel=2,
         )
@@ -84,47 +108,60 @@ def _learn_pieces(sentences: Iterable[str], pieces: int, tags: Sequence[str]) ->
     return model.getvalue()
 
 
-def _write_tokenizer(source: bytes, target: bytes, only_way: Direction | None, folder: Path) -> int:
-    """As Marian's, the one tokenizer in transformers that can have a vocabulary for each side. Gives their size."""
-    is_separate = only_way is not None
-    sides = {"source.spm": source, "target.spm": target}
-    processors = [sentencepiece.SentencePieceProcessor(model_proto=model) for model in sides.values()]
-    rows = max(map(len, processors))
-    for name, model in sides.items():
-        (folder / name).write_bytes(model)
-    for name, processor in zip(["vocab.json", "target_vocab.json"][: 1 + is_separate], processors, strict=False):
-        pieces = [processor.id_to_piece(each) if each < len(processor) else f"<spare{each}>" for each in range(rows)]
-        files.write_json(folder / name, {piece: index for index, piece in enumerate(pieces)})
-    settings = {"tokenizer_class": "MarianTokenizer", "separate_vocabs": is_separate}
-    settings |= {"source_lang": only_way.source, "target_lang": only_way.target} if only_way else {}
+def _write_tokenizer(source_model: bytes, target_model: bytes, only_direction: Direction | None, folder: Path) -> int:
+    """Writes two SentencePiece models as a Marian tokenizer, and returns the size of its vocabulary.
+
+    Marian's is the one tokenizer in transformers that can have a vocabulary for each side. Such a tokenizer serves
+    only one direction, which `only_direction` names. It is None for a joint vocabulary.
+    """
+    (folder / "source.spm").write_bytes(source_model)
+    (folder / "target.spm").write_bytes(target_model)
+    source_pieces = _pieces_of(source_model)
+    target_pieces = _pieces_of(target_model)
+    size = max(len(source_pieces), len(target_pieces))
+    _write_vocabulary(folder / "vocab.json", source_pieces, size)
+    settings = {"tokenizer_class": marian.TOKENIZER_CLASS, "separate_vocabs": only_direction is not None}
+    if only_direction:
+        _write_vocabulary(folder / "target_vocab.json", target_pieces, size)
+        settings |= {"source_lang": only_direction.source, "target_lang": only_direction.target}
     files.write_json(folder / "tokenizer_config.json", settings | {"clean_up_tokenization_spaces": False})
-    return rows
+    return size
 
 
-def _configuration(shape: Scratch, rows: int) -> dict[str, Any]:
-    """M2M100 is transformers' pre-norm class, and Marian its post-norm one."""
-    of_each_side = {"attention_heads": shape.heads, "ffn_dim": shape.feed_forward, "layerdrop": 0.0}
+def _pieces_of(model: bytes) -> list[str]:
+    processor = sentencepiece.SentencePieceProcessor(model_proto=model)
+    return [processor.id_to_piece(index) for index in range(len(processor))]
+
+
+def _write_vocabulary(path: Path, pieces: list[str], size: int) -> None:
+    """The shorter side is filled with spare pieces, since the model has one size of table for both."""
+    spares = [f"<spare{index}>" for index in range(len(pieces), size)]
+    files.write_json(path, {piece: index for index, piece in enumerate(pieces + spares)})
+
+
+def _configuration(settings: Scratch, vocabulary: int) -> dict[str, Any]:
+    """Returns the content of config.json. M2M100 is transformers' pre-norm class, and Marian its post-norm one."""
+    of_each_side = {"attention_heads": settings.heads, "ffn_dim": settings.feed_forward, "layerdrop": 0.0}
     common = {
-        "tokenizer_class": "MarianTokenizer",
-        "vocab_size": rows,
-        "d_model": shape.width,
-        "encoder_layers": shape.encoder_layers,
-        "decoder_layers": shape.decoder_layers,
+        "tokenizer_class": marian.TOKENIZER_CLASS,
+        "vocab_size": vocabulary,
+        "d_model": settings.width,
+        "encoder_layers": settings.encoder_layers,
+        "decoder_layers": settings.decoder_layers,
         **{f"{side}_{key}": value for side in ("encoder", "decoder") for key, value in of_each_side.items()},
         "activation_function": "relu",
-        "dropout": shape.dropout,
-        "attention_dropout": shape.attention_dropout,
+        "dropout": settings.dropout,
+        "attention_dropout": settings.attention_dropout,
         "activation_dropout": 0.0,
         "scale_embedding": True,
-        "tie_word_embeddings": shape.tied,
+        "tie_word_embeddings": settings.tied,
         "max_position_embeddings": 2 * MAX_SOURCE_TOKENS,
-        "pad_token_id": _PAD,
-        "bos_token_id": _END,
-        "eos_token_id": _END,
-        "decoder_start_token_id": _END,
+        "pad_token_id": _PAD_ID,
+        "bos_token_id": _END_ID,
+        "eos_token_id": _END_ID,
+        "decoder_start_token_id": _END_ID,
     }
-    if shape.norm == "pre":
-        return common | {"model_type": "m2m_100"}
-    shared = shape.tied and shape.vocabulary == "joint"
-    marian = {"decoder_vocab_size": rows, "share_encoder_decoder_embeddings": shared, "forced_eos_token_id": None}
-    return common | marian | {"model_type": "marian"}
+    if settings.norm == "pre":
+        return common | M2M100.scratch_config()
+    shares_embeddings = settings.tied and settings.vocabulary == "joint"
+    return common | marian.Marian.scratch_config(vocabulary, shares_embeddings)

@@ -1,51 +1,63 @@
 """Giving a tokenizer characters and language codes that it lacks, without changing any id that it has.
 
-A character goes into the vocabulary itself: as an "added token", it would put a space inside its word.
+A character goes into the vocabulary itself, because as an "added token" it would put a space inside its word.
+Libraries are imported inside the functions, since `submit` reads `Additions` without them.
 """
 
+import importlib
 import json
 import unicodedata
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
-
-from tokenizers import Tokenizer
-from transformers import AutoTokenizer
+from typing import Any, NamedTuple
 
 from lrmt.jobs.core import files
-from lrmt.jobs.models.base_model import ADDITIONS_FILE, Additions, BaseModel
 
+ADDITIONS_FILE = "added_by_run.json"
 _MOST_RELATIVES = 64
 
 
-def _can_be_extended(tokenizer: Any) -> bool:
-    """M2M-100 numbers its language codes after its vocabulary, and some Marian models have one for each side.
+class Additions(NamedTuple):
+    """The tokens that a run has added to its base model."""
 
-    The loaded tokenizer is asked, because M2M-100's files do not name their class.
+    first_id: int  # The other tokens' ids follow it.
+    tokens: list[str]
+    relatives: list[list[int]]  # For each token, the ids of the known tokens whose embeddings its own starts from.
+
+    @classmethod
+    def load(cls, folder: Path) -> "Additions | None":
+        """Returns the additions that `folder` records, or None if it records none."""
+        path = folder / ADDITIONS_FILE
+        return cls(**files.read_json(path)) if path.exists() else None
+
+    @property
+    def ids(self) -> range:
+        return range(self.first_id, self.first_id + len(self.tokens))
+
+
+def add_tokens(original: Path, characters: Sequence[str], languages: Mapping[str, str], folder: Path) -> list[str]:
+    """Extends the tokenizer in the folder `original`, and saves it in `folder`.
+
+    `languages` maps each new code to the related one that it starts from. Returns the tokens that were added. If
+    there are none, or the tokenizer cannot take any, nothing is saved.
     """
-    return not (hasattr(tokenizer, "lang_token_to_id") or getattr(tokenizer, "separate_vocabs", False))
+    from transformers import AutoTokenizer
 
-
-def add_tokens(base: BaseModel, characters: Sequence[str], languages: Mapping[str, str], folder: Path) -> list[str]:
-    """Saves the extended tokenizer in `folder`, and gives the tokens that it gained: none if it cannot take any."""
-    tokenizer = AutoTokenizer.from_pretrained(base.tokenizer_folder)
+    tokenizer = AutoTokenizer.from_pretrained(original)
     if not _can_be_extended(tokenizer):
         return []
     known: dict[str, int] = tokenizer.get_vocab()
-    normaliser = tokenizer.backend_tokenizer.normalizer if tokenizer.is_fast else None
-    # The vocabulary is consulted after normalising, which may turn one character into others.
-    forms = (
-        normaliser.normalize_str(each) if normaliser else unicodedata.normalize("NFKC", each) for each in characters
-    )
-    pieces = [each for each in dict.fromkeys("".join(forms)) if each not in known and not each.isspace()]
-    if not (tokens := [*languages, *pieces]):
+    pieces = [each for each in _normalised(tokenizer, characters) if each not in known and not each.isspace()]
+    tokens = [*languages, *pieces]
+    if not tokens:
         return []
+
     letters = sorted(index for token, index in known.items() if len(token) == 1 and token.isalpha())[:_MOST_RELATIVES]
-    relatives = [[known[each]] for each in languages.values()] + [letters] * len(pieces)
+    relatives = [[known[relative]] for relative in languages.values()] + [letters for _ in pieces]
     additions = Additions(max(known.values()) + 1, tokens, relatives)
     vocabulary = known | dict(zip(tokens, additions.ids, strict=True))
     if tokenizer.is_fast:
-        _extend_backend(tokenizer.backend_tokenizer, vocabulary)
+        _extend_fast_tokenizer(tokenizer.backend_tokenizer, vocabulary)
         if languages:
             tokenizer.add_special_tokens({"extra_special_tokens": list(languages)}, replace_extra_special_tokens=False)
         tokenizer.save_pretrained(folder)
@@ -60,23 +72,45 @@ def add_tokens(base: BaseModel, characters: Sequence[str], languages: Mapping[st
     return tokens
 
 
-def _extend_backend(backend: Any, vocabulary: dict[str, int]) -> None:
+def _can_be_extended(tokenizer: Any) -> bool:
+    """M2M-100 numbers its language codes after its vocabulary, and some Marian models have one for each side.
+
+    The loaded tokenizer is asked, because M2M-100's files do not name their class.
+    """
+    return not (hasattr(tokenizer, "lang_token_to_id") or getattr(tokenizer, "separate_vocabs", False))
+
+
+def _normalised(tokenizer: Any, characters: Sequence[str]) -> list[str]:
+    """Returns the distinct characters that the vocabulary is asked for. Normalising may turn one into others."""
+    normaliser = tokenizer.backend_tokenizer.normalizer if tokenizer.is_fast else None
+    if normaliser:
+        forms = [normaliser.normalize_str(character) for character in characters]
+    else:
+        forms = [unicodedata.normalize("NFKC", character) for character in characters]
+    return list(dict.fromkeys("".join(forms)))
+
+
+def _extend_fast_tokenizer(backend: Any, vocabulary: dict[str, int]) -> None:
+    from tokenizers import Tokenizer
+
     state = json.loads(backend.to_str())
     model = state["model"]
-    if model["type"] == "Unigram":  # a list of (piece, score), in the order of ids
-        rarest = min(score for _, score in model["vocab"])
+    if model["type"] == "Unigram":
+        # Its vocabulary is a list of (piece, score) in the order of their ids.
+        lowest_score = min(score for _, score in model["vocab"])
         beyond = sorted((index, token) for token, index in vocabulary.items() if index >= len(model["vocab"]))
-        model["vocab"] += [(token, rarest) for _, token in beyond]
+        model["vocab"] += [(token, lowest_score) for _, token in beyond]
     else:
         model["vocab"] = vocabulary
     backend.model = Tokenizer.from_str(json.dumps(state)).model
 
 
 def _extend_sentencepiece(path: Path, pieces: Sequence[str]) -> None:
-    from transformers.convert_slow_tokenizer import import_protobuf
-
-    model = import_protobuf().ModelProto.FromString(path.read_bytes())
-    known, rarest = {each.piece for each in model.pieces}, min(each.score for each in model.pieces)
-    for piece in (piece for piece in pieces if piece not in known):
-        model.pieces.add(piece=piece, score=rarest)
+    schema: Any = importlib.import_module("sentencepiece.sentencepiece_model_pb2")  # Its classes have no types.
+    model = schema.ModelProto.FromString(path.read_bytes())
+    known = {each.piece for each in model.pieces}
+    lowest_score = min(each.score for each in model.pieces)
+    for piece in pieces:
+        if piece not in known:
+            model.pieces.add(piece=piece, score=lowest_score)
     path.write_bytes(model.SerializeToString())

@@ -1,4 +1,4 @@
-"""A corpus as token ids, held flat so that memory is four bytes a token."""
+"""A corpus as token ids, held in flat arrays so that a token takes four bytes of memory."""
 
 from array import array
 from collections.abc import Callable, Iterable, Sequence
@@ -17,84 +17,108 @@ _PAIRS_PER_CHUNK = 4096
 
 
 class Example(NamedTuple):
+    """One pair in one direction, with its prompt."""
+
     source: Tokens
-    target: Tokens  # from the decoder's start token to the end token: inputs are [:-1], labels [1:]
+    target: Tokens  # From the decoder's start token to the end token. The inputs are [:-1], and the labels [1:].
 
     @property
     def tokens(self) -> int:
+        """The number of positions that the model computes for it."""
         return len(self.source) + len(self.target) - 1
 
 
 class _Sentences:
+    """A list of token sequences that lie end to end in one array."""
+
     def __init__(self) -> None:
         self.tokens = array("i")
-        self._ends = array("q", [0])
+        self._offsets = array("q", [0])
 
     def append(self, ids: list[int]) -> None:
         self.tokens.extend(ids)
-        self._ends.append(len(self.tokens))
+        self._offsets.append(len(self.tokens))
 
     def lengths(self) -> NDArray[np.int64]:
-        return np.diff(self._ends)
+        return np.diff(self._offsets)
 
     def __getitem__(self, index: int) -> Tokens:
-        return np.frombuffer(self.tokens[self._ends[index] : self._ends[index + 1]], np.int32)
+        return np.frombuffer(self.tokens[self._offsets[index] : self._offsets[index + 1]], np.int32)
 
 
 class Examples:
-    """Each pair in each direction. A pair over `max_tokens` is left out: cut short, its sides would not match."""
+    """Each pair of a corpus in each direction.
+
+    A pair with a side over `max_tokens` in any direction is left out, since its sides would not match if it were cut.
+
+    Attributes:
+        pairs: The number of pairs that were kept.
+        too_long: The number that were left out.
+        directions: The number of directions.
+    """
 
     def __init__(
         self,
         pairs: Iterable[Pair],
-        codec: TextTokenizer,
+        tokenizer: TextTokenizer,
         directions: Sequence[Direction],
         max_tokens: int,
         on_chunk: Callable[[], None] = lambda: None,
     ) -> None:
-        self.pairs = self.too_long = 0
+        """`on_chunk` is called every few thousand pairs, and may raise to stop the work."""
+        self.pairs = 0
+        self.too_long = 0
         self.directions = len(directions)
         self._sides = [(_Sentences(), _Sentences()) for _ in directions]
         stream = iter(pairs)
         while chunk := list(islice(stream, _PAIRS_PER_CHUNK)):
             on_chunk()
-            for versions in zip(*(_encode(chunk, codec, direction) for direction in directions), strict=True):
-                length = max(max(len(source), len(target) - 1) for source, target in versions)
-                if length > max_tokens:
-                    self.too_long += 1
-                    continue
-                self.pairs += 1
-                for (sources, targets), (source, target) in zip(self._sides, versions, strict=True):
-                    sources.append(source)
-                    targets.append(target)
+            by_direction = [_encode(chunk, tokenizer, direction) for direction in directions]
+            for versions in zip(*by_direction, strict=True):
+                self._add(versions, max_tokens)
 
     def get(self, pair: int, direction: int) -> Example:
         sources, targets = self._sides[direction]
         return Example(sources[pair], targets[pair])
 
     def lengths(self) -> NDArray[np.int64]:
-        """[directions, pairs, 2]: source tokens and labels."""
+        """Returns each example's number of source tokens and of labels, as [directions, pairs, 2]."""
         return np.stack([np.stack([sources.lengths(), targets.lengths() - 1], 1) for sources, targets in self._sides])
 
     def longest(self, count: int) -> list[Example]:
+        """Returns `count` examples, longest first. If there are fewer, they are repeated."""
         order = np.argsort(-self.lengths().sum(2), axis=None, kind="stable")[:count]
         return [self.get(index % self.pairs, index // self.pairs) for index in np.resize(order, count).tolist()]
 
     def vocabulary(self, with_sources: bool) -> Tokens:
-        sides = [side for sources, targets in self._sides for side in [targets, sources][: 1 + with_sources]]
+        """Returns the sorted ids that occur in the targets and, if asked, in the sources."""
+        sides = [targets for _, targets in self._sides]
+        if with_sources:
+            sides += [sources for sources, _ in self._sides]
         return np.unique(np.concatenate([np.unique(side.tokens) for side in sides]))
+
+    def _add(self, versions: Sequence[tuple[list[int], list[int]]], max_tokens: int) -> None:
+        """`versions` holds one pair's source and target in each direction."""
+        if any(len(source) > max_tokens or len(target) - 1 > max_tokens for source, target in versions):
+            self.too_long += 1
+            return
+        self.pairs += 1
+        for (sources, targets), (source, target) in zip(self._sides, versions, strict=True):
+            sources.append(source)
+            targets.append(target)
 
 
 def oriented(pairs: Sequence[Pair], direction: Direction) -> tuple[list[str], list[str]]:
-    """(sources, references) of a corpus in this direction."""
-    first, second = ([pair[side] for pair in pairs] for side in (0, 1))
-    return (second, first) if direction.swapped else (first, second)
+    """Returns the sources and the references that these pairs have in this direction."""
+    firsts = [pair[0] for pair in pairs]
+    seconds = [pair[1] for pair in pairs]
+    return (seconds, firsts) if direction.swapped else (firsts, seconds)
 
 
-def _encode(pairs: Sequence[Pair], codec: TextTokenizer, direction: Direction) -> list[tuple[list[int], list[int]]]:
-    frame = codec.frame(direction)
+def _encode(pairs: Sequence[Pair], tokenizer: TextTokenizer, direction: Direction) -> list[tuple[list[int], list[int]]]:
+    template = tokenizer.frame(direction)
     sources, targets = oriented(pairs, direction)
     return [
-        (frame.before_source + source + frame.after_source, [*frame.decoder_prompt, *target, codec.end])
-        for source, target in zip(codec.encode(sources), codec.encode(targets, as_target=True), strict=True)
+        (template.before_source + source + template.after_source, [*template.decoder_prompt, *target, tokenizer.end])
+        for source, target in zip(tokenizer.encode(sources), tokenizer.encode(targets, as_target=True), strict=True)
     ]

@@ -1,13 +1,12 @@
-"""Between sentences and token ids, with each example tagged for its own direction."""
+"""Turning sentences into token ids and back, and the control tokens that go around them in each direction."""
 
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from lrmt.jobs.models.base_model import BaseModel
-from lrmt.jobs.models.language_tags import task_prefix
 from lrmt.jobs.recipes.schema import Direction
-from lrmt.jobs.tokenizers.backends import Pieces, pieces_of, restore_pieces
+from lrmt.jobs.tokenizers.backends import Backend, backend_of, restore_backend
 
 _PLAIN_PUNCTUATION = {
     **dict.fromkeys("‘’‚‛′", "'"),
@@ -18,100 +17,136 @@ _PLAIN_PUNCTUATION = {
 
 
 class PromptTemplate(NamedTuple):
-    """The control tokens around a sentence in one direction."""
+    """The token ids around a sentence in one direction."""
 
     before_source: list[int]
     after_source: list[int]
-    decoder_prompt: list[int]  # the start token, then the target language's tag if there is one
+    decoder_prompt: list[int]  # The start token, and then the target language's tag if the model has one.
 
 
 class TextTokenizer:
-    """All that translating needs. It can be stored, and then works without transformers."""
+    """All that translating needs of a tokenizer. It can be stored, and then works without transformers.
 
-    def __init__(self, engine: Pieces, end: int, pad: int, unknown: int, controls: Iterable[int]) -> None:
-        self._engine, self._controls = engine, set(controls)
-        self.end, self.pad, self._unknown = end, pad, unknown
-        self._frames: dict[str, PromptTemplate] = {}
+    Attributes:
+        end: The id that ends a sentence.
+        pad: The id of padding.
+        punctuation: A table for `str.translate`, from the marks that the vocabulary lacks to plain ones.
+    """
+
+    def __init__(self, backend: Backend, end: int, pad: int, unknown: int, control_ids: Iterable[int]) -> None:
+        self._backend = backend
+        self.end = end
+        self.pad = pad
+        self._unknown = unknown
+        self._control_ids = set(control_ids)
+        self._stored_templates: dict[str, PromptTemplate] = {}
         # Only marks that would otherwise vanish as <unk> are replaced.
         self.punctuation = {ord(mark): plain for mark, plain in _PLAIN_PUNCTUATION.items() if self._lacks(mark)}
 
     def state(self, directions: Iterable[Direction]) -> dict[str, Any]:
-        ids = [self.end, self.pad, self._unknown, sorted(self._controls)]
-        frames = {direction.name: list(self.frame(direction)) for direction in directions}
-        return {"engine": self._engine.state(), "ids": ids, "frames": frames}
+        """Returns plain data from which `restored` makes a tokenizer for these directions."""
+        return {
+            "backend": self._backend.state(),
+            "ids": [self.end, self.pad, self._unknown, sorted(self._control_ids)],
+            "templates": {direction.name: list(self.frame(direction)) for direction in directions},
+        }
 
     @staticmethod
     def restored(state: dict[str, Any]) -> "TextTokenizer":
-        codec = TextTokenizer(restore_pieces(state["engine"]), *state["ids"])
-        codec._frames = {name: PromptTemplate(*frame) for name, frame in state["frames"].items()}
-        return codec
+        tokenizer = TextTokenizer(restore_backend(state["backend"]), *state["ids"])
+        tokenizer._stored_templates = {name: PromptTemplate(*parts) for name, parts in state["templates"].items()}
+        return tokenizer
 
     def frame(self, direction: Direction) -> PromptTemplate:
-        return self._frames[direction.name]
+        """Returns the token ids that go around each sentence in this direction."""
+        return self._stored_templates[direction.name]
 
     def encode(self, sentences: Sequence[str], as_target: bool = False) -> list[list[int]]:
-        """Token ids without a frame."""
-        encoded = self._engine.encode([sentence.translate(self.punctuation) for sentence in sentences], as_target)
-        return [ids if self._controls.isdisjoint(ids) else self._spell_out_controls(ids) for ids in encoded]
+        """Returns each sentence's token ids, with no control tokens around or inside them."""
+        encoded = self._backend.encode([sentence.translate(self.punctuation) for sentence in sentences], as_target)
+        return [ids if self._control_ids.isdisjoint(ids) else self._spell_out_controls(ids) for ids in encoded]
 
     def decode(self, encoded: Sequence[Sequence[int]]) -> list[str]:
-        words = [[each for each in ids if each not in self._controls and each != self._unknown] for ids in encoded]
-        return [" ".join(sentence.split()) for sentence in self._engine.decode(words)]
+        """Returns the text of each output, leaving out control tokens and <unk>."""
+        words = [[each for each in ids if each not in self._control_ids and each != self._unknown] for ids in encoded]
+        return [" ".join(sentence.split()) for sentence in self._backend.decode(words)]
 
     def name(self, index: int, as_target: bool = True) -> str | None:
-        """The output layer has spare rows, which have none."""
-        return self._engine.name(index, as_target)
+        """Returns the piece that has this id, or None for one of the embedding table's spare rows."""
+        return self._backend.id_to_piece(index, as_target)
 
     def pieces(self, ids: Sequence[int], as_target: bool = True) -> list[str]:
+        """Returns the piece for each id, with <unk> for a spare row."""
         return [self.name(index, as_target) or "<unk>" for index in ids]
 
     def unknown(self, characters: Iterable[str]) -> list[str]:
-        """Those that would become <unk>."""
+        """Returns those of the characters that would become <unk>."""
         return [each for each in characters if ord(each) not in self.punctuation and self._lacks(each)]
 
     def _lacks(self, character: str) -> bool:
-        return self._unknown in self._engine.encode([character], as_target=False)[0]
+        return self._unknown in self._backend.encode([character], as_target=False)[0]
 
     def _spell_out_controls(self, ids: list[int]) -> list[int]:
-        """Unigram vocabularies match a literal `</s>` even when told not to. Users' text stays text."""
-        spelled: list[int] = []
+        """Replaces each control token by its characters, so that a user's text stays text.
+
+        Unigram vocabularies match a literal `</s>` even when they are told not to.
+        """
+        spelled = []
         for token in ids:
-            letters = map(self._engine.index, self.pieces([token])[0]) if token in self._controls else [token]
-            spelled += [self._unknown if each is None else each for each in letters]
+            if token not in self._control_ids:
+                spelled.append(token)
+                continue
+            for character in self.pieces([token])[0]:
+                index = self._backend.piece_to_id(character)
+                spelled.append(self._unknown if index is None else index)
         return spelled
 
 
 class PretrainedTokenizer(TextTokenizer):
-    def __init__(self, base: BaseModel, stand_ins: Mapping[str, str] | None = None) -> None:
-        """`stand_ins` gives the code to use for a language that this tokenizer lacks."""
-        from transformers import AutoTokenizer
+    """A tokenizer that transformers has loaded from a folder.
 
-        self._base = base
-        self._stand_ins = stand_ins or {}
+    Attributes:
+        tokenizer: transformers' own object.
+        stand_ins: For a language code that this tokenizer lacks, the code to use in its place.
+        added_ids: The ids of the tokens that a run has added.
+    """
+
+    def __init__(
+        self,
+        folder: Path | Any,
+        make_template: Callable[["PretrainedTokenizer", Direction], PromptTemplate] | Any = None,
+        stand_ins: Mapping[str, str] | None = None,
+        added_ids: range = range(0),
+    ) -> None:
+        """`make_template` comes from the model's family, which knows how the model is prompted."""
+        from transformers import AutoTokenizer  # It is slow to import, and a restored tokenizer does without it.
+
+        if not isinstance(folder, Path):  # BRIDGE(engine, lead, figures): use base.open_tokenizer(stand_ins) instead
+            old: Any = make_template
+            added_ids = folder.additions.ids if folder.additions else range(0)
+            folder, make_template, stand_ins = folder.tokenizer_folder, folder.text_family.prompts.template, old
+        self._make_template = make_template
+        self.stand_ins = stand_ins or {}
+        self.added_ids = added_ids
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Recommended: pip install sacremoses")  # for a step that is never taken
-            self.tokenizer = tokenizer = AutoTokenizer.from_pretrained(base.tokenizer_folder)
-        self.added_ids = base.additions.ids if base.additions else range(0)
-        marked = {index for index, token in tokenizer.added_tokens_decoder.items() if token.special}
-        controls = (marked | set(tokenizer.all_special_ids)) - {tokenizer.unk_token_id}
-        ids = (tokenizer.eos_token_id, tokenizer.pad_token_id, tokenizer.unk_token_id)
-        super().__init__(pieces_of(tokenizer), *ids, controls)
+            # Marian's tokenizer would use that package only in a step that is never taken.
+            warnings.filterwarnings("ignore", "Recommended: pip install sacremoses")
+            self.tokenizer = tokenizer = AutoTokenizer.from_pretrained(folder)
+        special = {index for index, token in tokenizer.added_tokens_decoder.items() if token.special}
+        super().__init__(
+            backend_of(tokenizer),
+            end=tokenizer.eos_token_id,
+            pad=tokenizer.pad_token_id,
+            unknown=tokenizer.unk_token_id,
+            control_ids=(special | set(tokenizer.all_special_ids)) - {tokenizer.unk_token_id},
+        )
 
     def name(self, index: int, as_target: bool = True) -> str | None:
-        """M2M-100 keeps its language tags apart from its vocabulary."""
-        is_tag = index in self._controls
-        return super().name(index, as_target) or (self.tokenizer.convert_ids_to_tokens(index) if is_tag else None)
+        piece = super().name(index, as_target)
+        if not piece and index in self._control_ids:
+            # M2M-100 keeps its language tags apart from its vocabulary.
+            piece = self.tokenizer.convert_ids_to_tokens(index)
+        return piece
 
     def frame(self, direction: Direction) -> PromptTemplate:
-        start: int = self._base.config.get("decoder_start_token_id", self.tokenizer.pad_token_id)
-        if self._base.family.languages == "prefix":
-            return PromptTemplate(self.encode([task_prefix(direction)])[0], [self.end], [start])
-        if self._base.family.languages == "target-tag":
-            tag = self.tokenizer.get_vocab().get(f">>{direction.target}<<")
-            return PromptTemplate([] if tag is None else [tag], [self.end], [start])
-        self.tokenizer.src_lang = self._stand_ins.get(direction.target, direction.target)
-        target_tag = list(self.tokenizer.prefix_tokens)
-        # The first mBART puts its tag after the sentence, and starts decoding from it.
-        prompt = [self.end, *target_tag] if target_tag else self.tokenizer.suffix_tokens[-1:]
-        self.tokenizer.src_lang = self._stand_ins.get(direction.source, direction.source)
-        return PromptTemplate(list(self.tokenizer.prefix_tokens), list(self.tokenizer.suffix_tokens), prompt)
+        return self._make_template(self, direction)

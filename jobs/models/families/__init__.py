@@ -1,37 +1,56 @@
-"""What differs between the supported model families, as far as it can be known without torch."""
+"""The registry of model families. A new family is one module in this package and one line in `FAMILIES`.
 
-from dataclasses import dataclass
-from typing import Literal
+A family's module holds all that is known about it, and must be importable without torch or transformers, because
+`submit` and `--dry-run` use it. It imports those libraries inside the methods that need them.
+"""
 
-from lrmt.jobs.core.errors import InputError, suggest
-from lrmt.jobs.recipes.models import Lora
+from lrmt.jobs.core.errors import InputError
+from lrmt.jobs.models.families import m2m_100, marian, mbart, t5, wav2vec2, whisper
+from lrmt.jobs.models.families.base import Family
+from lrmt.jobs.models.families.speech_base import SpeechFamily
+from lrmt.jobs.models.families.text_base import MAX_SOURCE_TOKENS, TextFamily
+from lrmt.jobs.models.model_files import ModelFiles
 
-MAX_SOURCE_TOKENS = 512  # Marian's position table ends here, and no supported model was trained on more
+__all__ = ["FAMILIES", "MAX_SOURCE_TOKENS", "find_family", "speech_family", "text_family"]
 
-
-@dataclass(frozen=True)
-class Family:
-    # "tags": a token on each side; "prefix": an English instruction; "target-tag": a source token, if the model has any
-    languages: Literal["tags", "prefix", "target-tag"]
-    linear_layers: tuple[str, ...] = ("q_proj", "k_proj", "v_proj", "out_proj", "fc1", "fc2")
-    default_targets: tuple[str, ...] = ("q_proj", "v_proj")
-    overflows_in_fp16: bool = False
-
-    def check_precision(self, precision: str) -> None:
-        if precision == "fp16" and self.overflows_in_fp16:
-            raise InputError("training.precision: this model overflows in fp16; use auto, bf16 or fp32")
-
-    def lora_targets(self, adapter: Lora) -> list[str]:
-        if adapter.targets == ["all-linear"]:
-            return list(self.linear_layers)
-        for target in adapter.targets or ():
-            if target not in self.linear_layers:
-                hint = suggest(target, [*self.linear_layers, "all-linear"])
-                raise InputError(f"model.adapter.targets: this model has no layer '{target}'. {hint}")
-        return adapter.targets or list(self.default_targets)
+# Where several families recognise a model, the last one has it. So a special case goes below the general one.
+FAMILIES: list[type[Family]] = [
+    m2m_100.M2M100,
+    mbart.MBart,
+    marian.Marian,
+    t5.T5,
+    wav2vec2.Wav2Vec2,
+    whisper.Whisper,
+]
 
 
-_T5 = Family("prefix", ("q", "k", "v", "o", "wi", "wi_0", "wi_1", "wo"), ("q", "v"), overflows_in_fp16=True)
+def find_family(files: ModelFiles) -> Family | None:
+    """Returns the family that recognises this model, or None if none does."""
+    for family in reversed(FAMILIES):
+        if family.recognises(files):
+            return family(files)
+    return None
 
-# Keyed by `model_type` in config.json. NLLB is an m2m_100.
-FAMILIES = {"m2m_100": Family("tags"), "mbart": Family("tags"), "marian": Family("target-tag"), "t5": _T5}
+
+def text_family(files: ModelFiles) -> TextFamily:
+    """Returns the model's family. Raises InputError if the model is not one that can translate."""
+    family = find_family(files)
+    if not isinstance(family, TextFamily):
+        raise InputError(f"{_wrong_type(files)}; use one of {', '.join(_types_of(TextFamily))}, or set `task: speech`")
+    return family
+
+
+def speech_family(files: ModelFiles) -> SpeechFamily:
+    """Returns the model's family. Raises InputError if the model is not one that can recognise speech."""
+    family = find_family(files)
+    if not isinstance(family, SpeechFamily):
+        raise InputError(f"{_wrong_type(files)}; use {' or '.join(_types_of(SpeechFamily))}")
+    return family
+
+
+def _wrong_type(files: ModelFiles) -> str:
+    return f"model.base: {files.name} is of type '{files.config.get('model_type')}'"
+
+
+def _types_of(kind: type) -> list[str]:
+    return list(dict.fromkeys(family.model_type for family in FAMILIES if issubclass(family, kind)))
