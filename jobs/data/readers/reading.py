@@ -1,7 +1,8 @@
-"""One way in for every kind of corpus."""
+"""The one way in for every kind of corpus: a file of any registered format, aligned files, or a hub dataset."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+import sys
+from collections.abc import Iterator, Sequence
 from itertools import compress, islice, zip_longest
 from pathlib import PurePosixPath
 from typing import NamedTuple, NoReturn
@@ -10,47 +11,53 @@ from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.core.locations import Location, format_suffix, is_local
 from lrmt.jobs.data.characters import with_single_spaces
 from lrmt.jobs.data.findings import Findings
+from lrmt.jobs.data.readers import delimited, excel, json_files, parquet, tmx  # noqa: F401 - each registers a reader
+from lrmt.jobs.data.readers.archives import listing
 from lrmt.jobs.data.readers.columns import ColumnSpec, Row
 from lrmt.jobs.data.readers.hub import is_on_hub, read_hub
-from lrmt.jobs.data.readers.records import read_json, read_parquet
+from lrmt.jobs.data.readers.registry import ReadFunction, reader_for_content, reader_for_suffix
 from lrmt.jobs.data.readers.streams import MAX_LINE_CHARACTERS, Fetcher, File
-from lrmt.jobs.data.readers.tables import read_table
-from lrmt.jobs.data.readers.tmx import read_tmx
-from lrmt.jobs.data.readers.unpacking import listing
-from lrmt.jobs.data.readers.workbooks import read_workbook
 from lrmt.jobs.recipes.corpora import Corpus
 
 Pair = tuple[str, str]
 
-_READERS: dict[str, Callable[[File, ColumnSpec], Iterator[Row]]] = {
-    **dict.fromkeys((".json", ".jsonl", ".ndjson"), read_json),
-    **dict.fromkeys((".xlsx", ".xlsm"), read_workbook),
-    ".parquet": read_parquet,
-    ".tmx": read_tmx,
-}
-_REFUSED = {
+# These are certainly not delimited text, so without a reader they are refused with a remedy.
+_UNREADABLE_FORMATS = {
     **dict.fromkeys((".xls", ".ods", ".numbers", ".docx", ".pdf"), "Save it as .xlsx, or as CSV in UTF-8."),
     **dict.fromkeys((".zip", ".tar", ".tgz", ".7z", ".rar", ".zst"), "Unpack it first."),
     ".apkg": "In Anki, export Notes in Plain Text.",
 }
+# These members of an archive are passed over in the search for its data.
 _NOT_DATA = re.compile(r"(^|/)(__macosx/|[._]\w|(readme|licen[cs]e|about|citation)\b[^/]*$)|\.(md|pdf|xml|ids)$", re.I)
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_BATCH_ROWS, _BATCH_CHARACTERS = 2048, 1 << 21
+_BATCH_ROWS = 2048
+_BATCH_CHARACTERS = 1 << 21
+_ROWS_PER_LENGTH_SAMPLE = 32
 
 
 class Batch(NamedTuple):
+    """Some consecutive rows of a corpus, column by column."""
+
     lines: Sequence[int]
     sources: list[str]
     targets: list[str]
-    extras: list[Sequence[str]]  # the score, then the group, where the corpus has them
+    extras: list[Sequence[str]]  # the scores, then the groups, where the corpus has them
 
     def where(self, chosen: Sequence[bool]) -> "Batch":
-        lines, sources, targets, *extras = (list(compress(each, chosen)) for each in (*self[:3], *self.extras))
-        return Batch(lines, sources, targets, list(extras))  # type: ignore[arg-type]
+        """Returns the rows for which `chosen` is true."""
+        return Batch(
+            lines=list(compress(self.lines, chosen)),
+            sources=list(compress(self.sources, chosen)),
+            targets=list(compress(self.targets, chosen)),
+            extras=[list(compress(column, chosen)) for column in self.extras],
+        )
 
 
 class PairReader:
-    """Streams pairs, each side one line with single spaces. What it changed or skipped is in `findings`."""
+    """Streams a corpus's pairs, each side as one line with single spaces.
+
+    Rows with an empty side are skipped. What was changed or skipped is recorded in `findings`.
+    """
 
     def __init__(self, corpus: Corpus, fetcher: Fetcher) -> None:
         self.findings = Findings()
@@ -62,21 +69,47 @@ class PairReader:
             yield from zip(batch.sources, batch.targets, strict=True)
 
     def batches(self) -> Iterator[Batch]:
-        rows, pairs, limit = self._rows(), 0, self._corpus.limit or 1 << 62
-        while pairs < limit and (chunk := _take(rows, min(_BATCH_ROWS, limit - pairs))):
-            lines, sources, targets, *extras = zip(*chunk, strict=True)
-            batch = Batch(lines, self._tidied(sources, lines), self._tidied(targets, lines), list(extras))
-            self.findings.rows += len(lines)
-            self.findings.add_repairs("white_space", lines, (sources, targets), batch[1:3])
-            if not (all(batch.sources) and all(batch.targets)):
-                whole = [all(pair) for pair in zip(batch.sources, batch.targets, strict=True)]
-                self.findings.add("empty", *batch.where([not each for each in whole])[:3])
-                batch = batch.where(whole)
+        """Yields the pairs in batches, up to the corpus's `limit`. Raises InputError if there is none."""
+        rows = read_rows(self._corpus, self._column_spec(), self._fetcher)
+        limit = self._corpus.limit or sys.maxsize
+        pairs = 0
+        while pairs < limit:
+            chunk = _take(rows, min(_BATCH_ROWS, limit - pairs))
+            if not chunk:
+                break
+            batch = self._without_empty_rows(self._as_batch(chunk))
             pairs += len(batch.lines)
             if batch.lines:
                 yield batch
         if not pairs:
             raise InputError(f"{self._corpus.locations[0]} holds no pair with text on both sides")
+
+    def _column_spec(self) -> ColumnSpec:
+        corpus = self._corpus
+        return ColumnSpec(
+            pair=corpus.columns,
+            extras=[name for name in (corpus.score, corpus.holdout.group) if name],
+            header=corpus.header,
+            sheet=corpus.sheet,
+            quoted=corpus.quoted,
+            warnings=self.findings.warnings,
+            headings=self.findings.headings,
+        )
+
+    def _as_batch(self, rows: list[Row]) -> Batch:
+        lines, sources, targets, *extras = zip(*rows, strict=True)
+        batch = Batch(lines, self._tidied(sources, lines), self._tidied(targets, lines), list(extras))
+        self.findings.rows += len(lines)
+        self.findings.add_repairs("white_space", lines, (sources, targets), (batch.sources, batch.targets))
+        return batch
+
+    def _without_empty_rows(self, batch: Batch) -> Batch:
+        if all(batch.sources) and all(batch.targets):
+            return batch
+        is_whole = [all(pair) for pair in zip(batch.sources, batch.targets, strict=True)]
+        empty = batch.where([not each for each in is_whole])
+        self.findings.add("empty", empty.lines, empty.sources, empty.targets)
+        return batch.where(is_whole)
 
     def _tidied(self, side: Sequence[str], lines: Sequence[int]) -> list[str]:
         if max(map(len, side)) > MAX_LINE_CHARACTERS:
@@ -87,22 +120,8 @@ class PairReader:
         except UnicodeEncodeError:
             self._refuse(lines, [bool(_SURROGATE.search(text)) for text in side], "half of a \\u escape pair")
 
-    def _refuse(self, lines: Sequence[int], faulty: list[bool], cause: str) -> NoReturn:
-        raise InputError(f"{self._corpus.locations[0]}, line {lines[faulty.index(True)]}: {cause}")
-
-    def _rows(self) -> Iterator[Row]:
-        corpus = self._corpus
-        extras = [name for name in (corpus.score, corpus.holdout.group) if name]
-        wanted = ColumnSpec(
-            corpus.columns,
-            extras,
-            corpus.header,
-            corpus.sheet,
-            corpus.quoted,
-            self.findings.warnings,
-            headings=self.findings.headings,
-        )
-        return read_rows(corpus, wanted, self._fetcher)
+    def _refuse(self, lines: Sequence[int], is_faulty: list[bool], cause: str) -> NoReturn:
+        raise InputError(f"{self._corpus.locations[0]}, line {lines[is_faulty.index(True)]}: {cause}")
 
 
 def is_local_corpus(corpus: Corpus) -> bool:
@@ -110,53 +129,77 @@ def is_local_corpus(corpus: Corpus) -> bool:
     return all(map(is_local, corpus.locations))
 
 
-def read_rows(corpus: Corpus, wanted: ColumnSpec, fetcher: Fetcher) -> Iterator[Row]:
+def needs_whole_file(location: Location) -> bool:
+    """Returns whether a remote file must be downloaded whole before its first rows can be read."""
+    if location.archive_kind:
+        return True
+    reader = reader_for_suffix(format_suffix(location.name))
+    return reader is not None and reader.needs_whole_file
+
+
+def read_rows(corpus: Corpus, spec: ColumnSpec, fetcher: Fetcher) -> Iterator[Row]:
+    """Returns the corpus's rows as its reader gives them, with the cells that `spec` asks for."""
     if is_on_hub(corpus):
-        return read_hub(corpus, wanted, fetcher)
+        return read_hub(corpus, spec, fetcher)
     locations = list(map(Location.parse, corpus.locations))
     if len(locations) == 1 and locations[0].archive_kind and not locations[0].member:
-        locations = _choose_members(locations[0], fetcher.members(locations[0]), wanted)
+        locations = _choose_members(locations[0], fetcher.members(locations[0]), spec)
     files = [File(each, corpus.encoding, fetcher, only_start=bool(corpus.limit)) for each in locations]
-    for file in files:
-        if file.suffix in _REFUSED:
-            remedy = "Name its file, as in corpus.zip#train.en." if len(files) > 1 else _REFUSED[file.suffix]
-            raise InputError(f"{file}: {file.suffix} files cannot be read here. {remedy}")
     if len(files) == 1:
-        return _READERS.get(files[0].suffix, read_table)(files[0], wanted)
-    if len(files) != 2 + len(wanted.extras):
+        return _choose_reader(files[0])(files[0], spec)
+    for file in files:
+        if file.suffix in _UNREADABLE_FORMATS:
+            _refuse_format(file, "Name its file, as in corpus.zip#train.en.")
+    if len(files) != 2 + len(spec.extras):
         raise InputError("aligned files are source, target, then one each for `score` and `holdout.group` if set")
-    wanted.headings[:] = [file.suffix.removeprefix(".") for file in files[:2]]
+    spec.headings[:] = [file.suffix.removeprefix(".") for file in files[:2]]
     return _read_aligned(files)
 
 
+def _choose_reader(file: File) -> ReadFunction:
+    """Goes by the suffix, then by the first bytes. A file that no reader takes is read as delimited text."""
+    if reader := reader_for_suffix(file.suffix):
+        return reader.read
+    if file.suffix in _UNREADABLE_FORMATS:
+        _refuse_format(file, _UNREADABLE_FORMATS[file.suffix])
+    if reader := reader_for_content(file):
+        return reader.read
+    return delimited.read_delimited
+
+
+def _refuse_format(file: File, remedy: str) -> NoReturn:
+    raise InputError(f"{file}: {file.suffix} files cannot be read here. {remedy}")
+
+
 def _take(rows: Iterator[Row], count: int) -> list[Row]:
-    """Fewer where they are very long, so that a batch's memory is bounded."""
+    """Returns the next `count` rows, or fewer where they are very long, so that a batch's memory is bounded."""
     taken: list[Row] = []
     characters = 0
-    while (
-        len(taken) < count
-        and characters < _BATCH_CHARACTERS
-        and (more := list(islice(rows, min(32, count - len(taken)))))
-    ):
+    while len(taken) < count and characters < _BATCH_CHARACTERS:
+        more = list(islice(rows, min(_ROWS_PER_LENGTH_SAMPLE, count - len(taken))))
+        if not more:
+            break
         taken += more
-        characters += len(more) * (len(more[0][1]) + len(more[0][2]))
+        _, source, target, *_ = more[0]  # Measuring one row in so many is quicker, and near enough.
+        characters += len(more) * (len(source) + len(target))
     return taken
 
 
-def _choose_members(archive: Location, names: list[str], wanted: ColumnSpec) -> list[Location]:
-    """Its only data file; or aligned files whose endings are the columns, as OPUS packs them."""
-    data = [name for name in names if not _NOT_DATA.search(name)]
-    endings = [
-        [name for name in data if _ending(name) == column.lower()] for column in (*(wanted.pair or ()), *wanted.extras)
-    ]
-    if wanted.pair and all(len(each) == 1 for each in endings):
-        return [archive._replace(member=name) for (name,) in endings]
-    if len(data) != 1:
+def _choose_members(archive: Location, names: list[str], spec: ColumnSpec) -> list[Location]:
+    """Returns the archive's aligned files whose endings are the columns, as OPUS packs them, or its only data file."""
+    data_files = [name for name in names if not _NOT_DATA.search(name)]
+    if spec.pair:
+        columns = [*spec.pair, *spec.extras]
+        matches = [[name for name in data_files if _ending(name) == column.lower()] for column in columns]
+        if all(len(each) == 1 for each in matches):
+            return [archive._replace(member=name) for (name,) in matches]
+    if len(data_files) != 1:
+        example = data_files[0] if data_files else "FILE"
         raise InputError(
-            f"{archive} holds {len(data)} data files: {listing(data)}. "
-            f"Name one, as in {archive}#{(data or ['FILE'])[0]}; or set `columns` to the endings of two aligned ones."
+            f"{archive} holds {len(data_files)} data files: {listing(data_files)}. "
+            f"Name one, as in {archive}#{example}; or set `columns` to the endings of two aligned ones."
         )
-    return [archive._replace(member=data[0])]
+    return [archive._replace(member=data_files[0])]
 
 
 def _ending(name: str) -> str:
@@ -164,18 +207,28 @@ def _ending(name: str) -> str:
 
 
 def _read_aligned(files: list[File]) -> Iterator[Row]:
-    """Blank lines at the end of a file do not count; any other difference in length misaligns the pairs."""
-    rows, number = enumerate(zip_longest(*(file.lines() for file in files)), 1), 0
+    """Yields line N of every file as row N."""
+    rows = enumerate(zip_longest(*(file.lines() for file in files)), 1)
     for number, lines in rows:
         if None in lines:
-            break
+            _require_equal_lengths(files, number, lines, rows)
+            return
         if lines[0] or lines[1]:
             yield number, *lines
-    else:
-        return
-    lengths = [number - (not (line or "").strip()) for line in lines]
-    for later, lines in rows:
-        lengths = [later if (line or "").strip() else length for line, length in zip(lines, lengths, strict=True)]
+
+
+def _require_equal_lengths(
+    files: list[File], number: int, lines: Sequence[str | None], rest: Iterator[tuple[int, Sequence[str | None]]]
+) -> None:
+    """Checks what is left of aligned files once one has ended, at line `number`.
+
+    Blank lines at the end of a file do not count. Any other difference in length means that the pairs are misaligned.
+    """
+    lengths = [number if line and line.strip() else number - 1 for line in lines]
+    for later_number, later_lines in rest:
+        for index, line in enumerate(later_lines):
+            if line and line.strip():
+                lengths[index] = later_number
     if len(set(lengths)) > 1:
         counts = [f"{file} has {length}" for file, length in zip(files, lengths, strict=True)]
         raise InputError(f"{counts[0]} lines but {' and '.join(counts[1:])}. Aligned files need the same number.")

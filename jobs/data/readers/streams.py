@@ -1,4 +1,4 @@
-"""A corpus's file as bytes, text or lines, wherever it lives and however it is packed."""
+"""Gives a corpus's file as bytes, text or lines, wherever it lives and however it is packed."""
 
 import io
 import shutil
@@ -15,7 +15,7 @@ import webencodings
 from lrmt.jobs.core import downloads, files
 from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.core.locations import COMPRESSIONS, LOCAL_COPY_HINT, Location, format_suffix, is_local
-from lrmt.jobs.data.readers import unpacking
+from lrmt.jobs.data.readers import archives
 
 MAX_LINE_CHARACTERS = 1_000_000
 _CHUNK_BYTES = 1 << 16
@@ -23,7 +23,10 @@ _CHUNK_BYTES = 1 << 16
 
 @dataclass
 class Fetcher:
-    """How URLs are read. Each is downloaded, or checked for changes, once."""
+    """Finds the local file behind a path or URL. A URL is downloaded into the cache, or checked for changes, once.
+
+    `on_progress` is told what is being read. It may raise an exception to stop the work.
+    """
 
     cache: Path
     on_progress: Callable[[str], None] = lambda _: None
@@ -32,23 +35,28 @@ class Fetcher:
     _members: dict[str, list[str]] = field(default_factory=dict)
 
     def path(self, container: str) -> Path:
+        """Returns the local file that holds a path's or a URL's content."""
         if is_local(container):
-            return copy if self.copies and (copy := _copy_in(self.copies, container)).exists() else Path(container)
+            if self.copies and (copy := _copy_in(self.copies, container)).exists():
+                return copy
+            return Path(container)
         if container not in self._paths:
             with explaining(container):
                 self._paths[container] = downloads.download(container, self.cache / "downloads", self.on_progress)
         return self._paths[container]
 
     def members(self, location: Location) -> list[str]:
+        """Returns the names of the files in the location's archive."""
         if location.container not in self._members:
             with explaining(location.container), self.path(location.container).open("rb") as archive:
-                self._members[location.container] = unpacking.member_names(archive, location)
+                self._members[location.container] = archives.member_names(archive, location)
         return self._members[location.container]
 
 
 def keep_copy(location: str, folder: Path) -> None:
     """Copies a local file to where a `Fetcher` with these `copies` will read it."""
-    if is_local(container := Location.parse(location).container):
+    container = Location.parse(location).container
+    if is_local(container):
         with explaining(container), files.atomically(_copy_in(folder, container)) as draft:
             shutil.copyfile(container, draft)
 
@@ -59,27 +67,31 @@ def _copy_in(folder: Path, container: str) -> Path:
 
 @dataclass(frozen=True)
 class File:
+    """A file that may be remote, compressed, or a member of an archive. Any failure to read it is an InputError."""
+
     location: Location
     encoding: str
     fetcher: Fetcher
-    only_start: bool = False  # then a URL is streamed, if its format allows, and not downloaded whole
+    only_start: bool = False  # If true, a URL is streamed where its format allows, and not downloaded whole.
 
     def __str__(self) -> str:
         return str(self.location)
 
     @property
     def suffix(self) -> str:
+        """The ending that names its format, in lower case, such as .csv for PAIRS.CSV.gz."""
         return format_suffix(self.location.name)
 
     @contextmanager
     def open(self, seekable: bool = False) -> Iterator[IO[bytes]]:
+        """Opens the unpacked content. To be `seekable`, packed content is first copied to a temporary file."""
         location = self.location
         with explaining(str(location)), ExitStack() as stack:
             stream = stack.enter_context(self._open_container(streamed=self.only_start and not seekable))
             if location.member:
-                name = unpacking.find_member(self.fetcher.members(location), location)
-                stream = stack.enter_context(unpacking.open_member(stream, location, name))
-            stream = unpacking.decompressed(stream, location.name, location)
+                name = archives.find_member(self.fetcher.members(location), location)
+                stream = stack.enter_context(archives.open_member(stream, location, name))
+            stream = archives.decompressed(stream, location.name, location)
             if seekable and (location.member or location.name.endswith(COMPRESSIONS)):
                 self.fetcher.cache.mkdir(parents=True, exist_ok=True)
                 copy = stack.enter_context(tempfile.TemporaryFile(dir=self.fetcher.cache))
@@ -88,15 +100,21 @@ class File:
             yield stream
 
     def chunks(self) -> Iterator[bytes]:
+        """Yields the unpacked content in pieces."""
         with self.open() as stream:
             while chunk := stream.read(_CHUNK_BYTES):
                 yield chunk
 
     def text(self) -> Iterator[str]:
-        """In pieces, with every line ending as LF. A lone CR ends a line only in a file where that is usual."""
+        """Yields the decoded text in pieces, with every line ending as LF.
+
+        A lone CR ends a line only in a file where that is the usual ending. Elsewhere it becomes a space.
+        """
         if webencodings.lookup(self.encoding) is None:
             raise InputError(f"unknown encoding '{self.encoding}'; use a name such as utf-8, utf-16 or cp1252")
-        newlines, line, lone_cr = io.IncrementalNewlineDecoder(None, translate=False), 1, ""
+        newlines = io.IncrementalNewlineDecoder(None, translate=False)  # It keeps a CR and its LF in one piece.
+        line = 1
+        lone_cr = ""  # what a lone CR becomes, which the first piece with a line ending decides
         try:
             for piece in webencodings.iter_decode(self.chunks(), self.encoding, errors="strict")[0]:
                 if "\0" in piece:
@@ -104,7 +122,8 @@ class File:
                 piece = newlines.decode(piece).replace("\r\n", "\n")
                 if not lone_cr and ("\r" in piece or "\n" in piece):
                     lone_cr = "\n" if piece.count("\r") > piece.count("\n") else " "
-                yield (piece := piece.replace("\r", lone_cr))
+                piece = piece.replace("\r", lone_cr)
+                yield piece
                 line += piece.count("\n")
         except UnicodeDecodeError as error:
             line += error.object.count(b"\n", 0, error.start)
@@ -114,18 +133,21 @@ class File:
             ) from None
 
     def lines(self, with_endings: bool = False) -> Iterator[str]:
-        """U+2028 and its like end no line: that would misalign two files."""
+        """Returns the text's lines. U+2028 and its like end no line, since that would misalign two files."""
         return chain.from_iterable(self._line_lists(with_endings))
 
     def _line_lists(self, with_endings: bool) -> Iterator[list[str]]:
-        count, unfinished = 0, ""
+        """Yields each piece's lines as one list, which is quicker than yielding them one by one."""
+        count = 0
+        unfinished = ""
         for piece in self.text():
             *lines, unfinished = (unfinished + piece).split("\n")
             if len(lines[0] if lines else unfinished) > MAX_LINE_CHARACTERS:
                 raise InputError(f"{self}, line {count + 1}: over {MAX_LINE_CHARACTERS:,} characters long")
             count += len(lines)
             yield [line + "\n" for line in lines] if with_endings else lines
-        yield [unfinished] if unfinished else []
+        if unfinished:
+            yield [unfinished]
 
     def _open_container(self, streamed: bool) -> IO[bytes]:
         container = self.location.container
@@ -143,10 +165,11 @@ class File:
 
 @contextmanager
 def explaining(location: str) -> Iterator[None]:
+    """Turns a failure to find, download or unpack `location` into an InputError that says what to do."""
     try:
         yield
     except FileNotFoundError:
         raise InputError(f"{location} does not exist; correct the corpus's `from`") from None
-    except (*downloads.FAILURES, *unpacking.FAILURES, ValueError) as error:
+    except (*downloads.FAILURES, *archives.FAILURES, ValueError) as error:
         hint = "" if is_local(location) else f" {LOCAL_COPY_HINT}"
         raise InputError(f"cannot read {location}: {error}.{hint}") from None

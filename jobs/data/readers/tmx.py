@@ -1,77 +1,97 @@
-"""Rows of a TMX translation memory. Its columns are its language tags."""
+"""The reader of TMX translation memories. A memory's columns are its language tags."""
 
 from collections.abc import Iterator
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 from xml.parsers import expat
 
 from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.data.readers.columns import ColumnSpec, MissingColumnError, Row
+from lrmt.jobs.data.readers.registry import register_reader
 from lrmt.jobs.data.readers.streams import MAX_LINE_CHARACTERS, File
 
-_FORMATTING_CODES = {"bpt", "ept", "it", "ph", "ut"}  # they hold the original document's markup, not its text
+_FORMATTING_CODES = {"bpt", "ept", "it", "ph", "ut"}  # These hold the original document's markup, and not its text.
 _LONGEST_UNIT_BYTES = 16 * MAX_LINE_CHARACTERS
 
-_Unit = tuple[int, dict[str, str], dict[str, str]]  # line; sentences by language; properties by type
+
+class _Unit(NamedTuple):
+    """One translation unit, which is a `tu` element."""
+
+    line: int
+    sentences: dict[str, str]  # by language tag
+    properties: dict[str, str]  # by type
 
 
-def read_tmx(file: File, wanted: ColumnSpec) -> Iterator[Row]:
-    parser, seen = _Parser(file), set[str]()
-    tags, found = [_tag(column) for column in wanted.pair or ()], [False, False]
+@register_reader(".tmx")
+def read_tmx(file: File, spec: ColumnSpec) -> Iterator[Row]:
+    """Yields a row for each unit. Extra columns are the unit's properties.
+
+    If `spec` names no languages, the memory must have only two, and its header's `srclang` is the source.
+    """
+    parser = _Parser(file)
+    tags = [_tag(column) for column in spec.pair or ()]
+    languages_seen: set[str] = set()
+    has_source = has_target = False
     for line, sentences, properties in parser.units():
-        seen.update(sentences)
-        if not wanted.pair:
-            if len(seen) > 2:
-                raise InputError(
-                    f"{file}, line {line}: set `columns` to two of its languages: {', '.join(sorted(seen))}"
-                )
+        languages_seen.update(sentences)
+        if not spec.pair:
+            if len(languages_seen) > 2:
+                choices = ", ".join(sorted(languages_seen))
+                raise InputError(f"{file}, line {line}: set `columns` to two of its languages: {choices}")
             if len(tags) < 2:
                 tags = sorted(dict.fromkeys([*tags, *sentences]), key=lambda tag: tag != parser.source_language)
-        pair = [_sentence(sentences, tag, f"{file}, line {line}") for tag in tags] + ["", ""]
-        found = [before or bool(text) for before, text in zip(found, pair, strict=False)]
-        yield line, *pair[:2], *(properties.get(name.casefold(), "") for name in wanted.extras)
-    if wanted.pair and seen and not all(found):
-        absent = wanted.pair[found.index(False)]
-        raise MissingColumnError(
-            f"{file} has no language '{absent}'. Set `columns` to two of: {', '.join(sorted(seen))}"
-        )
+        texts = [_sentence(sentences, tag, file, line) for tag in tags]
+        source, target, *_ = *texts, "", ""  # The first units may not yet have shown both languages.
+        has_source = has_source or bool(source)
+        has_target = has_target or bool(target)
+        yield line, source, target, *(properties.get(name.casefold(), "") for name in spec.extras)
+    if spec.pair and languages_seen and not (has_source and has_target):
+        absent = spec.pair[1] if has_source else spec.pair[0]
+        choices = ", ".join(sorted(languages_seen))
+        raise MissingColumnError(f"{file} has no language '{absent}'. Set `columns` to two of: {choices}")
 
 
 def _tag(name: str) -> str:
+    """Returns the form in which language tags are compared."""
     return name.strip().casefold().replace("_", "-")
 
 
-def _sentence(sentences: dict[str, str], tag: str, place: str) -> str:
-    """`en` stands for en-US too."""
+def _sentence(sentences: dict[str, str], tag: str, file: File, line: int) -> str:
+    """Returns the unit's sentence in a language, or "" if it has none. The tag `en` also stands for `en-US`."""
     if tag in sentences:
         return sentences[tag]
     regional = [other for other in sentences if other.partition("-")[0] == tag]
     if len(regional) > 1:
-        raise InputError(f"{place}: '{tag}' could be {' or '.join(regional)}; name one in `columns`")
+        raise InputError(f"{file}, line {line}: '{tag}' could be {' or '.join(regional)}; name one in `columns`")
     return sentences[regional[0]] if regional else ""
 
 
 class _Parser:
+    """Streams a file's units with expat, which reports line numbers and lets entities be refused."""
+
     def __init__(self, file: File) -> None:
         self.source_language = ""
         self._file = file
         self._finished: list[_Unit] = []
-        self._unit: _Unit = (0, {}, {})
-        self._label = self._language = ""
-        self._text: list[str] | None = None
-        self._code_depth = 0
-        self._expat = parser = expat.ParserCreate()
-        parser.buffer_text = True
-        parser.StartElementHandler, parser.EndElementHandler = self._start, self._end
-        parser.CharacterDataHandler = self._characters
-        parser.EntityDeclHandler = parser.SkippedEntityHandler = self._refuse_entity
+        self._unit = _Unit(0, {}, {})
+        self._language = ""
+        self._property_type = ""
+        self._text: list[str] | None = None  # It is None outside a sentence or a property.
+        self._formatting_depth = 0
+        self._expat = expat.ParserCreate()
+        self._expat.buffer_text = True
+        self._expat.StartElementHandler = self._start_element
+        self._expat.EndElementHandler = self._end_element
+        self._expat.CharacterDataHandler = self._characters
+        self._expat.EntityDeclHandler = self._refuse_entity
+        self._expat.SkippedEntityHandler = self._refuse_entity
 
     def units(self) -> Iterator[_Unit]:
-        unanswered = 0
+        bytes_since_unit = 0
         try:
-            for chunk in self._file.chunks():  # XML names its own encoding
+            for chunk in self._file.chunks():  # XML names its own encoding, so expat is given bytes.
                 self._expat.Parse(chunk)
-                unanswered = 0 if self._finished else unanswered + len(chunk)
-                if unanswered > _LONGEST_UNIT_BYTES:
+                bytes_since_unit = 0 if self._finished else bytes_since_unit + len(chunk)
+                if bytes_since_unit > _LONGEST_UNIT_BYTES:
                     self._refuse(f"a unit is over {_LONGEST_UNIT_BYTES:,} bytes long")
                 yield from self._finished
                 self._finished.clear()
@@ -80,32 +100,35 @@ class _Parser:
         except (expat.ExpatError, LookupError, ValueError) as error:
             self._refuse(f"not valid XML ({str(error).partition(': line')[0]})")
 
-    def _start(self, name: str, attributes: dict[str, str]) -> None:
+    def _start_element(self, name: str, attributes: dict[str, str]) -> None:
         if name == "tuv":
             self._language = _tag(attributes.get("xml:lang") or attributes.get("lang", ""))
         elif name in ("seg", "prop"):
-            self._text, self._label = [], attributes.get("type", "").casefold()
+            self._text = []
+            self._property_type = attributes.get("type", "").casefold()
         elif name == "tu":
-            self._unit = (self._expat.CurrentLineNumber, {}, {})
+            self._unit = _Unit(self._expat.CurrentLineNumber, {}, {})
         elif name in _FORMATTING_CODES:
-            self._code_depth += 1
+            self._formatting_depth += 1
         elif name == "header":
             self.source_language = _tag(attributes.get("srclang", ""))
 
-    def _end(self, name: str) -> None:
+    def _end_element(self, name: str) -> None:
         if name == "seg":
-            if self._language in self._unit[1]:
+            if self._language in self._unit.sentences:
                 self._refuse(f"a unit has two sentences in '{self._language}'; give each a unit of its own")
-            self._unit[1][self._language], self._text = "".join(self._text or ()), None
+            self._unit.sentences[self._language] = "".join(self._text or ())
+            self._text = None
         elif name == "prop":
-            self._unit[2][self._label], self._text = "".join(self._text or ()), None
+            self._unit.properties[self._property_type] = "".join(self._text or ())
+            self._text = None
         elif name == "tu":
             self._finished.append(self._unit)
         elif name in _FORMATTING_CODES:
-            self._code_depth -= 1
+            self._formatting_depth -= 1
 
     def _characters(self, text: str) -> None:
-        if self._text is not None and not self._code_depth:
+        if self._text is not None and not self._formatting_depth:
             self._text.append(text)
 
     def _refuse_entity(self, name: str, *_: object) -> None:

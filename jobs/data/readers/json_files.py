@@ -1,0 +1,78 @@
+"""The reader of JSON Lines, and of JSON documents that hold one list of records."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from lrmt.jobs.core.errors import InputError
+from lrmt.jobs.data.readers.columns import ColumnSpec, Row
+from lrmt.jobs.data.readers.records import NumberedRecords, rows_from_records
+from lrmt.jobs.data.readers.registry import register_reader
+from lrmt.jobs.data.readers.streams import MAX_LINE_CHARACTERS, File
+
+_parse = json.JSONDecoder(parse_int=str, parse_float=str).decode  # Numbers stay as they were written.
+_LONGEST_RECORD = 4 * MAX_LINE_CHARACTERS
+
+
+@register_reader(".json", ".jsonl", ".ndjson")
+def read_json(file: File, spec: ColumnSpec) -> Iterator[Row]:
+    """Returns a row for each record. A name that ends in .json is given to documents and to JSON Lines alike."""
+    if file.suffix != ".json" or _is_json_lines(file):
+        return rows_from_records(_records_by_line(file), spec, file, "line")
+    return rows_from_records(enumerate(_records_of_document(file), 1), spec, file, "record")
+
+
+def _is_json_lines(file: File) -> bool:
+    """It is if the first line is a whole record, unless that line is all there is and holds a list."""
+    opening = next((piece for piece in file.text() if piece.strip()), "").lstrip()
+    first_line, _, rest = opening.partition("\n")
+    try:
+        record = _parse(first_line)
+        holds_list = isinstance(record, list) or any(isinstance(value, list) for value in record.values())
+    except (ValueError, AttributeError, RecursionError):
+        return False
+    return bool(rest.strip()) or not holds_list
+
+
+def _records_by_line(file: File) -> NumberedRecords:
+    for number, line in enumerate(file.lines(), 1):
+        try:
+            yield number, _parse(line)
+        except (ValueError, RecursionError):
+            if line.strip():
+                raise InputError(f"{file}, line {number}: expected JSON Lines, one whole object on each line") from None
+
+
+def _records_of_document(file: File) -> Iterator[Any]:
+    """Yields the items of the list that is the document, or that is its only list. It is never all in memory."""
+    import ijson
+
+    try:
+        events = _parse_in_pieces(file, ijson.parse_coro)
+        top_level_lists = (path for path, event, _ in events if event == "start_array" and "." not in path)
+        path = next(top_level_lists, None)  # It is empty if the document itself is the list.
+        if path is None:
+            raise InputError(f"{file} holds no list of records")
+        if path and (other := next(top_level_lists, None)):
+            raise InputError(f"{file} holds several lists, '{path}' and '{other}'; save each as a file of its own")
+        yield from _parse_in_pieces(file, ijson.items_coro, f"{path}.item" if path else "item")
+    except ijson.JSONError as error:
+        raise InputError(f"{file} is not valid JSON: {' '.join(str(error).split())}") from None
+
+
+def _parse_in_pieces(file: File, parser: Any, *arguments: str) -> Iterator[Any]:
+    """Feeds the file's text to one of ijson's coroutines, and yields what that finds."""
+    import ijson
+
+    found = ijson.sendable_list()
+    coroutine = parser(found, *arguments)
+    characters_since_result = 0
+    for piece in filter(None, file.text()):
+        coroutine.send(piece.encode())
+        characters_since_result = 0 if found else characters_since_result + len(piece)
+        if characters_since_result > _LONGEST_RECORD:
+            raise InputError(f"{file}: a record is over {_LONGEST_RECORD:,} characters long")
+        yield from found
+        found.clear()
+    coroutine.close()
+    yield from found
