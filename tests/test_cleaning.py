@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lrmt import api
-from lrmt.jobs.data.characters import with_single_spaces
+from lrmt.jobs.data.readers.reading import with_single_spaces
 from testbed import formats, toy
 
 GOOD = [(f"Ɔkɔ sukuu no mu da {number}.", f"She goes to the school on day {number}.") for number in range(30)]

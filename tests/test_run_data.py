@@ -112,14 +112,14 @@ def test_a_base_model_that_changes_while_its_run_is_queued_is_refused(tmp_path, 
 @pytest.mark.parametrize("reader", ["submit", "prepare"])
 def test_the_cache_can_be_deleted_while_it_is_in_use(tmp_path, toy_corpus, monkeypatch, reader):
     spec = spec_of(queue_only(toy.scratch_recipe(toy_corpus), tmp_path))
-    write, deletions = text_splitter.Splitter.write, [spec.cache]
+    write, deletions = text_splitter.TextSplitter.write, [spec.cache]
 
     def delete_then_write(self):
         if deletions:
             shutil.rmtree(deletions.pop())
         write(self)
 
-    monkeypatch.setattr(text_splitter.Splitter, "write", delete_then_write)
+    monkeypatch.setattr(text_splitter.TextSplitter, "write", delete_then_write)
     if reader == "submit":
         other = spec_of(queue_only(toy.scratch_recipe(toy_corpus), tmp_path))
     else:

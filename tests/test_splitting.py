@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.data import snapshots, store
-from lrmt.jobs.data.characters import Sentences, inner_sentence_keys, sentence_key
+from lrmt.jobs.data.keys import cell_keys, inner_sentence_keys, sentence_key
+from lrmt.jobs.languages.characters import JoinedSentences
 from lrmt.jobs.data.fitness import require_training_rows
 from lrmt.jobs.data.prepared import open_prepared
 from lrmt.jobs.data.readers.streams import Fetcher
@@ -123,7 +124,7 @@ def test_keys_made_in_bulk_are_those_made_one_by_one(texts):
     texts += [f"{text}{mark}Reported as speech." for text, mark in zip(texts, (', "', ":“", ": ", ","), strict=False)]
     texts += ["天黑了。我们回家。好。", "a,", ":"]
     texts = [unicodedata.normalize("NFC", text) for text in [*texts, "Straße…", "ΟΔΟΣ", "?!", "क़ि"]]
-    keys = Sentences(texts).keys()
+    keys = cell_keys(JoinedSentences(texts))
     assert keys.whole.tolist() == list(map(sentence_key, texts))
     inner = [(row, key) for row, text in enumerate(texts) for key in inner_sentence_keys(text)]
     assert sorted(zip(keys.sentence_rows.tolist(), keys.sentences.tolist(), strict=True)) == sorted(inner)

@@ -1,4 +1,8 @@
-"""Repairing rows, and deciding which to drop."""
+"""Repairs the rows of parallel text, and decides which to drop.
+
+`clean_batch` does what needs only a row itself. The `mark_` functions then do what needs the whole corpus, working on
+the few numbers that were kept for each row.
+"""
 
 from collections.abc import Sequence
 from enum import IntEnum
@@ -8,18 +12,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lrmt.jobs.core.errors import InputError
-from lrmt.jobs.data.characters import Sentences, hashes
 from lrmt.jobs.data.findings import Findings
-from lrmt.jobs.data.keys import RowKeys
+from lrmt.jobs.data.keys import Hashes, Mask, RowKeys, cell_keys, hash_each
+from lrmt.jobs.data.readers.columns import parse_number
 from lrmt.jobs.data.readers.reading import Batch
+from lrmt.jobs.languages.characters import JoinedSentences
 from lrmt.jobs.languages.orthography import InputRules
+from lrmt.jobs.languages.scripts import mostly_outside
 from lrmt.jobs.recipes.corpora import Cleaning, Corpus
 
-_RATIO_PADDING = 10  # characters added to each side: "No." and "Absolutely not." are no mismatch
+# This is added to both lengths before they are compared, so that "No." and "Absolutely not." are no mismatch.
+_RATIO_PADDING = 10
 
 
 class RowStatus(IntEnum):
-    """Where a row ends up. From TOO_SHORT on, a row is unfit for training but may still be held out."""
+    """The part that a row ends up in, or the reason that it is dropped. Snapshots store these numbers."""
 
     TRAIN = 0
     DEV = 1
@@ -32,108 +39,131 @@ class RowStatus(IntEnum):
     TOO_SHORT = 8
     TOO_LONG = 9
     LENGTH_RATIO = 10
-    UNUSED = 11  # fit for training, in a corpus that no phase trains on
+    UNUSED = 11  # fit for training, but in a corpus that no phase trains on
 
 
-Fates = NDArray[np.int8]
+RowStatuses = NDArray[np.int8]  # [rows]
 
 
-class Cleaned(NamedTuple):
+class CleanedBatch(NamedTuple):
     """A batch's rows as they are stored, and what is known of each."""
 
-    text: bytes
-    keys: NDArray[np.uint64]  # [rows, 2]
-    sentence_keys: NDArray[np.uint64]  # as in `RowKeys`
-    sentence_rows: NDArray[np.int64]  # counted from the batch's first row
-    fingerprints: NDArray[np.uint64]
-    lengths: NDArray[np.int32]  # [rows, 2]
-    fates: Fates
-    lines: NDArray[np.int64]
-    scores: NDArray[np.float64]  # empty without `score`
-    groups: NDArray[np.uint64]  # empty without `holdout.group`
+    text: bytes  # `source<TAB>target` lines
+    keys: Hashes  # [rows, 2]
+    sentence_keys: Hashes  # [sentences], as in `RowKeys`
+    sentence_rows: NDArray[np.int64]  # [sentences], counted from the batch's first row
+    fingerprints: Hashes  # [rows], of the exact text, for finding duplicates
+    lengths: NDArray[np.int32]  # [rows, 2], in characters
+    statuses: RowStatuses
+    lines: NDArray[np.int64]  # [rows], in the user's file
+    scores: NDArray[np.float64]  # [rows], or empty without `score`
+    groups: Hashes  # [rows], or empty without `holdout.group`
+
+
+def is_held_out(statuses: RowStatuses) -> Mask:
+    """Returns whether each row is a dev or a test row."""
+    return np.asarray((statuses == RowStatus.DEV) | (statuses == RowStatus.TEST))
+
+
+def may_be_held_out(statuses: RowStatuses) -> Mask:
+    """Returns whether each cleaned row may be drawn for dev or test. One that is unfit only by its length may."""
+    return np.asarray((statuses == RowStatus.TRAIN) | (statuses >= RowStatus.TOO_SHORT))
 
 
 def clean_batch(
     batch: Batch, corpus: Corpus, rules: Sequence[InputRules], scripts: Sequence[str | None], findings: Findings
-) -> Cleaned:
-    """A published test set is stored as it is, so that its scores compare with others'. Its keys are still repaired."""
-    published, settings = corpus.role == "test", corpus.clean
-    repaired = [batch.sources, batch.targets]
-    for reason in InputRules.repairs(settings.keyboard):
-        before, repaired = repaired, [each.repair(reason, side) for each, side in zip(rules, repaired, strict=True)]
-        if not published and repaired != before:
-            findings.add_repairs(reason, batch.lines, before, repaired)
-    sides = list(map(Sentences, repaired))
-    keys, sentence_keys, sentence_rows = RowKeys.of_columns(*(side.keys() for side in sides))
-    fates = np.full(len(keys), RowStatus.TRAIN, np.int8)
-    if not published:
-        for side, script in zip(sides, scripts, strict=True):
-            if settings.wrong_script and script:
-                fates[side.mostly_outside(script)] = RowStatus.WRONG_SCRIPT
-        if settings.untranslated:
-            fates[keys[:, 0] == keys[:, 1]] = RowStatus.UNTRANSLATED
-    stored = zip(*((batch.sources, batch.targets) if published else repaired), strict=True)
-    text = ("\n".join(map("\t".join, stored)) + "\n").encode()
-    return Cleaned(
-        text,
-        keys,
-        sentence_keys,
-        sentence_rows,
-        hashes(text.split(b"\n")[:-1]),
-        np.stack([side.lengths for side in sides], 1).astype(np.int32),
-        fates,
-        np.array(batch.lines, np.int64),
-        _scores(batch, corpus) if corpus.score else np.empty(0),
-        _groups(batch.extras[-1], keys) if corpus.holdout.group else np.empty(0, np.uint64),
+) -> CleanedBatch:
+    """Repairs a batch, and marks the rows that are untranslated or in the wrong script.
+
+    `rules` and `scripts` are the source's and then the target's, and repairs are counted in `findings`. A corpus with
+    role test is stored as it is, so that its scores compare with other people's. Its keys are still of repaired text.
+    """
+    is_test_set = corpus.role == "test"
+    original = [batch.sources, batch.targets]
+    repaired = original
+    for repair in InputRules.repairs(corpus.clean.keyboard):
+        before = repaired
+        repaired = [language.repair(repair, side) for language, side in zip(rules, before, strict=True)]
+        if not is_test_set and repaired != before:
+            findings.add_repairs(repair, batch.lines, before, repaired)
+
+    sources, targets = map(JoinedSentences, repaired)
+    keys = RowKeys.of_columns(cell_keys(sources), cell_keys(targets))
+    statuses = np.full(len(batch.lines), RowStatus.TRAIN, np.int8)
+    if not is_test_set:
+        for side, script in zip((sources, targets), scripts, strict=True):
+            if corpus.clean.wrong_script and script:
+                statuses[mostly_outside(side, script)] = RowStatus.WRONG_SCRIPT
+        if corpus.clean.untranslated:
+            statuses[keys.cells[:, 0] == keys.cells[:, 1]] = RowStatus.UNTRANSLATED
+
+    stored = original if is_test_set else repaired
+    text = ("\n".join(map("\t".join, zip(*stored, strict=True))) + "\n").encode()
+    return CleanedBatch(
+        text=text,
+        keys=keys.cells,
+        sentence_keys=keys.sentences,
+        sentence_rows=keys.sentence_rows,
+        fingerprints=hash_each(text.split(b"\n")[:-1]),
+        lengths=np.stack([sources.lengths, targets.lengths], axis=1).astype(np.int32),
+        statuses=statuses,
+        lines=np.array(batch.lines, np.int64),
+        scores=_parse_scores(batch, corpus) if corpus.score else np.empty(0),
+        groups=_group_keys(batch.extras[-1], keys.cells) if corpus.holdout.group else np.empty(0, np.uint64),
     )
 
 
-def mark_duplicates(fates: Fates, fingerprints: NDArray[np.uint64], scores: NDArray[np.float64]) -> None:
-    """The first of each stays, or the one that scores best."""
+def mark_duplicates(statuses: RowStatuses, fingerprints: Hashes, scores: NDArray[np.float64]) -> None:
+    """Marks repeated rows, in place. The first of each stays or, if there are scores, the one that scores best."""
     order = np.lexsort((-scores, fingerprints)) if len(scores) else np.argsort(fingerprints, kind="stable")
     ordered = fingerprints[order]
     repeats = order[1:][ordered[1:] == ordered[:-1]]
-    fates[repeats[fates[repeats] == RowStatus.TRAIN]] = RowStatus.DUPLICATE
+    statuses[repeats[statuses[repeats] == RowStatus.TRAIN]] = RowStatus.DUPLICATE
 
 
-def mark_lengths(fates: Fates, lengths: NDArray[np.int32], settings: Cleaning) -> None:
-    """The ratio is judged against the corpus's usual one, since some scripts need a third of the characters."""
-    kept = fates == RowStatus.TRAIN
+def mark_lengths(statuses: RowStatuses, lengths: NDArray[np.int32], settings: Cleaning) -> None:
+    """Marks rows that are too short, too long or too uneven, in place. `lengths` is [rows, 2].
+
+    The ratio of the sides is judged against the corpus's median one, since some scripts need a third of the characters.
+    """
+    kept = statuses == RowStatus.TRAIN
+    source_lengths, target_lengths = lengths.T
     if settings.max_ratio and kept.any():
-        ratios = np.divide(lengths[:, 0] + _RATIO_PADDING, lengths[:, 1] + _RATIO_PADDING, dtype=np.float32)
+        ratios = np.divide(source_lengths + _RATIO_PADDING, target_lengths + _RATIO_PADDING, dtype=np.float32)
         ratios /= np.median(ratios[kept])
-        fates[kept & ((ratios > settings.max_ratio) | (ratios < 1 / settings.max_ratio))] = RowStatus.LENGTH_RATIO
-    fates[kept & (np.minimum(*lengths.T) < settings.min_characters)] = RowStatus.TOO_SHORT
-    fates[kept & (np.maximum(*lengths.T) > settings.max_characters)] = RowStatus.TOO_LONG
+        statuses[kept & ((ratios > settings.max_ratio) | (ratios < 1 / settings.max_ratio))] = RowStatus.LENGTH_RATIO
+    statuses[kept & (np.minimum(source_lengths, target_lengths) < settings.min_characters)] = RowStatus.TOO_SHORT
+    statuses[kept & (np.maximum(source_lengths, target_lengths) > settings.max_characters)] = RowStatus.TOO_LONG
 
 
-def mark_low_scores(fates: Fates, scores: NDArray[np.float64], fingerprints: NDArray[np.uint64], top: int) -> None:
-    """Leaves exactly `top` rows that are fit for training. Ties go by content, so the rows' order plays no part."""
-    fit = fates == RowStatus.TRAIN
-    if fit.sum() <= top:
+def mark_low_scores(statuses: RowStatuses, scores: NDArray[np.float64], fingerprints: Hashes, top: int) -> None:
+    """Marks all but the `top` best of the rows that are fit for training, in place.
+
+    Ties are broken by content, so the order of the rows plays no part.
+    """
+    is_fit = statuses == RowStatus.TRAIN
+    if np.count_nonzero(is_fit) <= top:
         return
-    least = np.partition(scores[fit], -top)[-top]
-    tied = np.flatnonzero(fit & (scores == least))
-    places = top - np.count_nonzero(fit & (scores > least))
-    fates[(fit | (fates >= RowStatus.TOO_SHORT)) & (scores < least)] = RowStatus.LOW_SCORE
-    fates[tied[np.argsort(fingerprints[tied])[places:]]] = RowStatus.LOW_SCORE
+    threshold = np.partition(scores[is_fit], -top)[-top]
+    tied = np.flatnonzero(is_fit & (scores == threshold))
+    places_for_tied = top - np.count_nonzero(is_fit & (scores > threshold))
+    statuses[may_be_held_out(statuses) & (scores < threshold)] = RowStatus.LOW_SCORE
+    statuses[tied[np.argsort(fingerprints[tied])[places_for_tied:]]] = RowStatus.LOW_SCORE
 
 
-def _scores(batch: Batch, corpus: Corpus) -> NDArray[np.float64]:
-    def number(text: str) -> float:
-        try:
-            return float(text.replace(",", "."))  # a score is too small for that to mark thousands
-        except ValueError:
-            return np.nan
-
-    scores = np.fromiter(map(number, batch.extras[0]), np.float64)
-    for row in np.flatnonzero(np.isnan(scores))[:1]:
-        cause = f"the score '{batch.extras[0][row][:40]}' is not a number"
+def _parse_scores(batch: Batch, corpus: Corpus) -> NDArray[np.float64]:
+    cells = batch.extras[0]
+    scores = np.fromiter(map(parse_number, cells), np.float64)
+    faulty = np.flatnonzero(np.isnan(scores))
+    if len(faulty):
+        row = faulty[0]
+        cause = f"the score '{cells[row][:40]}' is not a number"
         raise InputError(f"{corpus.locations[-1]}, line {batch.lines[row]}: {cause}")
     return scores
 
 
-def _groups(names: Sequence[str], keys: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    """A row that names no group goes with those that have its source."""
+def _group_keys(names: Sequence[str], keys: Hashes) -> Hashes:
+    """Returns a key for each row's group. A row that names no group goes with the others that have its source."""
     plain = [" ".join(name.split()).casefold().encode() for name in names]
-    return np.where(list(map(bool, plain)), hashes(plain), keys[:, 0])
+    has_name = list(map(bool, plain))
+    return np.where(has_name, hash_each(plain), keys[:, 0])

@@ -5,15 +5,17 @@ from dataclasses import dataclass, field
 from operator import ne, or_
 from typing import Any
 
-EXAMPLES = 3
+EXAMPLES_PER_REASON = 3
 _EXAMPLE_CHARACTERS = 120
 
 
 @dataclass
 class Findings:
-    rows: int = 0
-    counts: dict[str, int] = field(default_factory=dict)
-    examples: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
+    """The material for a corpus's report. A reason is the name of a repair, a drop or a suspicion."""
+
+    rows: int = 0  # how many were read
+    counts: dict[str, int] = field(default_factory=dict)  # by reason
+    examples: dict[str, list[dict[str, Any]]] = field(default_factory=dict)  # by reason
     warnings: list[str] = field(default_factory=list)
     headings: list[str] = field(default_factory=list)  # of the two columns, or the endings of two aligned files
     swapped: str | None = None  # the warning that the columns are in the wrong order, for which a run is refused
@@ -26,23 +28,37 @@ class Findings:
         targets: Sequence[str],
         count: int | None = None,
     ) -> None:
-        """With a `count`, the rows need only be the first few of that many."""
-        if count := len(lines) if count is None else count:
-            self.counts[reason] = self.counts.get(reason, 0) + count
-            shown = self.examples.setdefault(reason, [])
-            for index in range(min(len(lines), EXAMPLES - len(shown))):
-                source, target = _shortened(sources[index]), _shortened(targets[index])
-                shown.append({"line": int(lines[index]), "source": source, "target": target})
+        """Counts rows under a reason, and keeps the first as examples. With `count`, they are a few of that many."""
+        if count is None:
+            count = len(lines)
+        if not count:
+            return
+        self.counts[reason] = self.counts.get(reason, 0) + count
+        examples = self.examples.setdefault(reason, [])
+        for index in range(min(len(lines), EXAMPLES_PER_REASON - len(examples))):
+            examples.append(
+                {"line": int(lines[index]), "source": _shortened(sources[index]), "target": _shortened(targets[index])}
+            )
 
     def add_repairs(
         self, reason: str, lines: Sequence[int], before: Sequence[Sequence[str]], after: Sequence[Sequence[str]]
     ) -> None:
-        """Each of `before` and `after` is (sources, targets). The examples show rows as they were."""
-        changed = list(map(or_, map(ne, before[0], after[0]), map(ne, before[1], after[1])))
-        if any(changed):
-            first = [index for index, differs in enumerate(changed) if differs][:EXAMPLES]
-            shown: Any = ([column[index] for index in first] for column in (lines, *before))
-            self.add(reason, *shown, count=sum(changed))  # type: ignore[misc]
+        """Counts the rows that a repair changed, and shows them as they were. Each state is (sources, targets)."""
+        sources, targets = before
+        new_sources, new_targets = after
+        # This runs for every row of a corpus, and `map` is much quicker than a comprehension.
+        is_changed = list(map(or_, map(ne, sources, new_sources), map(ne, targets, new_targets)))
+        if not any(is_changed):
+            return
+        changed = [index for index, differs in enumerate(is_changed) if differs]
+        shown = changed[:EXAMPLES_PER_REASON]
+        self.add(
+            reason,
+            lines=[lines[index] for index in shown],
+            sources=[sources[index] for index in shown],
+            targets=[targets[index] for index in shown],
+            count=len(changed),
+        )
 
 
 def _shortened(text: str) -> str:

@@ -1,23 +1,36 @@
-"""Refusing corpora that a run could not use as its recipe says."""
+"""Refuses corpora that a run could not use as its recipe says."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.data.prepared import PreparedCorpus
 from lrmt.jobs.recipes.schema import Recipe
 
-ONLY_HELD_OUT_ROWS = "no phase trains on it, so only its held-out rows are used."
+UNUSED_CORPUS_WARNING = "no phase trains on it, so only its held-out rows are used."
+
+
+@contextmanager
+def errors_under(key: str) -> Iterator[None]:
+    """Puts a recipe's key, such as `corpora.words`, before the message of any InputError raised in the block."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{key}: {error}") from None
 
 
 def unused_corpora(recipe: Recipe) -> list[str]:
-    """Those with role train that no phase names."""
+    """Returns the names of the corpora with role train that no phase trains on."""
     trained = recipe.trained_corpora
     return [name for name, corpus in recipe.corpora.items() if corpus.role == "train" and name not in trained]
 
 
 def require_every_corpus_used(recipe: Recipe, prepared: Mapping[str, PreparedCorpus] | None = None) -> None:
-    """A folder of speech may bring held-out clips of its own, which is known only once it is `prepared`."""
+    """Raises InputError for a corpus that would be neither trained on nor tested on.
+
+    A folder of speech may bring held-out clips of its own, so it passes until it is among the `prepared` corpora.
+    """
     for name in unused_corpora(recipe):
         corpus = recipe.corpora[name]
         if prepared and name in prepared:
@@ -32,6 +45,7 @@ def require_every_corpus_used(recipe: Recipe, prepared: Mapping[str, PreparedCor
 
 
 def refuse_swapped_columns(name: str, finding: str | None) -> None:
+    """Raises InputError if there is a `finding`, which is the corpus's `Findings.swapped`."""
     if finding:
         raise InputError(
             f"corpora.{name}: {finding} If they are right as they are, add `clean: {{check_columns: false}}` to it."
@@ -39,7 +53,7 @@ def refuse_swapped_columns(name: str, finding: str | None) -> None:
 
 
 def require_training_rows(recipe: Recipe, corpora: Mapping[str, PreparedCorpus]) -> None:
-    """Each corpus must have its columns in the right order and, if a phase names it, rows to train on."""
+    """Raises InputError for a corpus with swapped columns, or one that a phase names but that has no training rows."""
     for name, corpus in corpora.items():
         refuse_swapped_columns(name, corpus.report.get("swapped"))
         if name in recipe.trained_corpora and "train" not in corpus.parts:

@@ -1,13 +1,39 @@
-"""The hashes by which rows are compared, so that splits and leak checks never hold the text in memory."""
+"""The hashes by which rows are compared, so that splits and leak checks never hold the text in memory.
 
+A key is a 64-bit hash of a text's wording: its letters and digits, without case, spacing or punctuation. Each cell has
+a key, and a cell of several sentences also has one for each of them. `sentence_key` and `inner_sentence_keys` define
+the keys, and `cell_keys` computes the same ones for a whole column at once.
+
+Models carry these keys in their lineage, so a change to how they are made must deal with the files that users have.
+"""
+
+import unicodedata
+from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple, Self
 
 import numpy as np
+import regex
+import xxhash
 from numpy.typing import NDArray
+
+from lrmt.jobs.languages.characters import CharacterTable, JoinedSentences
 
 Hashes = NDArray[np.uint64]
 Mask = NDArray[np.bool_]
 NO_KEYS: Hashes = np.empty(0, np.uint64)
+
+_NOT_WORDING = regex.compile(r"[^\p{L}\p{M}\p{N}]+")
+_SENTENCE_END = regex.compile(r"[\p{Sentence_Terminal}།༎]")  # Unicode does not count Tibetan's marks among them.
+_OPENING_QUOTES = '"“«„'
+_REPORTED_SPEECH = regex.compile(rf"[:,] ?[{_OPENING_QUOTES}]")
+# Inside a longer cell, a sentence with fewer letters and digits is a title such as "Dr." or a set phrase, and no leak.
+_SHORTEST_SENTENCE = 12
+# Chinese, Japanese and Korean lie from this code point on. They need fewer characters, so each counts as several.
+_FIRST_WIDE = 0x2E80
+_WIDE_WEIGHT = 3
+_END_MARK = "\r"  # It stands for any sentence end in folded text. Like the line feed, it sorts before every letter.
+_CANNOT_FOLD = 0x10FFFF  # It stands for a character, such as ß, that does not fold to one other character.
 _ROWS_AT_A_TIME = 1 << 20
 
 
@@ -28,36 +54,167 @@ class RowKeys(NamedTuple):
 
     @classmethod
     def of_columns(cls, sources: CellKeys, targets: CellKeys) -> Self:
+        """Joins the keys of the two sides of the same rows."""
         return cls(
-            np.stack([sources.whole, targets.whole], 1),
+            np.stack([sources.whole, targets.whole], axis=1),
             np.concatenate([sources.sentences, targets.sentences]),
             np.concatenate([sources.sentence_rows, targets.sentence_rows]),
         )
 
     def rows_with_any(self, wanted: Hashes) -> Mask:
-        """Whether each row has a cell or a sentence among the sorted keys `wanted`."""
-        found = touches(self.cells, wanted)
-        found[self.sentence_rows[touches(self.sentences[:, None], wanted)]] = True
+        """Returns whether each row has a cell or a sentence among the sorted keys `wanted`, as [rows]."""
+        found = any_in(self.cells, wanted)
+        found[self.sentence_rows[any_in(self.sentences[:, None], wanted)]] = True
         return found
 
     def of_rows(self, chosen: Mask) -> Hashes:
-        """Every key of the chosen rows, in no order."""
+        """Returns every key of the chosen rows, in no order."""
         return np.concatenate([self.cells[chosen].ravel(), self.sentences[chosen[self.sentence_rows]]])
 
 
-def touches(keys: Hashes, wanted: Hashes) -> Mask:
-    """For keys [rows, columns], whether each row has one of the sorted keys `wanted`."""
+def hash_each(texts: Sequence[bytes]) -> Hashes:
+    """Returns the 64-bit hash of each text, exactly as it is."""
+    return np.fromiter(map(xxhash.xxh3_64_intdigest, texts), np.uint64, len(texts))
+
+
+def any_in(keys: Hashes, wanted: Hashes) -> Mask:
+    """For keys [rows, columns], returns whether each row has one of the sorted keys `wanted`, as [rows]."""
     found = np.zeros(len(keys), bool)
-    for start in range(0, len(keys) if len(wanted) else 0, _ROWS_AT_A_TIME):
+    if not len(wanted):
+        return found
+    for start in range(0, len(keys), _ROWS_AT_A_TIME):
         part = keys[start : start + _ROWS_AT_A_TIME]
-        found[start : start + len(part)] = (wanted.take(wanted.searchsorted(part), mode="clip") == part).any(1)
+        nearest = wanted.take(wanted.searchsorted(part), mode="clip")
+        found[start : start + len(part)] = (nearest == part).any(axis=1)
     return found
 
 
 def union(*keys: Hashes) -> Hashes:
-    """Sorted and distinct. `np.unique` takes several times the time and memory on millions of hashes."""
+    """Returns the distinct keys, sorted. `np.unique` takes several times the time and memory on millions of them."""
     joined = np.concatenate([NO_KEYS, *keys])
     joined.sort()
     is_new = np.ones(len(joined), bool)
     is_new[1:] = joined[1:] != joined[:-1]
     return joined[is_new]
+
+
+def sentence_key(sentence: str) -> int:
+    """Returns a key that is equal for sentences that differ only in case, spacing, punctuation or Unicode form."""
+    wording = _NOT_WORDING.sub("", _fold(sentence))
+    return xxhash.xxh3_64_intdigest((wording or sentence).encode())
+
+
+def inner_sentence_keys(cell: str) -> list[int]:
+    """Returns the keys of a cell's sentences, if it has several, and of any that it quotes as someone's speech.
+
+    Every full stop counts as an end. That cuts some sentences in two, but cuts them alike wherever they stand.
+    """
+    sentences = _folded_sentences(cell)
+    wordings = _wordings(sentences)
+    if len(wordings) > 1:
+        return _keys_of_long_wordings(wordings) + _quoted_keys(sentences)
+    return _quoted_keys(sentences)
+
+
+def cell_keys(cells: JoinedSentences) -> CellKeys:
+    """Returns `sentence_key` and `inner_sentence_keys` of each cell, many times faster than calling them.
+
+    The cells must be in Unicode form NFC, and none may be empty.
+    """
+    folded = _fold_characters(cells.codes)
+    kept = folded.compress(folded != 0)
+    text = kept.tobytes().decode("utf-32-le").encode()
+    whole = hash_each(text.replace(_END_MARK.encode(), b"").split(b"\n")[:-1])
+
+    # Rows without a letter, and rows with a character that the table cannot fold, are done one by one.
+    is_irregular = whole == hash_each([b""])
+    is_irregular[cells.rows_of(np.flatnonzero(folded == _CANNOT_FOLD))] = True
+    inner, inner_rows = _inner_keys_in_bulk(kept, text, skipped=is_irregular)
+    more_keys: list[int] = []
+    more_rows: list[int] = []
+    for row in np.flatnonzero(is_irregular).tolist():
+        whole[row] = sentence_key(cells.texts[row])
+        found = inner_sentence_keys(cells.texts[row])
+        more_keys += found
+        more_rows += [row] * len(found)
+
+    # So is reported speech, which few rows have.
+    quoting = np.unique(cells.rows_of(_find_reported_speech(cells.joined)))
+    for row in quoting[~is_irregular[quoting]].tolist():
+        found = _quoted_keys(_folded_sentences(cells.texts[row]))
+        more_keys += found
+        more_rows += [row] * len(found)
+    return CellKeys(
+        whole, np.append(inner, np.array(more_keys, np.uint64)), np.append(inner_rows, np.array(more_rows, np.int64))
+    )
+
+
+def _fold(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
+def _folded_sentences(cell: str) -> list[str]:
+    return _SENTENCE_END.split(_fold(cell))
+
+
+def _wordings(texts: Sequence[str]) -> list[str]:
+    """Returns the letters and digits of each text that has any."""
+    return [wording for text in texts if (wording := _NOT_WORDING.sub("", text))]
+
+
+def _quoted_keys(sentences: Sequence[str]) -> list[int]:
+    quoted = [sentence[found.end() :] for sentence in sentences if (found := _REPORTED_SPEECH.search(sentence))]
+    return _keys_of_long_wordings(_wordings(quoted))
+
+
+def _keys_of_long_wordings(wordings: Sequence[str]) -> list[int]:
+    return [xxhash.xxh3_64_intdigest(each.encode()) for each in wordings if _is_long_enough(each)]
+
+
+def _is_long_enough(wording: str) -> bool:
+    if len(wording) >= _SHORTEST_SENTENCE:
+        return True
+    return sum(_WIDE_WEIGHT if ord(each) >= _FIRST_WIDE else 1 for each in wording) >= _SHORTEST_SENTENCE
+
+
+@CharacterTable
+def _fold_characters(character: str) -> int:
+    """Returns the code point that a character becomes in folded text, or 0 if it is left out."""
+    folded = character.casefold()
+    if len(folded) != 1 or unicodedata.normalize("NFKC", character) != character:
+        return _CANNOT_FOLD
+    if _SENTENCE_END.match(character):
+        return ord(_END_MARK)
+    if character != "\n" and _NOT_WORDING.match(folded):
+        return 0
+    return ord(folded)
+
+
+def _find_reported_speech(text: str) -> NDArray[np.intp]:
+    """Returns the positions of the quotation marks that `_REPORTED_SPEECH` matches."""
+    positions = []
+    for quote in _OPENING_QUOTES:  # Looking for one character is many times quicker than looking for the pattern.
+        position = 0
+        while (position := text.find(quote, position + 1)) >= 0:
+            if _REPORTED_SPEECH.search(text, max(0, position - 2), position + 1):
+                positions.append(position)
+    return np.array(positions, np.intp)
+
+
+def _inner_keys_in_bulk(kept: NDArray[np.uint32], text: bytes, skipped: Mask) -> tuple[Hashes, NDArray[np.int64]]:
+    """Returns the key and the row of each long enough sentence in the cells that have several.
+
+    `kept` holds the cells' folded letters, end marks and line feeds as code points, and `text` the same as UTF-8. The
+    rows in `skipped` [rows] are left out.
+    """
+    ends = np.flatnonzero(kept <= ord(_END_MARK))  # [sentences], where an end mark or a line feed closes each
+    letters = np.diff(ends, prepend=-1) - 1
+    if kept.max() >= _FIRST_WIDE:
+        wide_letters = np.diff(np.cumsum(kept >= _FIRST_WIDE)[ends], prepend=0)
+        letters += (_WIDE_WEIGHT - 1) * wide_letters
+    ends_its_row = kept[ends] == ord("\n")
+    rows = np.cumsum(ends_its_row, dtype=np.int64) - ends_its_row  # A sentence's row is the line feeds before it.
+    has_several = np.bincount(rows[letters > 0], minlength=len(skipped)) > 1
+    chosen = (has_several & ~skipped)[rows] & (letters >= _SHORTEST_SENTENCE)
+    sentences = text.replace(_END_MARK.encode(), b"\n").split(b"\n") if chosen.any() else []
+    return hash_each(list(compress(sentences, chosen.tolist()))), rows[chosen]

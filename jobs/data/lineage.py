@@ -15,8 +15,8 @@ from zipfile import BadZipFile
 import numpy as np
 
 from lrmt.jobs.core.errors import InputError
-from lrmt.jobs.data.characters import Sentences
-from lrmt.jobs.data.keys import NO_KEYS, Hashes, RowKeys, union
+from lrmt.jobs.languages.characters import JoinedSentences
+from lrmt.jobs.data.keys import NO_KEYS, Hashes, RowKeys, cell_keys, union
 from lrmt.jobs.data.prepared import Part, PreparedCorpus
 from lrmt.jobs.data.run_data import DATA_FOLDER, INPUTS_FILE, TEXT_FOLDER, DamagedDataError, open_checked, read_inputs
 from lrmt.jobs.languages.orthography import InputRules, saved_rules
@@ -29,7 +29,7 @@ logger = logging.getLogger(__name__)
 
 
 class Lineage(NamedTuple):
-    """Sorted keys of cells and sentences, on either side."""
+    """The sorted keys of the cells and sentences, in either language, that were in each kind of part."""
 
     train: Hashes = NO_KEYS
     dev: Hashes = NO_KEYS
@@ -42,37 +42,42 @@ class Lineage(NamedTuple):
         on_batch: Callable[[], None],
         typed: Collection[str] = (),
     ) -> "Lineage":
-        """The lineage of a model that goes on to train on these corpora. Those in `typed` need the keyboard repair."""
+        """Returns the lineage of a model that goes on to train on these corpora.
+
+        `rules` are the two languages' rules, and the corpora named in `typed` still need the keyboard repair.
+        `on_batch` is called every few thousand rows, and may raise an exception to stop the work.
+        """
         keys = {kind: [known] for kind, known in self._asdict().items()}
         for name, corpus in corpora.items():
             for kind, part in corpus.parts.items():
-                for batch in read_keys(part, rules, keyboard=name in typed):
+                for batch in _read_keys(part, rules, keyboard=name in typed):
                     keys[kind] += [batch.cells.ravel(), batch.sentences]
                     on_batch()
         return Lineage(**{kind: union(*found) for kind, found in keys.items()})
 
     def trained_rows(self, part: Part, rules: Sequence[InputRules], keyboard: bool = False) -> list[int]:
-        """The rows of a part, counted from 0, that share a sentence with the training data."""
+        """Returns the rows of a part, counted from 0, that share a sentence with the training data."""
         if not len(self.train):
             return []
-        seen = [batch.rows_with_any(self.train) for batch in read_keys(part, rules, keyboard)]
+        seen = [batch.rows_with_any(self.train) for batch in _read_keys(part, rules, keyboard)]
         return list(np.flatnonzero(np.concatenate(seen)).tolist())
 
     def save(self, folder: Path) -> None:
+        """Writes the lineage into a model's folder."""
         np.savez(folder / LINEAGE_FILE, train=self.train, dev=self.dev, test=self.test)
 
 
 def lineage_of_base(model: Model, runs: Path) -> Lineage:
-    """What a recipe's base model brings with it. It is empty for a model that no run of ours made."""
+    """Returns the lineage of a recipe's base model. It is empty for a model that no run of ours made."""
     if model.parent:
         return lineage_of_run(model.parent.folder)
-    if model.base and Path(model.base).is_absolute():
+    if model.base and model.is_local_folder:
         return _lineage_of_folder(Path(model.base), runs)
     return Lineage()
 
 
 def lineage_of_run(run_folder: Path, on_batch: Callable[[], None] = lambda: None) -> Lineage:
-    """Of a prepared run. Runs from before version 0.4 stored none, so theirs is worked out from their data."""
+    """Returns a prepared run's lineage. Runs from before version 0.4 stored none, so theirs comes from their data."""
     if (run_folder / TEXT_FOLDER / LINEAGE_FILE).exists():
         return _load(run_folder / TEXT_FOLDER / LINEAGE_FILE)
     inputs = read_inputs(run_folder)
@@ -83,13 +88,15 @@ def lineage_of_run(run_folder: Path, on_batch: Callable[[], None] = lambda: None
 
 
 def run_holding(checkpoint: Path) -> Path | None:
-    """The folder of the run that a checkpoint or merged model lies in."""
+    """Returns the folder of the run that a checkpoint or merged model lies in, or None if it lies in none."""
     phases = checkpoint.resolve().parent.parent
-    return phases.parent if phases.name == "phases" and (phases.parent / INPUTS_FILE).exists() else None
+    if phases.name == "phases" and (phases.parent / INPUTS_FILE).exists():
+        return phases.parent
+    return None
 
 
 def run_behind(model_folder: Path, runs: Path) -> Path | None:
-    """The folder of the run that a checkpoint lies in, or that an export's model card names."""
+    """Returns the folder of the run that a checkpoint lies in, or that an export's model card names, or None."""
     if run_folder := run_holding(model_folder):
         return run_folder
     card = model_folder / "README.md"
@@ -97,24 +104,29 @@ def run_behind(model_folder: Path, runs: Path) -> Path | None:
     return runs / named[1] if named else None
 
 
-def read_keys(part: Part, rules: Sequence[InputRules], keyboard: bool = False) -> Iterator[RowKeys]:
-    """Both languages' repairs are made on both sides, since an ancestor may have had its columns the other way."""
+def _read_keys(part: Part, rules: Sequence[InputRules], keyboard: bool = False) -> Iterator[RowKeys]:
+    """Yields the keys of a part's rows in batches.
+
+    Both languages' repairs are made on both sides, since an ancestor may have had its columns the other way round.
+    """
     pairs = part.read()
     while batch := list(islice(pairs, _ROWS_AT_A_TIME)):
         columns = []
         for side, column in enumerate(map(list, zip(*batch, strict=True))):
             if keyboard:
                 column = rules[side].apply(column, keyboard=True)
-            for each in rules:
-                column = each.apply(column)
-            columns.append(Sentences(column).keys())
+            for language_rules in rules:
+                column = language_rules.apply(column)
+            columns.append(cell_keys(JoinedSentences(column)))
         yield RowKeys.of_columns(*columns)
 
 
 def _lineage_of_folder(folder: Path, runs: Path) -> Lineage:
+    """A model from before version 0.4 has no lineage file, so the run that made it is asked, if it is in this home."""
     if (folder / LINEAGE_FILE).exists():
         return _load(folder / LINEAGE_FILE)
-    if (run_folder := run_behind(folder, runs)) is None:
+    run_folder = run_behind(folder, runs)
+    if run_folder is None:
         return Lineage()
     if run_holding(folder):
         return lineage_of_run(run_folder)

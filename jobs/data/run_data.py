@@ -11,27 +11,31 @@ from lrmt.jobs.data.prepared import PreparedCorpus, open_prepared
 
 DATA_FOLDER = "data"  # the split
 SUBMITTED_FOLDER = "submitted"  # the local corpora as `submit` read them, until the remote ones have been read too
-TEXT_FOLDER = "text"
-INPUTS_FILE = "prepared.json"
+TEXT_FOLDER = "text"  # the orthography, the lineage and any new tokenizer
+INPUTS_FILE = "prepared.json"  # what `prepare` recorded; see `read_inputs`
 SUBMITTED_BASE_FILE = "base.json"  # the revision that a local base model had at `submit`
 PartHashes = dict[str, dict[str, str]]  # by corpus, then by train, dev or test
 
 
 class DamagedDataError(LrmtError):
-    pass
+    """A run's rows are missing, or are not the ones that it recorded."""
 
 
 def runs_folder(cache: Path) -> Path:
-    """The folder that holds the runs of the home that this cache belongs to."""
+    """Returns the folder that holds the runs of the home that this cache belongs to."""
     return cache.parent / "runs"
 
 
 def part_hashes(corpora: Mapping[str, PreparedCorpus]) -> PartHashes:
+    """Returns the hash of every part, for a run to record."""
     return {name: {kind: part.sha256 for kind, part in corpus.parts.items()} for name, corpus in corpora.items()}
 
 
 def open_checked(folder: Path, recorded: PartHashes | None = None) -> dict[str, PreparedCorpus]:
-    """Opens the recorded parts of a split, if they still have their hashes. By default, its own index records them."""
+    """Opens a split as `open_prepared` does, and raises DamagedDataError unless each part has its recorded hash.
+
+    Only the parts in `recorded` are returned. By default, the hashes are those in the split's own index.
+    """
     try:
         corpora = open_prepared(folder)
         for name, hashes in (recorded or part_hashes(corpora)).items():
@@ -45,7 +49,8 @@ def open_checked(folder: Path, recorded: PartHashes | None = None) -> dict[str, 
 
 
 def read_inputs(run_folder: Path) -> dict[str, Any]:
-    """What `prepare` recorded: the base model's folder, commit and revision, and the split's hashes and cut-offs."""
-    if not (path := run_folder / INPUTS_FILE).exists():
+    """Returns what `prepare` recorded: the base model's folder and revision, and the split's hashes and cut-offs."""
+    path = run_folder / INPUTS_FILE
+    if not path.exists():
         raise LrmtError(f"{path} is missing. Every worker and command needs the LRMT_HOME and database of this run.")
     return dict(files.read_json(path))

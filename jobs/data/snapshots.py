@@ -1,6 +1,7 @@
-"""One corpus, read and cleaned, in the cache: its rows as `source<TAB>target` lines, beside flat arrays.
+"""Caches one text corpus after reading and cleaning, so that unchanged content is never read twice.
 
-Only the arrays are ever in memory whole, and only a few at a time.
+A snapshot is a folder with the rows as `source<TAB>target` lines, beside one flat array for each thing that is known
+about them. Only the arrays are ever in memory whole, and only a few at a time.
 """
 
 import hashlib
@@ -17,7 +18,6 @@ from numpy.typing import NDArray
 from lrmt.jobs.core import files
 from lrmt.jobs.core.locations import Location, is_local
 from lrmt.jobs.data import cleaning, suspicions
-from lrmt.jobs.data.characters import script_of, usual_script
 from lrmt.jobs.data.findings import Findings
 from lrmt.jobs.data.keys import RowKeys
 from lrmt.jobs.data.prepared import Part
@@ -25,89 +25,158 @@ from lrmt.jobs.data.readers.hub import is_on_hub
 from lrmt.jobs.data.readers.reading import PairReader
 from lrmt.jobs.data.readers.streams import Fetcher
 from lrmt.jobs.languages.orthography import InputRules
+from lrmt.jobs.languages.scripts import declared_script, detect_script
 from lrmt.jobs.recipes.corpora import Corpus
 
-# Raise when reading, cleaning or splitting changes, so that older cache entries are not reused.
+# Raise this when reading, cleaning or splitting changes, so that older cache entries are not reused.
 RULES_VERSION = 3
-_TYPES = {"lengths": np.int32, "fates": np.int8, "lines": np.int64, "scores": np.float64, "sentence_rows": np.int64}
-_SPENT = ("fingerprints", "lengths", "scores")  # arrays that are needed only while a snapshot is made
+_DESCRIPTION_FILE = "snapshot.json"
+# Each field of a cleaned batch is appended to a file. One file keeps an older name, which users' snapshots have.
+_FILE_NAMES = {field: field for field in cleaning.CleanedBatch._fields} | {"statuses": "fates"}
+_TEMPORARY_FIELDS = ("fingerprints", "lengths", "scores")  # These are needed only while a snapshot is made.
+_TWO_COLUMN_FIELDS = ("keys", "lengths")
+_DTYPES = {
+    "keys": np.uint64,
+    "sentence_keys": np.uint64,
+    "sentence_rows": np.int64,
+    "fingerprints": np.uint64,
+    "lengths": np.int32,
+    "statuses": np.int8,
+    "lines": np.int64,
+    "scores": np.float64,
+    "groups": np.uint64,
+}
 
 
 @dataclass(frozen=True)
 class Snapshot:
+    """A cleaned corpus on disk. It still has the rows that cleaning marked to be dropped."""
+
     folder: Path
 
     @property
     def text(self) -> Path:
-        return self.folder / "text"
+        """The file of rows."""
+        return self.file("text")
 
     @property
     def sha256(self) -> str:
-        return str(files.read_json(self.folder / "snapshot.json")["sha256"])
+        """The hash of the file of rows."""
+        return str(self._description()["sha256"])
 
     def findings(self) -> Findings:
-        return Findings(**files.read_json(self.folder / "snapshot.json")["findings"])
+        """Returns what reading and cleaning found."""
+        return Findings(**self._description()["findings"])
 
-    def array(self, name: str) -> NDArray[Any]:
-        """One of the fields of `cleaning.Cleaned`, for all rows."""
-        values = np.fromfile(self.folder / name, _TYPES.get(name, np.uint64))
-        return values.reshape(-1, 2) if name in ("keys", "lengths") else values
+    def file(self, field: str) -> Path:
+        """Returns the file that holds a field of `cleaning.CleanedBatch`."""
+        return self.folder / _FILE_NAMES[field]
+
+    def array(self, field: str) -> NDArray[Any]:
+        """Loads a field of `cleaning.CleanedBatch` for all rows."""
+        values: NDArray[Any] = np.fromfile(self.file(field), _DTYPES[field])
+        return values.reshape(-1, 2) if field in _TWO_COLUMN_FIELDS else values
 
     def row_keys(self) -> RowKeys:
+        """Loads the keys of all rows."""
         return RowKeys(self.array("keys"), self.array("sentence_keys"), self.array("sentence_rows"))
 
     def as_part(self) -> Part:
-        """Of a corpus with role test, from which nothing is dropped."""
-        return Part(str(self.text), len(self.array("fates")), self.sha256)
+        """Returns all its rows as one part. That suits a corpus with role test, from which nothing is dropped."""
+        return Part(str(self.text), len(self.array("statuses")), self.sha256)
 
     def is_intact(self) -> bool:
+        """Returns whether the snapshot exists and its files have their recorded checksums."""
         try:
-            return bool(files.read_json(self.folder / "snapshot.json")["checksums"] == _checksums(self))
+            return bool(self._description()["checksums"] == _checksums(self))
         except (FileNotFoundError, ValueError):
             return False
 
+    def _description(self) -> Any:
+        return files.read_json(self.folder / _DESCRIPTION_FILE)
+
 
 def take_snapshot(name: str, corpus: Corpus, rules: Sequence[InputRules], fetcher: Fetcher) -> Snapshot:
-    """Unless there is one of the same content and settings."""
+    """Returns the corpus's snapshot, reading and cleaning it unless the cache has one of the same content and settings.
+
+    `rules` are the source language's and then the target's. `name` is used only to report progress.
+    """
     settings = corpus.model_dump(exclude={"holdout", "folder", "speaker"}) | {"group": corpus.holdout.group}
-    options, cache = (RULES_VERSION, settings, [each.as_json() for each in rules]), fetcher.cache / "corpora"
+    options = (RULES_VERSION, settings, [each.as_json() for each in rules])
+    cache = fetcher.cache / "corpora"
+
+    def folder_for(identity: object) -> Path:
+        return cache / files.value_hash(options, identity)[:32]
+
     content = _content_identity(corpus, fetcher)
-    if not content or not Snapshot(folder := cache / files.value_hash(options, content)[:32]).is_intact():
+    folder = folder_for(content)
+    if not content or not Snapshot(folder).is_intact():
         with files.scratch_folder(cache) as scratch:
             draft = Snapshot(scratch / "snapshot")
-            _write(draft, name, corpus, rules, fetcher)
-            unchanged = content and content == _content_identity(corpus, fetcher)
-            folder = cache / files.value_hash(options, content if unchanged else draft.sha256)[:32]
+            _write_snapshot(draft, name, corpus, rules, fetcher)
+            if not content or content != _content_identity(corpus, fetcher):  # It may have changed as it was read.
+                folder = folder_for(draft.sha256)
             if folder.exists() and not Snapshot(folder).is_intact():
                 files.discard(folder)
             files.publish(draft.folder, folder, flush=False)
-    os.utime(folder)  # so that `prune` leaves it
+    os.utime(folder)  # `prune` leaves what was used recently.
     return Snapshot(folder)
 
 
 def _content_identity(corpus: Corpus, fetcher: Fetcher) -> list[str] | None:
-    """What fixes the content without parsing it. Nothing does for a URL of which only the start is read."""
+    """Returns hashes that identify the content without parsing it.
+
+    Returns None where there are none, as for a URL of which only the start is read.
+    """
     if is_on_hub(corpus):
         return [corpus.revision] if corpus.revision else None
     containers = dict.fromkeys(Location.parse(location).container for location in corpus.locations)
     if corpus.limit and not all(map(is_local, containers)):
         return None
-    paths = list(map(fetcher.path, containers))
-    return list(map(files.quick_hash, paths)) if all(path.is_file() for path in paths) else None
+    paths = [fetcher.path(container) for container in containers]
+    if not all(path.is_file() for path in paths):
+        return None
+    return [files.quick_hash(path) for path in paths]
 
 
-def _write(snapshot: Snapshot, name: str, corpus: Corpus, rules: Sequence[InputRules], fetcher: Fetcher) -> None:
-    reader, digest = PairReader(corpus, fetcher), hashlib.sha256()
-    findings = reader.findings
+def _write_snapshot(
+    snapshot: Snapshot, name: str, corpus: Corpus, rules: Sequence[InputRules], fetcher: Fetcher
+) -> None:
     snapshot.folder.mkdir()
+    sha256, findings = _write_batches(snapshot, name, corpus, rules, fetcher)
+    suspicions.explain_garbled_rows(findings)
+
+    statuses = snapshot.array("statuses")
+    if corpus.role != "test" and corpus.clean.duplicates:
+        cleaning.mark_duplicates(statuses, snapshot.array("fingerprints"), snapshot.array("scores"))
+    if corpus.role == "train":
+        cleaning.mark_lengths(statuses, snapshot.array("lengths"), corpus.clean)
+    if corpus.top:
+        cleaning.mark_low_scores(statuses, snapshot.array("scores"), snapshot.array("fingerprints"), corpus.top)
+    statuses.tofile(snapshot.file("statuses"))
+
+    for field in _TEMPORARY_FIELDS:
+        snapshot.file(field).unlink()
+    description = {"sha256": sha256, "findings": asdict(findings), "checksums": _checksums(snapshot)}
+    files.write_json(snapshot.folder / _DESCRIPTION_FILE, description)
+
+
+def _write_batches(
+    snapshot: Snapshot, name: str, corpus: Corpus, rules: Sequence[InputRules], fetcher: Fetcher
+) -> tuple[str, Findings]:
+    """Reads and cleans the corpus into the snapshot's files. Returns the hash of its text, and what was found."""
+    reader = PairReader(corpus, fetcher)
+    findings = reader.findings
+    languages = [each.language for each in rules]
+    digest = hashlib.sha256()
+    rows_written = 0
     with ExitStack() as stack:
-        outputs = [stack.enter_context((snapshot.folder / field).open("wb")) for field in cleaning.Cleaned._fields]
-        rows_written = 0
+        outputs = [stack.enter_context(snapshot.file(field).open("wb")) for field in cleaning.CleanedBatch._fields]
         for batch in reader.batches():
-            if not rows_written:
-                suspicions.judge_columns(batch, [each.language for each in rules], corpus.clean, findings)
-                sides = zip(rules, (batch.sources, batch.targets), strict=True)
-                scripts = [script_of(each.language) or usual_script(side) for each, side in sides]
+            if not rows_written:  # The first batch speaks for the whole corpus.
+                suspicions.judge_columns(batch, languages, corpus.clean, findings)
+                sides = zip(languages, (batch.sources, batch.targets), strict=True)
+                scripts = [declared_script(language) or detect_script(side) for language, side in sides]
             suspicions.find_garbled_rows(batch, findings)
             cleaned = cleaning.clean_batch(batch, corpus, rules, scripts, findings)
             cleaned = cleaned._replace(sentence_rows=cleaned.sentence_rows + rows_written)
@@ -116,21 +185,9 @@ def _write(snapshot: Snapshot, name: str, corpus: Corpus, rules: Sequence[InputR
             for output, values in zip(outputs, cleaned, strict=True):
                 output.write(values)  # type: ignore[arg-type]
             fetcher.on_progress(f"reading {name}: {findings.rows:,} rows")
-    suspicions.explain_garbled_rows(findings)
-
-    fates = snapshot.array("fates")
-    if corpus.role != "test" and corpus.clean.duplicates:
-        cleaning.mark_duplicates(fates, snapshot.array("fingerprints"), snapshot.array("scores"))
-    if corpus.role == "train":
-        cleaning.mark_lengths(fates, snapshot.array("lengths"), corpus.clean)
-    if corpus.top:
-        cleaning.mark_low_scores(fates, snapshot.array("scores"), snapshot.array("fingerprints"), corpus.top)
-    fates.tofile(snapshot.folder / "fates")
-    for spent in _SPENT:
-        (snapshot.folder / spent).unlink()
-    described = {"sha256": digest.hexdigest(), "findings": asdict(findings), "checksums": _checksums(snapshot)}
-    files.write_json(snapshot.folder / "snapshot.json", described)
+    return digest.hexdigest(), findings
 
 
 def _checksums(snapshot: Snapshot) -> dict[str, str]:
-    return {name: files.quick_hash(snapshot.folder / name) for name in cleaning.Cleaned._fields if name not in _SPENT}
+    kept = [snapshot.file(field) for field in _FILE_NAMES if field not in _TEMPORARY_FIELDS]
+    return {path.name: files.quick_hash(path) for path in kept}

@@ -1,24 +1,33 @@
-"""Signs that a file was saved or described wrongly. No row is changed or dropped for them."""
+"""Looks for signs that a file was saved or described wrongly: garbled text, and columns that are not as the recipe says.
+
+They become warnings. No row is changed or dropped for them.
+"""
 
 import re
 from collections.abc import Sequence
 
 import numpy as np
 
-from lrmt.jobs.data.characters import Sentences, script_of
 from lrmt.jobs.data.findings import Findings
 from lrmt.jobs.data.readers.reading import Batch
 from lrmt.jobs.languages.builtin import share_resembling
+from lrmt.jobs.languages.characters import JoinedSentences
+from lrmt.jobs.languages.codes import three_letter_code
+from lrmt.jobs.languages.scripts import declared_script, mostly_outside
 from lrmt.jobs.recipes.corpora import Cleaning
 
-_TRAIL = "[\x80-\xbf" + re.escape(bytes(range(0x80, 0xA0)).decode("cp1252", "ignore")) + "]"
-# By the character that each starts with, which is quick to look for.
-_GARBLED = {
+# This matches a continuation byte of UTF-8, as Latin-1 or Windows-1252 would show it.
+_CONTINUATION = "[\x80-\xbf" + re.escape(bytes(range(0x80, 0xA0)).decode("cp1252", "ignore")) + "]"
+# The patterns of garbled text are listed by reason, then by their first character, which is quick to look for.
+_GARBLED_TEXT = {
     "mojibake": {
-        **{lead: re.compile(lead + _TRAIL + r"(?<![»”’…])|" + lead + _TRAIL + r"\w") for lead in "ÂÃÄÅÆÉÊÐÑØÙ"},
-        **{lead: re.compile(lead + _TRAIL + "{2}") for lead in "àáâ"},
+        # Two-byte characters. An accented capital before a closing mark, as in «ÉTÉ», is ordinary at a word's end.
+        **{lead: re.compile(rf"{lead}{_CONTINUATION}(?<![»”’…])|{lead}{_CONTINUATION}\w") for lead in "ÂÃÄÅÆÉÊÐÑØÙ"},
+        # Three-byte characters.
+        **{lead: re.compile(lead + _CONTINUATION + "{2}") for lead in "àáâ"},
         "\ufffd": re.compile("\ufffd"),
     },
+    # A question mark runs on into lower-case letters, and neither follows punctuation nor starts a URL's query.
     "lost_letters": {"?": re.compile(r"\?(?<![^\s\w?]\?)(?<![/=]\?)[a-zɛɔ]+\b(?!=)")},
 }
 _EXPLANATIONS = {
@@ -27,31 +36,40 @@ _EXPLANATIONS = {
     "In Excel, save as CSV UTF-8.",
 }
 _ROWS_JUDGED = 400
-_LEAST_SHARE = 0.25
-_PLACES = ("first", "second")
+_SHARE_THAT_SHOWS_NUMBERS = 0.9
+_LEAST_RESEMBLANCE = 0.25
+_ORDINALS = ("first", "second")
 
 
 def find_garbled_rows(batch: Batch, findings: Findings) -> None:
-    joined, count = "\n".join(batch.sources + batch.targets), len(batch.lines)
-    for reason, patterns in _GARBLED.items():
-        present = (pattern for lead, pattern in patterns.items() if lead in joined)
-        if starts := [found.start() for pattern in present for found in pattern.finditer(joined)]:
-            ends = np.cumsum(np.fromiter(map(len, batch.sources + batch.targets), np.intp) + 1)
-            garbled = np.bincount(ends.searchsorted(starts, "right") % count, minlength=count)
-            findings.add(reason, *batch.where(garbled.tolist())[:3])
+    """Adds the batch's rows that have mojibake or lost letters to `findings`."""
+    cells = batch.sources + batch.targets
+    joined = "\n".join(cells)
+    row_count = len(batch.lines)
+    for reason, patterns in _GARBLED_TEXT.items():
+        possible = [pattern for lead, pattern in patterns.items() if lead in joined]
+        positions = [found.start() for pattern in possible for found in pattern.finditer(joined)]
+        if positions:
+            cell_ends = np.cumsum(np.fromiter(map(len, cells), np.intp) + 1)
+            is_garbled = np.zeros(row_count, bool)
+            is_garbled[cell_ends.searchsorted(positions, "right") % row_count] = True
+            garbled = batch.where(is_garbled.tolist())
+            findings.add(reason, garbled.lines, garbled.sources, garbled.targets)
 
 
 def explain_garbled_rows(findings: Findings) -> None:
+    """Adds a warning for each kind of garbled text that was found. Call it once the whole corpus has been read."""
     for reason, explanation in _EXPLANATIONS.items():
         if count := findings.counts.get(reason):
             findings.warnings.append(f"{count:,} rows, from line {findings.examples[reason][0]['line']}, {explanation}")
 
 
 def judge_columns(batch: Batch, languages: Sequence[str], settings: Cleaning, findings: Findings) -> None:
-    """From a corpus's first rows."""
+    """Adds a warning to `findings` if a corpus's first batch shows a column of numbers, or swapped columns."""
     sides = batch.sources[:_ROWS_JUDGED], batch.targets[:_ROWS_JUDGED]
     for name, side in zip(("source", "target"), sides, strict=True):
-        if len(side) > 2 and sum(not any(map(str.isalpha, text)) for text in side) > 0.9 * len(side):
+        without_letters = [text for text in side if not any(map(str.isalpha, text))]
+        if len(side) > 2 and len(without_letters) > _SHARE_THAT_SHOWS_NUMBERS * len(side):
             findings.warnings.append(f"the {name} column holds numbers such as '{side[0][:20]}'. Set `columns`.")
     if settings.check_columns and (sign := _sign_of_swapping(sides, findings.headings, languages)):
         findings.swapped = f"the columns look swapped: {sign}. Reverse `columns`, or the two files."
@@ -59,32 +77,35 @@ def judge_columns(batch: Batch, languages: Sequence[str], settings: Cleaning, fi
 
 
 def _sign_of_swapping(sides: Sequence[list[str]], headings: Sequence[str], languages: Sequence[str]) -> str | None:
-    """The text is asked first, since some published corpora have their headings the wrong way round."""
-    fits = [(_fit(sides[own], languages[own]), _fit(sides[1 - own], languages[own])) for own in (0, 1)]
-    for own, (here, there) in enumerate(fits):
-        if there > max(_LEAST_SHARE, 2 * here):
-            return f"{languages[own]} should be the {_PLACES[own]}, which has '{sides[own][0][:40]}'"
-    if not headings or any(here > max(_LEAST_SHARE, 2 * there) for here, there in fits):
+    """Returns what shows that the columns are swapped, or None.
+
+    The text counts for more than the headings, since some published corpora have their headings the wrong way round.
+    """
+    text_confirms_order = False
+    for own, other in ((0, 1), (1, 0)):
+        in_own_column = _resemblance(sides[own], languages[own])
+        in_other_column = _resemblance(sides[other], languages[own])
+        if in_other_column > max(_LEAST_RESEMBLANCE, 2 * in_own_column):
+            return f"{languages[own]} should be the {_ORDINALS[own]}, which has '{sides[own][0][:40]}'"
+        if in_own_column > max(_LEAST_RESEMBLANCE, 2 * in_other_column):
+            text_confirms_order = True
+    if text_confirms_order or not headings:
         return None
-    named, wanted = (list(map(_language_named, labels)) for labels in (headings, languages))
-    if any(one and one == other for one, other in zip(named, wanted, strict=True)):
+
+    named = [three_letter_code(heading) for heading in headings]
+    expected = [three_letter_code(language) for language in languages]
+    if any(code and code == expected_code for code, expected_code in zip(named, expected, strict=True)):
         return None
-    for own in (0, 1):
-        if named[own] and named[own] == wanted[1 - own]:
-            return f"{languages[own]} should be the {_PLACES[own]}, which is called '{headings[own][:40]}'"
+    for own, other in ((0, 1), (1, 0)):
+        if named[own] and named[own] == expected[other]:
+            return f"{languages[own]} should be the {_ORDINALS[own]}, which is called '{headings[own][:40]}'"
     return None
 
 
-def _language_named(label: str) -> str | None:
-    """The ISO 639-3 code for a label such as Spanish, es or spa_Latn."""
-    from iso639 import Lang, is_language  # slow to import
-
-    word = re.split(r"[_-]", label.strip())[0]
-    return next((Lang(each).pt3 for each in (word.lower(), word.title()) if is_language(each)), None)
-
-
-def _fit(side: list[str], language: str) -> float:
-    script = script_of(language)
-    in_script = 1 - float(Sentences(side).mostly_outside(script).mean()) if script else 1.0
-    resembling = share_resembling(side, language)
-    return in_script if resembling is None else min(in_script, resembling)
+def _resemblance(side: list[str], language: str) -> float:
+    """Returns the share of the sentences that could be in the language, by their script and by its telltale words."""
+    share = 1.0
+    if script := declared_script(language):
+        share -= float(mostly_outside(JoinedSentences(side), script).mean())
+    with_telltales = share_resembling(side, language)
+    return share if with_telltales is None else min(share, with_telltales)

@@ -1,4 +1,4 @@
-"""Giving every row of a recipe's text corpora its side, dropping the rows that would leak, and writing the parts."""
+"""Splits a recipe's parallel text: gives every row its side, drops the rows that would leak, and writes the parts."""
 
 import shutil
 from contextlib import ExitStack
@@ -6,13 +6,13 @@ from itertools import compress
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lrmt.jobs.core import files
-from lrmt.jobs.core.errors import InputError
-from lrmt.jobs.data.cleaning import Fates, RowStatus
+from lrmt.jobs.data.cleaning import RowStatus, RowStatuses, is_held_out, may_be_held_out
 from lrmt.jobs.data.earlier_splits import earlier_splits, record_split
-from lrmt.jobs.data.findings import EXAMPLES, Findings
-from lrmt.jobs.data.fitness import ONLY_HELD_OUT_ROWS, unused_corpora
+from lrmt.jobs.data.findings import EXAMPLES_PER_REASON, Findings
+from lrmt.jobs.data.fitness import UNUSED_CORPUS_WARNING, errors_under, unused_corpora
 from lrmt.jobs.data.keys import NO_KEYS, Mask, RowKeys, union
 from lrmt.jobs.data.prepared import Part, PreparedCorpus, write_index
 from lrmt.jobs.data.readers.reading import is_local_corpus
@@ -20,18 +20,20 @@ from lrmt.jobs.data.readers.streams import Fetcher
 from lrmt.jobs.data.run_data import DamagedDataError
 from lrmt.jobs.data.snapshots import Snapshot, take_snapshot
 from lrmt.jobs.data.splitting import SplitContext, hold_out, picking_order, seeded_holdout
-from lrmt.jobs.languages.orthography import InputRules, rules_for_recipe
+from lrmt.jobs.languages.orthography import InputRules
+from lrmt.jobs.recipes.orthography import rules_for_recipe
 from lrmt.jobs.recipes.schema import Recipe
 
-_PARTS = (RowStatus.TRAIN, RowStatus.DEV, RowStatus.TEST)
-_BYTES_AT_A_TIME = 1 << 22
+_SIDES = (RowStatus.TRAIN, RowStatus.DEV, RowStatus.TEST)
+_NOT_WORTH_LISTING = (RowStatus.LOW_SCORE, RowStatus.UNUSED)  # Nothing is wrong with these rows that a user could mend.
 _ALWAYS_COUNTED = ("empty", "duplicate", "leaked")
+_BYTES_AT_A_TIME = 1 << 22
 
 
 def write_text_split(
     recipe: Recipe, fetcher: Fetcher, folder: Path, context: SplitContext, submitted: Path | None
 ) -> None:
-    """The `SplitWriter` for parallel text."""
+    """Writes a split of parallel text into `folder`. See `SplitWriter`."""
     rules = rules_for_recipe(recipe)
     snapshots = {}
     for name in picking_order(recipe):
@@ -41,125 +43,163 @@ def write_text_split(
             snapshots[name] = Snapshot(kept)
             if not snapshots[name].is_intact():
                 raise DamagedDataError(f"the rows that `submit` kept in {kept} are damaged; submit the recipe again")
-            continue
-        try:
-            snapshots[name] = take_snapshot(name, corpus, rules, fetcher)
-        except InputError as error:
-            raise InputError(f"corpora.{name}: {error}") from None
-        if kept:
-            shutil.copytree(snapshots[name].folder, kept, copy_function=files.link_or_copy)
-    Splitter(recipe, snapshots, context, fetcher, folder).write()
+        else:
+            with errors_under(f"corpora.{name}"):
+                snapshots[name] = take_snapshot(name, corpus, rules, fetcher)
+            if kept:
+                shutil.copytree(snapshots[name].folder, kept, copy_function=files.link_or_copy)
+    TextSplitter(recipe, snapshots, context, fetcher, folder).write()
 
 
-class Splitter:
+class TextSplitter:
+    """Splits cleaned corpora together, since a row that one of them holds out must not be trained on in another."""
+
     def __init__(
         self, recipe: Recipe, snapshots: dict[str, Snapshot], context: SplitContext, fetcher: Fetcher, folder: Path
     ) -> None:
-        """The snapshots are in the order in which their corpora pick rows."""
-        self._recipe, self._snapshots, self._context = recipe, snapshots, context
-        self._fetcher, self._folder = fetcher, folder
+        """The snapshots must be in `picking_order`."""
+        self._recipe = recipe
+        self._snapshots = snapshots
+        self._context = context
+        self._fetcher = fetcher
+        self._folder = folder
         self._findings = {name: snapshot.findings() for name, snapshot in snapshots.items()}
-        self._tested = self._held_out = NO_KEYS
+        self._test_keys = NO_KEYS  # of the test rows of the corpora that have been split so far
+        self._held_out_keys = NO_KEYS  # of their dev and test rows
 
     def write(self) -> None:
-        fates = {name: self._assign(name) for name in self._snapshots}
+        """Writes every corpus's parts, its list of dropped rows, and the index."""
+        statuses = {name: self._assign_sides(name) for name in self._snapshots}
         for name in self._snapshots:
-            self._drop_leaks(name, fates[name])
+            self._drop_leaks(name, statuses[name])
         for name in unused_corpora(self._recipe):
-            fates[name][fates[name] == RowStatus.TRAIN] = RowStatus.UNUSED
-            self._findings[name].warnings.append(ONLY_HELD_OUT_ROWS)
-        write_index(self._folder, {name: self._write(name, fates[name]) for name in self._recipe.corpora})
+            statuses[name][statuses[name] == RowStatus.TRAIN] = RowStatus.UNUSED
+            self._findings[name].warnings.append(UNUSED_CORPUS_WARNING)
+        write_index(self._folder, {name: self._write_corpus(name, statuses[name]) for name in self._recipe.corpora})
 
-    def _keys(self, name: str) -> RowKeys:
-        """They are read again each time, so that only one corpus's keys are in memory."""
+    def _load_keys(self, name: str) -> RowKeys:
+        """They are loaded again each time, so that only one corpus's keys are in memory."""
         keys = self._snapshots[name].row_keys()
-        return RowKeys(keys.cells, NO_KEYS, keys.sentence_rows[:0]) if self._context.whole_cells_only else keys
+        if self._context.whole_cells_only:
+            return RowKeys(keys.cells, NO_KEYS, np.empty(0, np.int64))
+        return keys
 
-    def _assign(self, name: str) -> Fates:
+    def _assign_sides(self, name: str) -> RowStatuses:
+        """Returns the status of each row, given what the corpora before this one hold out."""
         self._fetcher.on_progress(f"splitting {name}")
-        corpus, keys = self._recipe.corpora[name], self._keys(name)
-        fates: Fates = self._snapshots[name].array("fates")
-        eligible = (fates == RowStatus.TRAIN) | (fates >= RowStatus.TOO_SHORT)
-        sides = np.full(len(fates), RowStatus[corpus.role.upper()], np.int8)
-        if corpus.role != "test":
-            sides[keys.rows_with_any(self._tested if corpus.role == "dev" else self._held_out)] = RowStatus.LEAKED
+        corpus = self._recipe.corpora[name]
+        keys = self._load_keys(name)
+        cleaned = self._snapshots[name].array("statuses")
+        eligible = may_be_held_out(cleaned)
+
+        sides = np.full(len(cleaned), RowStatus[corpus.role.upper()], np.int8)
+        if corpus.role == "dev":
+            sides[keys.rows_with_any(self._test_keys)] = RowStatus.LEAKED
+        elif corpus.role == "train":
+            sides[keys.rows_with_any(self._held_out_keys)] = RowStatus.LEAKED
         if any(corpus.holdout.sizes):
             sides[eligible] = self._hold_out(name, keys, eligible, sides[eligible])
-        fates = np.where(eligible & (sides != RowStatus.TRAIN), sides, fates)
-        self._tested = union(self._tested, keys.of_rows(fates == RowStatus.TEST))
-        self._held_out = union(self._held_out, keys.of_rows((fates == RowStatus.DEV) | (fates == RowStatus.TEST)))
-        return fates
+        # A row that is left for training keeps what cleaning said of it, such as that it is too long.
+        statuses = np.where(eligible & (sides != RowStatus.TRAIN), sides, cleaned)
 
-    def _hold_out(self, name: str, keys: RowKeys, eligible: Mask, sides: Fates) -> Fates:
-        """Takes and returns the sides of the eligible rows alone."""
-        snapshot, holdout, lineage = self._snapshots[name], seeded_holdout(self._recipe, name), self._context.lineage
+        self._test_keys = union(self._test_keys, keys.of_rows(statuses == RowStatus.TEST))
+        self._held_out_keys = union(self._held_out_keys, keys.of_rows(is_held_out(statuses)))
+        return statuses
+
+    def _hold_out(self, name: str, keys: RowKeys, eligible: Mask, sides: RowStatuses) -> RowStatuses:
+        """Draws the dev and test rows. It takes and returns the sides of the eligible rows alone."""
+        snapshot = self._snapshots[name]
+        holdout = seeded_holdout(self._recipe, name)
         groups = snapshot.array("groups")[eligible] if holdout.group else None
+
         # The base model's test rows may be test rows again, and its dev rows dev rows, but neither may change sides.
+        lineage = self._context.lineage
         trained = keys.rows_with_any(lineage.train)
-        known = np.stack([(trained | keys.rows_with_any(other))[eligible] for other in (lineage.test, lineage.dev)])
+        known_to_base = {
+            RowStatus.DEV: (trained | keys.rows_with_any(lineage.test))[eligible],
+            RowStatus.TEST: (trained | keys.rows_with_any(lineage.dev))[eligible],
+        }
         earlier = earlier_splits(self._context.earlier, holdout, snapshot.sha256)
-        try:
-            split = hold_out(keys.cells[eligible], groups, sides, holdout, earlier, known)
-        except InputError as error:
-            raise InputError(f"corpora.{name}.holdout: {error}") from None
+        with errors_under(f"corpora.{name}.holdout"):
+            split = hold_out(keys.cells[eligible], groups, sides, holdout, earlier, known_to_base)
+
         if groups is not None:  # Rows that the base model knows cannot follow their group into a held-out set.
-            in_held_out_group = np.isin(groups, groups[(sides == RowStatus.DEV) | (sides == RowStatus.TEST)])
+            in_held_out_group = np.isin(groups, groups[is_held_out(sides)])
             sides[in_held_out_group & (sides == RowStatus.TRAIN)] = RowStatus.LEAKED
         record_split(self._folder, name, holdout, split)
-        if split.note:
-            self._findings[name].warnings.append(split.note)
+        if split.warning:
+            self._findings[name].warnings.append(split.warning)
         return sides
 
-    def _drop_leaks(self, name: str, fates: Fates) -> None:
-        """What this run or an ancestor holds out is not trained on, and dev shares nothing with training or tests."""
-        keys, lineage = self._keys(name), self._context.lineage
-        held_out = union(self._held_out, lineage.dev, lineage.test)
-        fates[(fates == RowStatus.TRAIN) & keys.rows_with_any(held_out)] = RowStatus.LEAKED
-        if (is_dev := fates == RowStatus.DEV).any():
-            fates[is_dev & keys.rows_with_any(union(self._tested, lineage.test, lineage.train))] = RowStatus.LEAKED
+    def _drop_leaks(self, name: str, statuses: RowStatuses) -> None:
+        """Marks the rows that leak, in place, once every corpus has its sides.
 
-    def _write(self, name: str, fates: Fates) -> PreparedCorpus:
-        snapshot, findings = self._snapshots[name], self._findings[name]
-        lines, counts = snapshot.array("lines"), np.bincount(fates, minlength=len(RowStatus))
-        paths = {part: self._folder / f"{name}.{part.name.lower()}.tsv" for part in _PARTS if counts[part]}
-        with ExitStack() as stack, snapshot.text.open("rb") as text:
-            outputs = {part: stack.enter_context(path.open("wb")) for part, path in paths.items()}
-            dropped = stack.enter_context((self._folder / f"{name}.dropped.txt").open("wb"))
-            start = 0
-            while rows := text.readlines(_BYTES_AT_A_TIME):
-                span, start = slice(start, start + len(rows)), start + len(rows)
-                for fate in map(RowStatus, np.unique(fates[span]).tolist()):
-                    chosen = fates[span] == fate
-                    if fate in outputs:
-                        outputs[fate].write(b"".join(compress(rows, chosen.tolist())))
-                    else:
-                        dropped.write(
-                            _note_drops(fate, lines[span][chosen], [*compress(rows, chosen.tolist())], findings)
-                        )
-                self._fetcher.on_progress(f"writing {name}: {start:,} rows")
+        A training row leaks if this run or an ancestor holds out one of its sentences. A dev row leaks if one of its
+        sentences is in any test set, or if an ancestor trained on it.
+        """
+        keys = self._load_keys(name)
+        lineage = self._context.lineage
+        not_for_training = union(self._held_out_keys, lineage.dev, lineage.test)
+        statuses[(statuses == RowStatus.TRAIN) & keys.rows_with_any(not_for_training)] = RowStatus.LEAKED
+        is_dev = statuses == RowStatus.DEV
+        if is_dev.any():
+            not_for_dev = union(self._test_keys, lineage.test, lineage.train)
+            statuses[is_dev & keys.rows_with_any(not_for_dev)] = RowStatus.LEAKED
+
+    def _write_corpus(self, name: str, statuses: RowStatuses) -> PreparedCorpus:
+        snapshot = self._snapshots[name]
+        lines = snapshot.array("lines")
+        counts = np.bincount(statuses, minlength=len(RowStatus))
+        paths = {side: self._folder / f"{name}.{side.name.lower()}.tsv" for side in _SIDES if counts[side]}
+        self._copy_rows(name, statuses, lines, paths)
         parts = {}
-        for part, path in paths.items():
-            np.save(Part(str(path), 0, "").lines_file, lines[fates == part])
-            parts[part.name.lower()] = Part(path.name, int(counts[part]), files.file_hash(path))
-        return _summarise(snapshot, parts, findings)
+        for side, path in paths.items():
+            part = Part(path.name, int(counts[side]), files.file_hash(path))
+            np.save(self._folder / part.lines_file, lines[statuses == side])
+            parts[side.name.lower()] = part
+        return _summarise(snapshot, parts, self._findings[name])
+
+    def _copy_rows(
+        self, name: str, statuses: RowStatuses, lines: NDArray[np.int64], paths: dict[RowStatus, Path]
+    ) -> None:
+        """Copies each row of the snapshot to the file of its side, or to the list of dropped rows."""
+        with ExitStack() as stack, self._snapshots[name].text.open("rb") as text:
+            outputs = {side: stack.enter_context(path.open("wb")) for side, path in paths.items()}
+            dropped = stack.enter_context((self._folder / f"{name}.dropped.txt").open("wb"))
+            rows_done = 0
+            while rows := text.readlines(_BYTES_AT_A_TIME):
+                span = slice(rows_done, rows_done + len(rows))
+                for status in map(RowStatus, np.unique(statuses[span]).tolist()):
+                    has_status = statuses[span] == status
+                    chosen = list(compress(rows, has_status.tolist()))
+                    if status in outputs:
+                        outputs[status].write(b"".join(chosen))
+                        continue
+                    chosen_lines = lines[span][has_status]
+                    _count_drops(status, chosen_lines, chosen, self._findings[name])
+                    if status not in _NOT_WORTH_LISTING:
+                        dropped.write(_list_drops(status, chosen_lines, chosen))
+                rows_done += len(rows)
+                self._fetcher.on_progress(f"writing {name}: {rows_done:,} rows")
 
 
-def _note_drops(fate: RowStatus, lines: np.ndarray, rows: list[bytes], findings: Findings) -> bytes:
-    """Counts them, and gives them as lines for the user to read. Low scores and unused rows need no look."""
-    reason = fate.name.lower()
-    sources, targets = zip(*(row[:-1].decode().split("\t") for row in rows[:EXAMPLES]), strict=True)
-    findings.add(reason, lines[:EXAMPLES].tolist(), sources, targets, count=len(rows))
-    if fate in (RowStatus.LOW_SCORE, RowStatus.UNUSED):
-        return b""
-    label = reason.encode()
-    return b"".join([b"line %d, %b: %b" % (line, label, row) for line, row in zip(lines.tolist(), rows, strict=True)])
+def _count_drops(status: RowStatus, lines: NDArray[np.int64], rows: list[bytes], findings: Findings) -> None:
+    examples = [row[:-1].decode().split("\t") for row in rows[:EXAMPLES_PER_REASON]]
+    sources, targets = zip(*examples, strict=True)
+    findings.add(status.name.lower(), lines[:EXAMPLES_PER_REASON].tolist(), sources, targets, count=len(rows))
+
+
+def _list_drops(status: RowStatus, lines: NDArray[np.int64], rows: list[bytes]) -> bytes:
+    """Returns the rows as lines for the user to read, each with its line number and the reason."""
+    reason = status.name.lower().encode()
+    return b"".join([b"line %d, %b: %b" % (line, reason, row) for line, row in zip(lines.tolist(), rows, strict=True)])
 
 
 def _summarise(snapshot: Snapshot, parts: dict[str, Part], findings: Findings) -> PreparedCorpus:
     def counted(reasons: list[str]) -> dict[str, int]:
         return {reason: findings.counts[reason] for reason in reasons if reason in findings.counts}
 
-    dropped = counted(["empty", *(fate.name.lower() for fate in RowStatus)])
+    dropped = counted(["empty", *(status.name.lower() for status in RowStatus)])
     report = {
         "rows": findings.rows,
         "kept": {kind: part.pairs for kind, part in parts.items()},

@@ -1,1 +1,1 @@
-"""Speech corpora: manifests, recordings and decoded clips."""
+"""Reading and decoding speech corpora: manifests, recordings, and the cache of decoded sound."""

@@ -1,10 +1,15 @@
-"""What a speech corpus lists, wherever it lives: a manifest, a Common Voice folder, a hub dataset, or shards."""
+"""Lists the recordings and transcripts of a speech corpus.
+
+A corpus is a manifest in any format that has a reader, a Common Voice folder, a hub dataset, or a set of manifests that
+each have a tar archive of recordings, which is called a shard.
+"""
 
 import errno
 import math
 import os
 import re
 import stat
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
@@ -14,17 +19,18 @@ from urllib.parse import quote, urljoin
 
 from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.core.locations import Location, is_local
-from lrmt.jobs.data.readers.columns import ColumnSpec, MissingColumnError, column_key, position_of
-from lrmt.jobs.data.readers.hub import hub_files, is_on_hub
+from lrmt.jobs.data.readers.columns import ColumnSpec, MissingColumnError, column_key, parse_number, position_of
+from lrmt.jobs.data.readers.hub import hub_folder_files, is_on_hub
 from lrmt.jobs.data.readers.reading import read_rows
 from lrmt.jobs.data.readers.streams import Fetcher, explaining
 from lrmt.jobs.recipes.corpora import Corpus
 
+SIDES = ("train", "dev", "test")
 _AUDIO_HEADINGS = ("audio", "audio_filepath", "audio_path", "path", "file", "file_name", "filename", "wav_filename")
 _TEXT_HEADINGS = ("sentence", "text", "transcript", "transcription")
 _SPEAKER_HEADINGS = ("client_id", "speaker", "speaker_id", "creator_id")
 _DURATION_HEADINGS = ("duration", "seconds", "duration_seconds", "duration_s")
-_SPLIT_FILES = {"train": ["train"], "dev": ["dev", "val", "validation"], "test": ["test"]}
+_MANIFEST_NAMES = {"train": ["train"], "dev": ["dev", "val", "validation"], "test": ["test"]}  # in a folder, by side
 _SHARD_MANIFEST = re.compile(r"manifest_(\d+)\.json")
 _ROWS_PER_GROUP = 256
 _NO_SUCH_FILE = (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG, errno.ELOOP)
@@ -41,8 +47,10 @@ class UnreadableError(InputError):
 
 
 class Entry(NamedTuple):
+    """One row of a manifest."""
+
     line: int
-    name: str
+    name: str  # of the recording, as the manifest gives it
     audio: str | bytes  # a path or URL, a member of the group's shard, or the recording itself
     text: str
     speaker: str
@@ -64,27 +72,43 @@ class Group(NamedTuple):
         return any(isinstance(entry.audio, bytes) for entry in self.entries)
 
 
-@dataclass(frozen=True)
-class _WantedClips(ColumnSpec):
-    """Columns are found by their usual headings. Transcripts and speakers may be missing."""
+class _Manifest(NamedTuple):
+    side: str
+    location: str
+    shard: str | None = None  # the archive that holds its recordings
 
-    speaker: str | Literal[False] | None = None
+
+@dataclass(frozen=True)
+class _ManifestColumns(ColumnSpec):
+    """Asks a reader for the recording, transcript, speaker, offset and duration, found by their usual headings.
+
+    Rows always have all five cells. The recording's cell fills in for a column that the manifest lacks, and `missing`
+    names those columns once the header has been read.
+    """
+
+    speaker: str | Literal[False] | None = None  # the speakers' column, with None for "find it" and False for "none"
     needs_text: bool = True
-    found: list[bool] = field(default_factory=list)  # whether there are transcripts, speakers, offsets and durations
+    missing: set[str] = field(default_factory=set)
     holds_audio = True
 
     @property
     def names(self) -> set[str]:
-        named = super().names | ({column_key(self.speaker)} if self.speaker and not self.speaker.isdecimal() else set())
-        return named if self.pair or self.header is False else named | {*_AUDIO_HEADINGS, *_TEXT_HEADINGS}
+        names = super().names
+        if self.speaker and not self.speaker.isdecimal():
+            names.add(column_key(self.speaker))
+        if self._goes_by_headings:
+            names.update(_AUDIO_HEADINGS, _TEXT_HEADINGS)
+        return names
 
     def positions(self, header: Sequence[str], location: object) -> list[int]:
         keys = list(map(column_key, header))
-        audio, text, speaker, duration = (
-            next((keys.index(name) for name in usual if name in keys), None)
-            for usual in (_AUDIO_HEADINGS, _TEXT_HEADINGS, _SPEAKER_HEADINGS, _DURATION_HEADINGS)
-        )
-        if self.pair or self.header is False:
+
+        def find(*headings: str) -> int | None:
+            return next((keys.index(heading) for heading in headings if heading in keys), None)
+
+        if self._goes_by_headings:
+            audio, text = find(*_AUDIO_HEADINGS), find(*_TEXT_HEADINGS)
+        else:
             audio, text = super().positions(header, location)[:2]
         if audio is None or (text is None and self.needs_text):
             lacking = "recordings such as 'path'" if audio is None else "transcripts such as 'sentence'"
@@ -92,25 +116,40 @@ class _WantedClips(ColumnSpec):
                 f"{location} has no column of {lacking}. Set `columns` to the recording's and the "
                 f"transcript's, from: {', '.join(name.strip()[:40] for name in header)}"
             )
-        if self.speaker is not None:
-            speaker = position_of(header, self.speaker, location) if self.speaker else None
-        offset = keys.index("offset") if "offset" in keys else None
-        self.found[:] = [each is not None for each in (text, speaker, offset, duration)]
-        return [audio if each is None else each for each in (audio, text, speaker, offset, duration)]
+        speaker = None
+        if self.speaker is None:
+            speaker = find(*_SPEAKER_HEADINGS)
+        elif self.speaker:
+            speaker = position_of(header, self.speaker, location)
+        optional = {"text": text, "speaker": speaker, "offset": find("offset"), "duration": find(*_DURATION_HEADINGS)}
+        self.missing.clear()
+        self.missing.update(name for name, position in optional.items() if position is None)
+        return [audio, *(audio if position is None else position for position in optional.values())]
+
+    @property
+    def _goes_by_headings(self) -> bool:
+        return not self.pair and self.header is not False
 
 
-def read_groups(corpus: Corpus, fetcher: Fetcher, remarks: list[str]) -> Iterator[Group]:
-    """`limit` counts each side's rows."""
-    left = dict.fromkeys(_SPLIT_FILES, corpus.limit or 1 << 62)
-    for side, manifest, shard in _manifests(corpus):
-        entries = islice(_entries(corpus, side, manifest, shard, fetcher, remarks), left[side])
-        while group := list(islice(entries, None if shard else _ROWS_PER_GROUP)):
-            left[side] -= len(group)
-            yield Group(group, side, manifest, shard, f"{manifest} {corpus.config} {corpus.split}")
+def read_groups(corpus: Corpus, fetcher: Fetcher, warnings: list[str]) -> Iterator[Group]:
+    """Yields the corpus's entries in groups, and adds what the readers had to guess to `warnings`.
+
+    A shard is always one group. The corpus's `limit` counts each side's rows apart.
+    """
+    rows_left = dict.fromkeys(SIDES, corpus.limit or sys.maxsize)
+    for manifest in _find_manifests(corpus):
+        entries = islice(_read_entries(corpus, manifest, fetcher, warnings), rows_left[manifest.side])
+        origin = f"{manifest.location} {corpus.config} {corpus.split}"
+        while group := list(islice(entries, None if manifest.shard else _ROWS_PER_GROUP)):
+            rows_left[manifest.side] -= len(group)
+            yield Group(group, manifest.side, manifest.location, manifest.shard, origin)
 
 
 def file_status(path: str) -> os.stat_result | None:
-    """Returns None if there is no such file. One that cannot be looked at, as in a locked folder, is not missing."""
+    """Returns a regular file's status, or None if there is no such file.
+
+    A file that cannot be looked at, as in a locked folder, is not missing, so that raises UnreadableError.
+    """
     try:
         status = os.stat(path)  # noqa: PTH116 - building a Path for each of 100,000 rows would take longer than this
     except ValueError:  # The name holds NUL.
@@ -122,93 +161,111 @@ def file_status(path: str) -> os.stat_result | None:
     return status if stat.S_ISREG(status.st_mode) else None
 
 
-def _manifests(corpus: Corpus) -> list[tuple[str, str, str | None]]:
-    """(side, manifest, the shard that holds its recordings)"""
+def _find_manifests(corpus: Corpus) -> list[_Manifest]:
     location, *others = corpus.locations
     if others:
         raise InputError("a speech corpus is one manifest or folder, not aligned files")
     if is_on_hub(corpus) and corpus.folder:
-        return _shards(corpus, hub_files(corpus, corpus.folder))
+        return _shard_manifests(corpus, hub_folder_files(corpus, corpus.folder))
     if not is_local(location) or file_status(location) or not Path(location).is_dir():
-        return [(corpus.role, location, None)]
+        return [_Manifest(corpus.role, location)]
     folder = Path(location) / (corpus.folder or "")
     with explaining(str(folder)):  # `glob` would take a folder that it may not list for an empty one.
         sharded = [str(path) for path in folder.iterdir() if path.match("manifest_*.json")]
     if sharded:
-        return _shards(corpus, sharded)
+        return _shard_manifests(corpus, sharded)
+    return _common_voice_manifests(corpus, folder)
+
+
+def _common_voice_manifests(corpus: Corpus, folder: Path) -> list[_Manifest]:
+    """A training manifest brings the folder's dev and test manifests, except for a side that `holdout` draws."""
 
     def find(names: Sequence[str]) -> str | None:
-        paths = (folder / f"{name}.{suffix}" for name in names for suffix in ("tsv", "csv", "jsonl"))
-        return next((str(path) for path in paths if file_status(str(path))), None)
+        paths = (str(folder / f"{name}.{suffix}") for name in names for suffix in ("tsv", "csv", "jsonl"))
+        return next((path for path in paths if file_status(path)), None)
 
-    names = _SPLIT_FILES[corpus.role] if corpus.split == "train" else [corpus.split]
-    if not (own := find(names)):
+    names = _MANIFEST_NAMES[corpus.role] if corpus.split == "train" else [corpus.split]
+    own = find(names)
+    if not own:
         raise InputError(f"{folder} has no {names[0]}.tsv, as a Common Voice folder has, and no manifest_0.json")
-    # A published split is used, unless the recipe draws that side itself.
-    published = zip(("dev", "test"), corpus.holdout.sizes, strict=True) if names == ["train"] else ()
-    held_out = [(side, path, None) for side, size in published if not size and (path := find(_SPLIT_FILES[side]))]
-    return [(corpus.role, own, None), *held_out]
+    manifests = [_Manifest(corpus.role, own)]
+    if names == ["train"]:
+        for side, drawn in zip(("dev", "test"), corpus.holdout.sizes, strict=True):
+            if not drawn and (published := find(_MANIFEST_NAMES[side])):
+                manifests.append(_Manifest(side, published))
+    return manifests
 
 
-def _shards(corpus: Corpus, paths: Sequence[str]) -> list[tuple[str, str, str | None]]:
-    numbered = [(found[1], path) for path in paths if (found := _SHARD_MANIFEST.fullmatch(path.rpartition("/")[2]))]
+def _shard_manifests(corpus: Corpus, paths: Sequence[str]) -> list[_Manifest]:
+    """Pairs each manifest_N.json among the paths with its audio_shards/audio_N.tar.xz, in order of N."""
+    numbered = []
+    for path in paths:
+        folder, _, name = path.rpartition("/")
+        if found := _SHARD_MANIFEST.fullmatch(name):
+            shard = f"{folder}/audio_shards/audio_{found[1]}.tar.xz"
+            numbered.append((int(found[1]), _Manifest(corpus.role, path, shard)))
     if not numbered:
         raise InputError(f"{corpus.locations[0]} has no manifest_0.json in {corpus.folder}")
-    return [
-        (corpus.role, path, f"{path.rpartition('/')[0]}/audio_shards/audio_{number}.tar.xz")
-        for number, path in sorted(numbered, key=lambda each: int(each[0]))
-    ]
+    return [manifest for _, manifest in sorted(numbered, key=lambda each: each[0])]
 
 
-def _entries(
-    corpus: Corpus, side: str, manifest: str, shard: str | None, fetcher: Fetcher, remarks: list[str]
-) -> Iterator[Entry]:
-    speaker = corpus.holdout.group or corpus.speaker
-    wanted = _WantedClips(
-        corpus.columns, (), corpus.header, corpus.sheet, corpus.quoted, remarks, speaker, side != "test"
+def _read_entries(corpus: Corpus, manifest: _Manifest, fetcher: Fetcher, warnings: list[str]) -> Iterator[Entry]:
+    columns = _ManifestColumns(
+        pair=corpus.columns,
+        header=corpus.header,
+        sheet=corpus.sheet,
+        quoted=corpus.quoted,
+        warnings=warnings,
+        speaker=corpus.holdout.group or corpus.speaker,
+        needs_text=manifest.side != "test",
     )
-    folder = str(Path(Location.parse(manifest).container).parent) if is_local(manifest) else None
-    for line, audio, text, who, offset, duration in read_rows(
-        corpus.model_copy(update={"locations": [manifest]}), wanted, fetcher
-    ):
-        name, audio = _recording(audio, line)
-        if isinstance(audio, str):
-            audio = PurePosixPath(audio).name if shard else _locate(audio, manifest, folder)
-        has_text, has_speaker, has_offset, has_duration = wanted.found
-        if has_offset and str(offset).strip("0., "):
+    location = manifest.location
+    folder = str(Path(Location.parse(location).container).parent) if is_local(location) else None
+    rows = read_rows(corpus.model_copy(update={"locations": [location]}), columns, fetcher)
+    for line, recording, text, speaker, offset, duration in rows:
+        path, content = _parse_recording(recording)
+        audio: str | bytes
+        if content is not None:
+            audio = content
+        elif manifest.shard:
+            audio = PurePosixPath(path).name
+        elif folder is None:
+            audio = _locate_remote(path, location)
+        else:
+            audio = _locate_local(path, folder)
+        if "offset" not in columns.missing and str(offset).strip("0., "):
             raise InputError(
-                f"{manifest}, line {line}: it has an offset into its recording; cut each into its own file"
+                f"{location}, line {line}: it has an offset into its recording; cut each into its own file"
             )
-        text, who = str(text) if has_text else "", str(who).strip() if has_speaker else ""
         yield Entry(
-            line, " ".join(name.split()), audio, text, who, parse_number(duration) if has_duration else math.nan
+            line=line,
+            name=" ".join(path.split()) if path else f"row {line}",
+            audio=audio,
+            text="" if "text" in columns.missing else str(text),
+            speaker="" if "speaker" in columns.missing else str(speaker).strip(),
+            seconds=math.nan if "duration" in columns.missing else parse_number(duration),
         )
 
 
-def parse_number(cell: object) -> float:
-    """Returns NaN for a cell that holds none."""
-    try:
-        return float(str(cell).replace(",", "."))
-    except ValueError:
-        return math.nan
+def _parse_recording(cell: Any) -> tuple[str, bytes | None]:
+    """Returns a cell's path, and the recording itself if the cell is {bytes, path}, as in Parquet and on the hub."""
+    if not isinstance(cell, dict):
+        return cell.strip().replace("\\", "/"), None
+    path = (cell.get("path") or "").replace("\\", "/")
+    content = cell.get("bytes")
+    return path, content if isinstance(content, bytes) else None
 
 
-def _recording(cell: Any, line: int) -> tuple[str, str | bytes]:
-    """(name, path or content). Parquet files and hub datasets hold {bytes, path}."""
-    path, content = (cell.get("path") or "", cell.get("bytes")) if isinstance(cell, dict) else (cell.strip(), None)
-    path = path.replace("\\", "/")
-    return path or f"row {line}", content if isinstance(content, bytes) else path
-
-
-def _locate(path: str, manifest: str, folder: str | None) -> str:
-    """Beside its manifest, or in `clips` there. A manifest from elsewhere never names a file of this machine."""
-    if not path:
-        return ""
-    if folder is None:
-        is_relative = manifest.startswith("http") and "://" not in path and not Location.parse(manifest).archive_kind
-        return urljoin(manifest, quote(path)) if is_relative else path if path.startswith("hf://") else ""
-    if not is_local(path):
+def _locate_local(path: str, folder: str) -> str:
+    """A local manifest's relative path is looked for in `clips` in the manifest's folder, and then in that folder."""
+    if not path or not is_local(path) or path.startswith("/"):
         return path
-    if path.startswith("/"):
-        return path
-    return in_clips if file_status(in_clips := f"{folder}/clips/{path}") else f"{folder}/{path}"
+    in_clips = f"{folder}/clips/{path}"
+    return in_clips if file_status(in_clips) else f"{folder}/{path}"
+
+
+def _locate_remote(path: str, manifest: str) -> str:
+    """Returns a URL, or "" for a path that cannot be followed. A remote manifest never names a file of this machine."""
+    if path and manifest.startswith("http") and "://" not in path and not Location.parse(manifest).archive_kind:
+        return urljoin(manifest, quote(path))
+    return path if path.startswith("hf://") else ""

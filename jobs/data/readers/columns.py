@@ -1,11 +1,13 @@
 """Which cells of a table, or fields of a record, a corpus is made of, and which row of a table is its header."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from lrmt.jobs.core.errors import InputError
+from lrmt.jobs.languages.codes import is_major_language_code, is_major_language_name
 
 # A row is (line, source, target, *extra cells). In a format without lines, the first item is the record's number.
 Row = tuple[Any, ...]
@@ -69,6 +71,14 @@ def position_of(header: Sequence[str], column: str, location: object) -> int:
     raise MissingColumnError(
         f"{location} has {problem} '{column}'. Set `columns` to two of: {present}; or to their numbers, such as 1,2"
     )
+
+
+def parse_number(cell: object) -> float:
+    """Returns the number in a cell, or NaN. A comma is a decimal mark, since scores and durations are small."""
+    try:
+        return float(str(cell).replace(",", "."))
+    except ValueError:
+        return math.nan
 
 
 def count_named_columns(row: Sequence[str], spec: ColumnSpec) -> int:
@@ -135,22 +145,9 @@ def _is_heading(cell: str, trust_codes: bool) -> bool:
     words = re.split(r"[\s_()-]+", cell.strip("()"))
     if len(words) > _LONGEST_HEADING_WORDS or not all(map(str.isalnum, words)):
         return False
-    if trust_codes and " " not in cell and _is_major_language_code(words[0]):
+    if trust_codes and " " not in cell and is_major_language_code(words[0]):
         return True
-    return any(word in _USUAL_HEADINGS or _is_major_language_name(word) for word in words)
-
-
-def _is_major_language_code(word: str) -> bool:
-    from iso639 import is_language  # slow to import
-
-    return is_language(word, ("pt1", "pt2t", "pt2b"))
-
-
-def _is_major_language_name(word: str) -> bool:
-    """Only languages in ISO 639-2 count, since thousands of small ones have names such as Day and One."""
-    from iso639 import Lang, is_language  # slow to import
-
-    return is_language(word.title(), "name") and bool(Lang(word.title()).pt2t)
+    return any(word in _USUAL_HEADINGS or is_major_language_name(word) for word in words)
 
 
 def _filled_cells(row: list[str]) -> int:

@@ -7,9 +7,11 @@ from itertools import compress, islice, zip_longest
 from pathlib import PurePosixPath
 from typing import NamedTuple, NoReturn
 
+import numpy as np
+
 from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.core.locations import Location, format_suffix, is_local
-from lrmt.jobs.data.characters import with_single_spaces
+from lrmt.jobs.languages.characters import code_points
 from lrmt.jobs.data.findings import Findings
 from lrmt.jobs.data.readers import delimited, excel, json_files, parquet, tmx  # noqa: F401 - each registers a reader
 from lrmt.jobs.data.readers.archives import listing
@@ -30,6 +32,7 @@ _UNREADABLE_FORMATS = {
 # These members of an archive are passed over in the search for its data.
 _NOT_DATA = re.compile(r"(^|/)(__macosx/|[._]\w|(readme|licen[cs]e|about|citation)\b[^/]*$)|\.(md|pdf|xml|ids)$", re.I)
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_WHITE_SPACE = [code for code in range(0x3001) if chr(code).isspace()]
 _BATCH_ROWS = 2048
 _BATCH_CHARACTERS = 1 << 21
 _ROWS_PER_LENGTH_SAMPLE = 32
@@ -122,6 +125,22 @@ class PairReader:
 
     def _refuse(self, lines: Sequence[int], is_faulty: list[bool], cause: str) -> NoReturn:
         raise InputError(f"{self._corpus.locations[0]}, line {lines[is_faulty.index(True)]}: {cause}")
+
+
+def with_single_spaces(texts: Sequence[str]) -> list[str]:
+    """Returns `" ".join(text.split())` of each text. Most need no change, and finding those that do is quicker."""
+    codes = code_points(f" {' '.join(texts)} ")  # A space at either end of a text now makes two in a row.
+    is_space = codes == ord(" ")
+    double_spaces = np.flatnonzero(is_space[1:] & is_space[:-1])
+    # All other white space lies in these ranges, and comparing with them is much quicker than `np.isin`.
+    candidates = np.flatnonzero((codes < ord(" ")) | (codes == 0x85) | (codes == 0xA0) | (codes >= 0x1680))
+    other_spaces = candidates[np.isin(codes[candidates], _WHITE_SPACE)] - 1  # less the leading space
+    text_ends = np.cumsum(np.fromiter(map(len, texts), np.intp, len(texts)) + 1)
+    rows = text_ends.searchsorted(np.concatenate([double_spaces, other_spaces]), "right")
+    tidied = list(texts)
+    for row in np.unique(rows).tolist():
+        tidied[row] = " ".join(texts[row].split())
+    return tidied
 
 
 def is_local_corpus(corpus: Corpus) -> bool:

@@ -8,6 +8,7 @@ from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.data.readers.columns import ColumnSpec, MissingColumnError, Row
 from lrmt.jobs.data.readers.registry import register_reader
 from lrmt.jobs.data.readers.streams import MAX_LINE_CHARACTERS, File
+from lrmt.jobs.languages.codes import language_subtag, normalised_tag
 
 _FORMATTING_CODES = {"bpt", "ept", "it", "ph", "ut"}  # These hold the original document's markup, and not its text.
 _LONGEST_UNIT_BYTES = 16 * MAX_LINE_CHARACTERS
@@ -28,7 +29,7 @@ def read_tmx(file: File, spec: ColumnSpec) -> Iterator[Row]:
     If `spec` names no languages, the memory must have only two, and its header's `srclang` is the source.
     """
     parser = _Parser(file)
-    tags = [_tag(column) for column in spec.pair or ()]
+    tags = [normalised_tag(column) for column in spec.pair or ()]
     languages_seen: set[str] = set()
     has_source = has_target = False
     for line, sentences, properties in parser.units():
@@ -50,16 +51,11 @@ def read_tmx(file: File, spec: ColumnSpec) -> Iterator[Row]:
         raise MissingColumnError(f"{file} has no language '{absent}'. Set `columns` to two of: {choices}")
 
 
-def _tag(name: str) -> str:
-    """Returns the form in which language tags are compared."""
-    return name.strip().casefold().replace("_", "-")
-
-
 def _sentence(sentences: dict[str, str], tag: str, file: File, line: int) -> str:
     """Returns the unit's sentence in a language, or "" if it has none. The tag `en` also stands for `en-US`."""
     if tag in sentences:
         return sentences[tag]
-    regional = [other for other in sentences if other.partition("-")[0] == tag]
+    regional = [other for other in sentences if language_subtag(other) == tag]
     if len(regional) > 1:
         raise InputError(f"{file}, line {line}: '{tag}' could be {' or '.join(regional)}; name one in `columns`")
     return sentences[regional[0]] if regional else ""
@@ -102,7 +98,7 @@ class _Parser:
 
     def _start_element(self, name: str, attributes: dict[str, str]) -> None:
         if name == "tuv":
-            self._language = _tag(attributes.get("xml:lang") or attributes.get("lang", ""))
+            self._language = normalised_tag(attributes.get("xml:lang") or attributes.get("lang", ""))
         elif name in ("seg", "prop"):
             self._text = []
             self._property_type = attributes.get("type", "").casefold()
@@ -111,7 +107,7 @@ class _Parser:
         elif name in _FORMATTING_CODES:
             self._formatting_depth += 1
         elif name == "header":
-            self.source_language = _tag(attributes.get("srclang", ""))
+            self.source_language = normalised_tag(attributes.get("srclang", ""))
 
     def _end_element(self, name: str) -> None:
         if name == "seg":
