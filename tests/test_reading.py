@@ -10,6 +10,9 @@ from hypothesis import strategies as st
 
 from lrmt import api
 from lrmt.jobs.core.errors import InputError
+from lrmt.jobs.core.locations import Location
+from lrmt.jobs.data.readers import registry
+from lrmt.jobs.data.readers.reading import needs_whole_file
 from testbed import formats
 
 PAIRS = [("Ɛte sɛn?", "How are you?"), ("NA", "007"), ("Ɔkɔ fie.", "None")]
@@ -213,3 +216,54 @@ def test_a_table_without_named_columns_is_not_misread(read, content, pairs):
 def test_a_stray_separator_never_shifts_a_row_silently(read, content):
     with pytest.raises(InputError, match=r"line 3: \d cells"):
         read({"a.txt": content}, columns=None)
+
+
+GLOSSARY = "%glossary twi english\n" + "".join(f"{twi} = {english}\n" for twi, english in PAIRS)
+
+
+@pytest.fixture
+def glossary_format(monkeypatch):
+    """Registers a toy format for one test. Its first line names the columns, and its cells are joined by ` = `."""
+    monkeypatch.setattr(registry, "READERS", list(registry.READERS))
+
+    @registry.register_reader(".gloss", ".ods", signatures=(b"%glossary",), needs_whole_file=True)
+    def read_glossary(file, spec):
+        lines = file.lines()
+        positions = spec.positions(next(lines).split()[1:], file)
+        for number, line in enumerate(lines, 2):
+            cells = line.split(" = ")
+            yield number, *(cells[position] for position in positions)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("by-suffix.GLOSS", GLOSSARY.replace("%glossary", "columns")),
+        ("by-signature.txt", GLOSSARY),
+        ("refused-without-a-reader.ods", GLOSSARY),
+        ("packed.txt.gz", gzip.compress(GLOSSARY.encode())),
+        ("archive.zip", formats.zipped({"a.gloss": GLOSSARY})),
+        ("another-format.txt", CLEAN),
+        ("suffix-comes-first.csv", "%glossary\n" + CLEAN),
+    ],
+    ids=lambda value: value if isinstance(value, str) and "\n" not in value else "",
+)
+def test_a_new_format_needs_only_a_registered_reader(read, glossary_format, name, content):
+    assert read({name: content}, columns=["english", "twi"]) == [(english, twi) for twi, english in PAIRS]
+
+
+def test_a_corpus_in_a_new_format_is_cleaned_like_any_other(glossary_format, tmp_path):
+    (tmp_path / "words.gloss").write_text(GLOSSARY + "NA = 007\n")
+    report = api.check_file_data([str(tmp_path / "words.gloss")])["corpora"]["words"]
+    assert (report["kept"], report["dropped"]) == ({"train": 3}, {"duplicate": 1})
+    assert report["examples"]["duplicate"][0]["line"] == 5
+
+
+def test_a_reader_says_whether_it_can_work_on_the_start_of_a_download(glossary_format):
+    names = ["a.csv.gz", "a.txt", "a.gloss", "a.xlsx", "a.parquet", "a.zip#a.csv"]
+    assert [name for name in names if needs_whole_file(Location.parse(name))] == names[2:]
+
+
+def test_two_readers_cannot_take_the_same_suffix():
+    with pytest.raises(ValueError, match=r"\.tmx files already have a reader"):
+        registry.register_reader(".tmx")(lambda file, spec: iter(()))

@@ -15,10 +15,10 @@ from zipfile import BadZipFile
 import numpy as np
 
 from lrmt.jobs.core.errors import InputError
-from lrmt.jobs.languages.characters import JoinedSentences
 from lrmt.jobs.data.keys import NO_KEYS, Hashes, RowKeys, cell_keys, union
 from lrmt.jobs.data.prepared import Part, PreparedCorpus
 from lrmt.jobs.data.run_data import DATA_FOLDER, INPUTS_FILE, TEXT_FOLDER, DamagedDataError, open_checked, read_inputs
+from lrmt.jobs.languages.characters import JoinedSentences
 from lrmt.jobs.languages.orthography import InputRules, saved_rules
 from lrmt.jobs.recipes.models import Model
 

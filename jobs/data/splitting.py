@@ -1,4 +1,4 @@
-"""Draws dev and test rows so that no held-out sentence is trained on. It works on keys alone, for text and speech alike.
+"""Draws dev and test rows so that no held-out sentence is trained on. It works on keys, for text and speech alike.
 
 Rows are ranked by a seeded hash of their content. The test rows are those up to a cut-off at one end of that order,
 and the dev rows those at the other end, each with the rows that are linked to it. When a corpus grows, reusing the

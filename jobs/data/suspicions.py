@@ -1,4 +1,4 @@
-"""Looks for signs that a file was saved or described wrongly: garbled text, and columns that are not as the recipe says.
+"""Looks for signs that a file was saved or described wrongly: garbled text, and the wrong columns.
 
 They become warnings. No row is changed or dropped for them.
 """

@@ -78,7 +78,7 @@ class DecodedPacks:
             self._folders.setdefault(folder.name[:_HASH_LENGTH], []).append(folder)
 
     def indexes_for(self, group: Group) -> list[list[DecodedClip]]:
-        """Returns the indexes of the group's packs or, if its manifest holds the sound, of all that manifest's packs."""
+        """Returns the indexes of the group's packs or, if its manifest holds the sound, of all the manifest's."""
         if not self._folders:
             return []  # This spares looking at the size of every recording.
         folders = self._folders.get(_location_hash(group), [])

@@ -8,8 +8,8 @@ from typing import IO
 from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.core.locations import Location, is_local
 from lrmt.jobs.data.audio.manifests import Group, file_status
-from lrmt.jobs.data.readers.streams import Fetcher, File
 from lrmt.jobs.data.readers.archives import each_member
+from lrmt.jobs.data.readers.streams import Fetcher, File
 
 _LARGEST_BYTES = 256 << 20  # of a recording that has to be held in memory: ten minutes of studio WAV
 

@@ -11,7 +11,6 @@ import numpy as np
 
 from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.core.locations import Location, format_suffix, is_local
-from lrmt.jobs.languages.characters import code_points
 from lrmt.jobs.data.findings import Findings
 from lrmt.jobs.data.readers import delimited, excel, json_files, parquet, tmx  # noqa: F401 - each registers a reader
 from lrmt.jobs.data.readers.archives import listing
@@ -19,6 +18,7 @@ from lrmt.jobs.data.readers.columns import ColumnSpec, Row
 from lrmt.jobs.data.readers.hub import is_on_hub, read_hub
 from lrmt.jobs.data.readers.registry import ReadFunction, reader_for_content, reader_for_suffix
 from lrmt.jobs.data.readers.streams import MAX_LINE_CHARACTERS, Fetcher, File
+from lrmt.jobs.languages.characters import code_points
 from lrmt.jobs.recipes.corpora import Corpus
 
 Pair = tuple[str, str]
