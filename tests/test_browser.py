@@ -15,6 +15,8 @@ from lrmt.scheduler import queue
 from testbed.servers import free_port
 from tests.rows import add_run, claim
 
+pytestmark = pytest.mark.slow
+
 _QUIET = [
     "--disable-gpu",
     "--disable-quic",

@@ -3,12 +3,14 @@
 import subprocess
 
 import httpx
+import pytest
 
 from lrmt.scheduler import queue
 from testbed.servers import free_port
 from tests.rows import add_run, claim
 
 
+@pytest.mark.slow
 def test_it_shows_runs_as_text_and_only_to_localhost(cli, database, home):
     run, waiting = add_run(database, home), add_run(database, home)
     attempt = claim(database, run.steps[0])

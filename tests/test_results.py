@@ -15,7 +15,7 @@ from lrmt import api
 from lrmt.api.differences import differences, settings_of
 from lrmt.jobs.data.prepared import Part
 from lrmt.jobs.plots import style
-from lrmt.jobs.recipes.schema import Recipe
+from lrmt.jobs.recipes.validation import parse_recipe
 from lrmt.jobs.scoring.metrics import measure
 from lrmt.jobs.scoring.output_checks import count_faults
 from lrmt.ui.cli import main
@@ -94,7 +94,7 @@ def test_reordered_phases_and_changed_data_count_as_differences():
     phases = [document["phases"][0] | {"name": name} for name in ("a", "b")]
     sides = [
         settings_of(
-            Recipe.model_validate(document | {"phases": order}),
+            parse_recipe(document | {"phases": order}),
             {"corpora": {"words": {"sha256": digest}}, "model": {"revision": "1"}},
         )
         for order, digest in ((phases, "11"), (phases[::-1], "22"))

@@ -59,6 +59,7 @@ def pairs(tmp_path):
         pytest.param(("runs", CODES), id="usage"),
     ],
 )
+@pytest.mark.slow
 def test_escape_codes_are_shown_and_not_obeyed(cli, pairs, arguments):
     printed = on_a_terminal(cli, *arguments)
     assert (controls(printed), r"\x1b]0;x\x07" in printed) == ([], True)
@@ -75,6 +76,7 @@ def test_errors_and_log_lines_are_safe_wherever_they_are_printed(pairs):
     assert log_line(CODES).endswith(SHOWN)
 
 
+@pytest.mark.slow
 def test_stored_notes_errors_and_logs_are_safe_and_headings_stay_bold(cli, home):
     database = Settings.from_environment().open_database()
     queued = rows.add_run(database, home)
@@ -100,6 +102,7 @@ def failure(cli, arguments, **options):
 
 @pytest.mark.skipif(not os.access("/dev/full", os.W_OK), reason="needs /dev/full")
 @pytest.mark.parametrize("arguments", [["--help"], ["runs", "--json"], ["data", "read", "pairs.csv", "--header"]])
+@pytest.mark.slow
 def test_a_full_disk_is_reported_plainly(cli, pairs, arguments):
     with Path("/dev/full").open("w") as full:
         assert failure(cli, arguments, stdout=full) == (
@@ -108,6 +111,7 @@ def test_a_full_disk_is_reported_plainly(cli, pairs, arguments):
         )
 
 
+@pytest.mark.slow
 def test_a_closed_pipe_is_reported_plainly(cli):
     reading, writing = os.pipe()
     os.close(reading)
@@ -116,6 +120,7 @@ def test_a_closed_pipe_is_reported_plainly(cli):
     assert (status, message.count("\n"), "was reading it has stopped" in message) == (1, 1, True)
 
 
+@pytest.mark.slow
 def test_a_closed_output_is_not_a_success(cli):
     message, status = failure(cli, ["runs"], preexec_fn=lambda: os.close(1))
     assert (status, "cannot write to standard output" in message) == (1, True)
@@ -131,6 +136,7 @@ def test_a_closed_output_is_not_a_success(cli):
         (["submit", "demo"], False),
     ],
 )
+@pytest.mark.slow
 def test_a_removed_working_folder_is_harmless_or_named(cli, tmp_path, arguments, works):
     (folder := tmp_path / "gone").mkdir()
     message, status = failure(cli, arguments, cwd=folder, preexec_fn=folder.rmdir)
