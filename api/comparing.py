@@ -12,8 +12,10 @@ from lrmt.db import queries
 from lrmt.db.models import Evaluation, Run
 from lrmt.jobs.core import files
 from lrmt.jobs.core.errors import InputError, suggest
-from lrmt.jobs.scoring.names import BY_TASK, LOWER_IS_BETTER
+from lrmt.jobs.scoring.names import LOWER_IS_BETTER
 from lrmt.jobs.scoring.stored import chosen_models
+from lrmt.jobs.tasks import task_for
+from lrmt.jobs.tasks.protocol import Task
 
 if TYPE_CHECKING:
     from lrmt.jobs.recipes.schema import Recipe
@@ -30,7 +32,7 @@ class _TestSet(NamedTuple):
     scores: list[Score]  # where a metric recurs, the run's own score comes first
 
     def outputs_of(self, score: Score) -> "Outputs":
-        """Those of the first score are read already, and keep what has been measured."""
+        """Returns a score's outputs. Those of the first score are read already, and keep what has been measured."""
         from lrmt.jobs.scoring.outputs import Outputs
 
         return self.outputs if score["hypotheses"] == self.scores[0]["hypotheses"] else Outputs.of(score)
@@ -64,7 +66,7 @@ def _compare(one: _Side, other: _Side) -> dict[str, Any]:
                 reason = "no row is known to be new to both models; give both other sentences with `evaluate --test`"
                 refused.append(_refusal(one.tests[key].scores[0], reason, None))
                 continue
-            tests.append(_paired(one.tests[key], other.tests[key], rows, one.recipe.task))
+            tests.append(_paired(one.tests[key], other.tests[key], rows, task_for(one.recipe)))
             refused += _other_signatures(one.tests[key], other, other.tests[key])
         else:
             has, lacks = (one, other) if key in one.tests else (other, one)
@@ -86,7 +88,8 @@ def _described(side: _Side) -> dict[str, Any]:
 
 def _side(name: str) -> _Side:
     from lrmt.api.differences import settings_of
-    from lrmt.jobs.recipes.schema import BASELINE, Recipe
+    from lrmt.jobs.recipes.schema import BASELINE
+    from lrmt.jobs.recipes.validation import parse_recipe
 
     start, _, named_model = name.partition(":")
     with transaction() as session:
@@ -94,7 +97,7 @@ def _side(name: str) -> _Side:
         trained = run.evaluation.subject if run.evaluation else run
         prepared, best = trained.steps[0].facts, best_steps(trained, queries.curves_by_phase(session, trained))
         evaluations = [each.run for each in queries.evaluations(session, Evaluation.subject_id == run.id)]
-    recipe = Recipe.model_validate(run.recipe)
+    recipe = parse_recipe(run.recipe)
     stored = results([run.id]) + [entry for each in (run, *evaluations) for entry in _unscored(each)]
     own = [each for each in stored if each["run"] == run.id]
     if not (known := list(dict.fromkeys(each["model"] for each in own or stored))):
@@ -112,7 +115,7 @@ def _side(name: str) -> _Side:
             models[direction] = {"model": model, "step": step, "is_best": step == best.get(model)}
             # A nightly evaluation may have scored an earlier checkpoint, which is another model.
             scores += [each for each in found if model == BASELINE or each["details"].get("step") == step]
-    tests = _test_sets(scores, recipe.task)
+    tests = _test_sets(scores, task_for(recipe))
     return _Side(run.id, chosen, models, recipe, trained.id, settings_of(recipe, prepared), tests)
 
 
@@ -126,7 +129,7 @@ def _unscored(run: Run) -> list[Score]:
     return [each | blank | {"hypotheses": str(folder / each["hypotheses"])} for each in entries]
 
 
-def _test_sets(scores: list[Score], task: str) -> dict[tuple[str, str], _TestSet]:
+def _test_sets(scores: list[Score], task: Task) -> dict[tuple[str, str], _TestSet]:
     """Groups scores by their whole test set, whichever of its rows each left out."""
     from lrmt.jobs.scoring.outputs import Outputs
 
@@ -136,8 +139,8 @@ def _test_sets(scores: list[Score], task: str) -> dict[tuple[str, str], _TestSet
         whole_set = score["details"].get("whole_set_hash", score["test_set_hash"])
         if (stored := (score["direction"], whole_set)) not in keys:
             outputs = Outputs.of(score)
-            # By its text, so that it does not matter which column a recipe calls the source.
-            content = whole_set if task == "speech" else files.value_hash(outputs.sources, outputs.references)
+            # A set is known by its text where it has one, so that it does not matter which column is the source.
+            content = files.value_hash(outputs.sources, outputs.references) if task.inputs_are_text else whole_set
             keys[stored] = (score["direction"], content)
             tests.setdefault(keys[stored], _TestSet(outputs, []))
         tests[keys[stored]].scores.append(score)
@@ -145,7 +148,7 @@ def _test_sets(scores: list[Score], task: str) -> dict[tuple[str, str], _TestSet
 
 
 def _unseen_rows(one: _TestSet, other: _TestSet) -> list[int]:
-    """A model that trained on a row would win on it by memory."""
+    """Returns the rows that neither model trained on, since a model would win on such a row by memory."""
     from lrmt.jobs.scoring.outputs import unseen_rows
 
     count = len(one.outputs.written)
@@ -153,11 +156,11 @@ def _unseen_rows(one: _TestSet, other: _TestSet) -> list[int]:
     return sorted(set(range(count)).intersection(*(unseen_rows(score, count) for score in by_file.values())))
 
 
-def _paired(one: _TestSet, other: _TestSet, rows: list[int], task: str) -> dict[str, Any]:
+def _paired(one: _TestSet, other: _TestSet, rows: list[int], task: Task) -> dict[str, Any]:
     from lrmt.jobs.scoring.significance import SIGNIFICANT_BELOW, paired_p_value
 
     metrics = []
-    for metric in BY_TASK[task]:
+    for metric in task.metrics:
         if pair := _same_signature(one, other, metric):
             measured = [
                 each.measure(metric).of_rows(rows) for each in (one.outputs_of(pair[0]), other.outputs_of(pair[1]))
@@ -172,7 +175,7 @@ def _paired(one: _TestSet, other: _TestSet, rows: list[int], task: str) -> dict[
             metrics.append({"metric": metric, **figures, "signature": signature})
     described = {key: one.scores[0][key] for key in ("test_set", "direction", "test_set_hash")}
     sizes = {"sentences": len(rows), "seen_rows": len(one.outputs.written) - len(rows)}
-    changed = _changed(one.outputs, other.outputs, rows, "cer" if task == "speech" else "chrf++")
+    changed = _changed(one.outputs, other.outputs, rows, task.example_metric)
     return described | sizes | {"metrics": metrics, "changed": changed}
 
 
@@ -182,7 +185,7 @@ def _same_signature(one: _TestSet, other: _TestSet, metric: str) -> tuple[Score,
 
 
 def _changed(one: "Outputs", other: "Outputs", among: list[int], metric: str) -> list[dict[str, Any]]:
-    """Those that rose most, then those that fell most."""
+    """Returns the rows whose scores rose most, and then those whose scores fell most."""
     changes = other.measure(metric).by_sentence() - one.measure(metric).by_sentence()
     order = sorted(among, key=changes.__getitem__)
     rows = [row for row in order[::-1][:_CHANGES_SHOWN] if changes[row] > 0]
@@ -205,10 +208,10 @@ def _other_signatures(one: _TestSet, side: _Side, other: _TestSet) -> Iterator[d
 def _one_sided(has: _Side, score: Score, lacks: _Side) -> dict[str, Any]:
     if not score["sentences"]:
         return _refusal(score, f"{has.run} was trained on every row", None)
-    if score["direction"] not in [each.name for each in lacks.recipe.directions(*lacks.recipe.phases)]:
+    if score["direction"] not in [each.name for each in lacks.recipe.trained_directions]:
         return _refusal(score, f"{lacks.run} was not trained in this direction", None)
     reason = f"only {has.run} was scored on these {score['sentences']:,} rows"
-    if has.recipe.task == "translation":
+    if task_for(has.recipe).inputs_are_text:
         return _refusal(score, reason, _command(lacks, score))
     corpus = has.recipe.corpora.get(score["test_set"])
     if corpus and score["run"] == has.run and not (corpus.holdout.test or corpus.folder or corpus.limit):
@@ -222,7 +225,8 @@ def _command(side: _Side, score: Score) -> str | None:
     is_backward = side.recipe.directions_named("backward")[0].name == score["direction"]
     test = f"{score['test_set']}={','.join(paths[::-1] if is_backward else paths)}"
     tokenizer = score["details"].get("tokenizer", "13a")
-    return _evaluate(side, score, test, *["--tokenizer", tokenizer] * (tokenizer != side.recipe.scoring.tokenizer))
+    options = [] if tokenizer == side.recipe.scoring.tokenizer else ["--tokenizer", tokenizer]
+    return _evaluate(side, score, test, *options)
 
 
 def _evaluate(side: _Side, score: Score, test: str, *options: str) -> str | None:

@@ -14,6 +14,7 @@ from lrmt.api.overview import describe_schedule
 from lrmt.api.queueing import submitting
 from lrmt.db.models import Run, Schedule, now
 from lrmt.jobs.core.errors import InputError, suggest
+from lrmt.jobs.tasks import task_named
 from lrmt.scheduler.cron import find_timezone, next_after
 from lrmt.scheduler.planning import plan_evaluation
 from lrmt.scheduler.schedules import all_schedules, latest_trained
@@ -125,8 +126,8 @@ def _request(
         check_tokenizer(tokenizer)
     for name, corpus in request.tests.items():
         with transaction() as session:
-            task = (find_run(session, run).recipe if run else _latest_recipe(session, recipe or ""))["task"]
-        check_test_set(name, corpus, Settings.from_environment().cache, task)
+            stored = find_run(session, run).recipe if run else _latest_recipe(session, recipe or "")
+        check_test_set(task_named(stored["task"]), name, corpus, Settings.from_environment().cache)
     return request.model_dump(mode="json", by_alias=True)
 
 
@@ -135,8 +136,8 @@ def _subject(session: Session, name: str, request: dict[str, Any]) -> Run:
     if run.evaluation:
         raise InputError(f"{run.id} is an evaluation of {run.evaluation.subject_id}; name that run")
     has_tests = any(each["role"] == "test" or each["holdout"]["test"] for each in run.recipe["corpora"].values())
-    has_tests |= run.recipe["task"] == "speech"  # a folder of speech may bring its own
-    if not has_tests and not request["tests"]:
+    may_have_tests = has_tests or task_named(run.recipe["task"]).corpora_bring_holdouts
+    if not may_have_tests and not request["tests"]:
         raise InputError(f"{run.id} has no test set; give one with --test FILE")
     return run
 

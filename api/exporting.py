@@ -9,6 +9,7 @@ from lrmt.api.models import trained_model
 from lrmt.api.records import results, show
 from lrmt.jobs.core import files
 from lrmt.jobs.core.errors import InputError, suggest
+from lrmt.jobs.tasks import task_named
 
 FORMATS = ("merged", "adapter", "ctranslate2", "tensorboard")
 
@@ -30,7 +31,7 @@ def export(
     """
     with reading_runs(run):
         record = show(run)
-    kind = format or ("adapter" if record["recipe"]["task"] == "speech" else "merged")
+    kind = format or task_named(record["recipe"]["task"]).default_export_format
     if kind not in FORMATS:
         raise InputError(f"there is no format '{kind}'. {suggest(kind, FORMATS)}")
     if public and not push_to_hub:

@@ -85,10 +85,10 @@ def check_file_data(
 ) -> dict[str, Any]:
     """As `check_recipe_data`, for one corpus. Without `languages`, Twi and English are recognised."""
     from lrmt.api.lineage import with_parent
-    from lrmt.jobs.steps.data_report import check_data, recipe_around
+    from lrmt.jobs.steps.data_report import check_data, recipe_for_file
 
     fetcher = reporting_fetcher()
-    recipe = recipe_around(_corpus(locations, columns, encoding, options), languages, model, fetcher)
+    recipe = recipe_for_file(_corpus(locations, columns, encoding, options), languages, model, fetcher)
     return reading_corpora(lambda: check_data(with_parent(recipe), fetcher, with_model=model is not None))
 
 

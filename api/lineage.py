@@ -9,6 +9,7 @@ from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.core.reporting import Reporter
 from lrmt.jobs.recipes.models import Parent
 from lrmt.jobs.recipes.schema import RUN_PREFIX, Recipe
+from lrmt.jobs.recipes.validation import parse_recipe
 from lrmt.jobs.steps.base_check import checksum_of
 from lrmt.jobs.steps.checkpoint_choice import best_checkpoint, phase_for, warnings_for
 from lrmt.jobs.steps.contract import StepSpec
@@ -29,22 +30,22 @@ def with_parent(recipe: Recipe) -> Recipe:
                 raise InputError(f"model.base: {run.id} has not finished training a model")
             if run.recipe["task"] != recipe.task:
                 raise InputError(f"model.base: {run.id} is a {run.recipe['task']} run")
-        earlier = StepSpec(Recipe.model_validate(run.recipe), Path(run.folder), settings.cache)
+        earlier = StepSpec(parse_recipe(run.recipe), Path(run.folder), settings.cache)
         checkpoint = _checkpoint_to_build_on(earlier, recipe)
         parent = Parent(
             run=run.id, model=earlier.recipe.model, checkpoint=str(checkpoint), checksum=checksum_of(checkpoint)
         )
         base = RUN_PREFIX + run.id
     model = recipe.model.model_copy(update={"base": base, "parent": parent})
-    if parent or Path(base or "").is_absolute():
+    if parent or model.is_local_folder:
         restore_ancestors_data(model, database(settings), settings, Reporter())
     return recipe.model_copy(update={"model": model})
 
 
 def _checkpoint_to_build_on(earlier: StepSpec, recipe: Recipe) -> Path:
     """Directions are matched by their languages, since the two recipes may have their columns in different orders."""
-    learned = {each.name: each for each in earlier.recipe.directions(*earlier.recipe.phases)}
-    shared = [learned[each.name] for each in recipe.directions(*recipe.phases) if each.name in learned]
+    learned = {each.name: each for each in earlier.recipe.trained_directions}
+    shared = [learned[each.name] for each in recipe.trained_directions if each.name in learned]
     direction = (shared or list(learned.values()))[0]
     phase = phase_for(earlier, [each.name for each in earlier.recipe.phases], direction)
     checkpoint, notes = best_checkpoint(earlier, phase)

@@ -9,6 +9,9 @@ from lrmt.api.context import find_run, transaction
 from lrmt.api.deletion import reading_runs
 from lrmt.db.models import Run, State
 from lrmt.jobs.core.errors import InputError
+from lrmt.jobs.steps.registry import TRAIN_PHASE
+from lrmt.jobs.tasks import SPEECH, TRANSLATION, task_for
+from lrmt.jobs.tasks.protocol import Task
 from lrmt.scheduler.settings import Settings
 
 if TYPE_CHECKING:
@@ -21,8 +24,13 @@ logger = logging.getLogger(__name__)
 
 def translator(run: str, backward: bool | None = None, keyboard: bool = False) -> "LineTranslator":
     """Call the result with lines, for one translation each. It runs on the CPU, so it never disturbs training."""
+    from lrmt.jobs.models.trained_model import pick_direction
+
     with reading_runs(run):
-        return trained_model(run, backward).translator(backward, keyboard, Settings.from_environment().cache)
+        model = trained_model(run, backward)
+        _require_task(model, TRANSLATION)
+        direction = pick_direction(model.run, model.directions, backward)
+        return TRANSLATION.open_translator(model, direction, keyboard, Settings.from_environment().cache)
 
 
 def transcribe(run: str, recordings: Sequence[str | Path]) -> Iterator[dict[str, str]]:
@@ -32,15 +40,17 @@ def transcribe(run: str, recordings: Sequence[str | Path]) -> Iterator[dict[str,
         if not path.is_file():
             raise InputError(f"{path} is not a file")
     with reading_runs(run):
-        return trained_model(run).transcribe(paths)
+        model = trained_model(run)
+        _require_task(model, SPEECH)
+        return SPEECH.transcribe(model, paths)
 
 
 def trained_directions(run: str) -> list["Direction"]:
-    """Those that `translator` can offer now."""
+    """Returns the directions that `translator` can offer now."""
     with transaction() as session:
         found = find_run(session, run)
         recipe = _as_trained(found)
-    return recipe.directions(*recipe.phases) if recipe.task == "translation" else []
+    return recipe.trained_directions if task_for(recipe).inputs_are_text else []
 
 
 def trained_model(run: str, backward: bool | None = None) -> "TrainedModel":
@@ -58,7 +68,8 @@ def trained_model(run: str, backward: bool | None = None) -> "TrainedModel":
     if not recipe.phases:
         raise InputError(f"{found.id} has not finished training a model")
     spec = StepSpec(recipe, Path(found.folder), Settings.from_environment().cache)
-    finished, directions = [phase.name for phase in recipe.phases], recipe.directions(*recipe.phases)
+    finished = [phase.name for phase in recipe.phases]
+    directions = recipe.trained_directions
     direction = pick_direction(found.id, directions, backward)
     phase = phase_for(spec, finished, direction)
     chosen_for = [each for each in directions if phase_for(spec, finished, each) == phase]
@@ -74,9 +85,16 @@ def trained_model(run: str, backward: bool | None = None) -> "TrainedModel":
     )
 
 
-def _as_trained(run: Run) -> "Recipe":
-    """Without the phases that have not finished."""
-    from lrmt.jobs.recipes.schema import Recipe
+def _require_task(model: "TrainedModel", wanted: Task) -> None:
+    task = task_for(model.recipe)
+    if task is not wanted:
+        raise InputError(f"{model.run} is a {task.name} run; use `lrmt-jobs {task.command}`")
 
-    recipe, finished = Recipe.model_validate(run.recipe), {s.phase for s in run.steps if s.state == State.SUCCEEDED}
+
+def _as_trained(run: Run) -> "Recipe":
+    """Returns the run's recipe without the phases that have not finished."""
+    from lrmt.jobs.recipes.validation import parse_recipe
+
+    recipe = parse_recipe(run.recipe)
+    finished = {step.phase for step in run.steps if step.kind == TRAIN_PHASE.name and step.state == State.SUCCEEDED}
     return recipe.model_copy(update={"phases": [phase for phase in recipe.phases if phase.name in finished]})

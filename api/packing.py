@@ -77,11 +77,11 @@ def _check_data(records: list[dict[str, Any]], settings: Settings) -> None:
     from lrmt.jobs.core.reporting import Reporter
     from lrmt.jobs.data.run_data import DATA_FOLDER, SUBMITTED_FOLDER, DamagedDataError  # slow to import
     from lrmt.jobs.data.store import keep_local_corpora
-    from lrmt.jobs.recipes.schema import Recipe
+    from lrmt.jobs.recipes.validation import parse_recipe
     from lrmt.jobs.steps.contract import StepSpec
 
     for record in (each for each in records if not each["evaluation"]):
-        spec = StepSpec(Recipe.model_validate(record["recipe"]), Path(record["folder"]), settings.cache)
+        spec = StepSpec(parse_recipe(record["recipe"]), Path(record["folder"]), settings.cache)
         if record["steps"][0]["state"] == State.SUCCEEDED:
             try:
                 spec.corpora(Reporter())
@@ -90,18 +90,19 @@ def _check_data(records: list[dict[str, Any]], settings: Settings) -> None:
                     "%s has lost its rows, so its model can be used, but not scored or trained on.", record["id"]
                 )
         elif not any((spec.folder / name).exists() for name in (DATA_FOLDER, SUBMITTED_FOLDER)):
-            keep_local_corpora(spec.recipe, reporting_fetcher(), spec.folder)  # It was queued before version 0.4.
+            # It was queued before version 0.4.
+            keep_local_corpora(spec.recipe, reporting_fetcher(), spec.folder, spec.task.data.write_split)
 
 
 def _base_model(first: dict[str, Any], settings: Settings) -> tuple[dict[str, str], dict[str, Path]]:
     """For a base in a local folder: its path mapped to its place in a home, and its files by name in the pack."""
     from lrmt.jobs.data.lineage import LINEAGE_FILE  # slow to import
     from lrmt.jobs.models.base_model import find_base_model
-    from lrmt.jobs.recipes.schema import Recipe
+    from lrmt.jobs.recipes.validation import parse_recipe
     from lrmt.jobs.steps.base_check import require_unchanged, revision_of
 
-    model = Recipe.model_validate(first["recipe"]).model
-    if not model.base or not Path(model.base).is_absolute():
+    model = parse_recipe(first["recipe"]).model
+    if not model.base or not model.is_local_folder:
         return {}, {}
     base = find_base_model(model, with_weights=True)
     require_unchanged(base, Path(first["folder"]), settings.cache)

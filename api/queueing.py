@@ -3,8 +3,9 @@
 import logging
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,6 +27,7 @@ from lrmt.db.connection import OUTAGES
 from lrmt.db.models import UNFINISHED
 from lrmt.jobs.core import files
 from lrmt.jobs.core.errors import LrmtError
+from lrmt.jobs.tasks import task_for
 from lrmt.scheduler import queue
 from lrmt.scheduler.planning import check_priority, plan_run
 from lrmt.scheduler.settings import Settings
@@ -50,8 +52,9 @@ def dry_run(recipe: str | Path, overrides: Sequence[str] = ()) -> dict[str, Any]
 
     fetcher = reporting_fetcher()
     checked = _checked(recipe, overrides, fetcher)[1]
-    if checked.task == "translation" and local_part(checked).corpora:  # Speech is forecast without decoding it.
-        _review(checked, reading_corpora(lambda: prepare_corpora(local_part(checked), reporting_fetcher())), fetcher)
+    task, local = task_for(checked), local_part(checked)
+    if task.splits_cheaply and local.corpora:
+        _split_and_review(checked, partial(prepare_corpora, local, write_split=task.data.write_split))
     resolved = checked.as_json()
     settings = Settings.from_environment()
     with try_lock(settings.lock_folder, find_device()) as lock:
@@ -65,7 +68,6 @@ def dry_run(recipe: str | Path, overrides: Sequence[str] = ()) -> dict[str, Any]
 
 def submit(recipe: str | Path, overrides: Sequence[str] = (), priority: int = 0) -> dict[str, Any]:
     """Check a built-in recipe or a YAML file and queue it. `overrides` are KEY=VALUE strings."""
-    from lrmt.jobs.data.audio.survey import require_room_for_sound
     from lrmt.jobs.data.store import keep_local_corpora, local_part
     from lrmt.jobs.steps.base_check import record_submitted_base
 
@@ -73,13 +75,16 @@ def submit(recipe: str | Path, overrides: Sequence[str] = (), priority: int = 0)
     settings, fetcher = Settings.from_environment(), reporting_fetcher()
     require_usable_card(settings)
     name, checked = _checked(recipe, overrides, fetcher)
-    if local_part(checked) != checked:  # Local sound is measured anyway, when it is about to be decoded.
-        require_room_for_sound(checked, fetcher)
+    task_data, local = task_for(checked).data, local_part(checked)
+    if local != checked:  # Local corpora are measured anyway, when they are about to be split.
+        task_data.require_room(checked, fetcher)
     run = plan_run(name, checked, settings.home, priority)
     with files.scratch_folder(settings.home / "runs") as scratch:
-        (draft := scratch / run.id).mkdir()
-        if kept := reading_corpora(lambda: keep_local_corpora(checked, reporting_fetcher(), draft)):
-            _review(checked, kept, fetcher)
+        draft = scratch / run.id
+        draft.mkdir()
+        if local.corpora:
+            split = partial(keep_local_corpora, checked, run_folder=draft, write_split=task_data.write_split)
+            _split_and_review(checked, split)
         record_submitted_base(checked.model, draft, settings.cache)
         with submitting() as session:
             if checked.model.parent:
@@ -163,8 +168,17 @@ def _checked(recipe: str | Path, overrides: Sequence[str], fetcher: "Fetcher") -
     return path.stem, preflight(with_parent(load_recipe(path, overrides)), fetcher)
 
 
-def _review(recipe: "Recipe", prepared: Path, fetcher: "Fetcher") -> None:
+def _split_and_review(recipe: "Recipe", split: Callable[..., Path | None]) -> None:
+    """Splits the local corpora with one of the store's functions, refuses what that shows, and logs its warnings."""
+    from lrmt.jobs.data.lineage import lineage_of_base
+    from lrmt.jobs.data.run_data import runs_folder
     from lrmt.jobs.steps.preflight import review_local_corpora
 
-    for warning in review_local_corpora(recipe, prepared, fetcher):
+    def work() -> list[str]:
+        fetcher = reporting_fetcher()
+        inherited = lineage_of_base(recipe.model, runs_folder(fetcher.cache))
+        prepared = split(fetcher=fetcher, inherited=inherited)
+        return review_local_corpora(recipe, prepared, inherited) if prepared else []
+
+    for warning in reading_corpora(work):
         logger.warning("Warning: %s", warning)

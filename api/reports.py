@@ -12,7 +12,9 @@ from lrmt.api.deletion import reading_runs
 from lrmt.api.records import results, show
 from lrmt.jobs.core import files
 from lrmt.jobs.core.errors import InputError, LrmtError
+from lrmt.jobs.scoring.names import LOWER_IS_BETTER
 from lrmt.jobs.scoring.stored import chosen_models
+from lrmt.jobs.tasks import task_named
 
 _EXAMPLES = 3
 _DRAWING = threading.Lock()  # matplotlib's fonts are shared between threads
@@ -86,6 +88,7 @@ def _live_curves(record: Mapping[str, Any]) -> dict[str, str]:
     """For a run that has not drawn its own yet."""
     from lrmt.jobs.plots.curves import PhaseCurves, draw_curves
     from lrmt.jobs.plots.style import png_bytes
+    from lrmt.jobs.recipes.validation import parse_recipe
 
     best = {each["phase"]: each["step"] for each in record["checkpoints"] if each["best"]}
     phases = [
@@ -93,31 +96,37 @@ def _live_curves(record: Mapping[str, Any]) -> dict[str, str]:
         for phase, curves in record["metrics"].items()
         if "loss" in curves
     ]
+    if not phases:
+        return {}
+    recipe = parse_recipe(record["recipe"])
     with _DRAWING:
-        figures = draw_curves(phases, record["recipe"]["model"]) if phases else {}
+        figures = draw_curves(phases, recipe.baseline, quantised=recipe.model.quantization != "none")
         return {name: _data_url(png_bytes(figure)) for name, figure in figures.items()}
 
 
 def _examples(scores: Sequence[Mapping[str, Any]], recipe: Mapping[str, Any]) -> list[dict[str, Any]]:
     """Returns the best and worst unseen rows of each test set, for the model that is used in each direction."""
-    from lrmt.jobs.recipes.schema import Recipe
+    from lrmt.jobs.recipes.validation import parse_recipe
     from lrmt.jobs.scoring.outputs import Outputs
 
-    found, models = [], chosen_models(scores, Recipe.model_validate(recipe))
+    models = chosen_models(scores, parse_recipe(recipe))
+    metric = task_named(recipe["task"]).example_metric
+    examples = []
     for score in scores:
-        if score["model"] == models[score["direction"]] and score["metric"] in ("chrf++", "cer"):
-            outputs = Outputs.unseen(score)
-            if not outputs.written:
-                continue
-            values = outputs.measure(score["metric"]).by_sentence()
-            order = (values if score["metric"] == "cer" else -values).argsort(kind="stable").tolist()
-            ends = {"best": order[:_EXAMPLES], "worst": order[_EXAMPLES:][::-1][:_EXAMPLES]}
-            rows = {
-                end: [outputs.example(row) | {"output": outputs.written[row], "value": values[row]} for row in chosen]
-                for end, chosen in ends.items()
-            }
-            found.append(dict(score) | {"rows": rows})
-    return found
+        if score["model"] != models[score["direction"]] or score["metric"] != metric:
+            continue
+        outputs = Outputs.unseen(score)
+        if not outputs.written:
+            continue
+        values = outputs.measure(metric).by_sentence()
+        best_first = (values if metric in LOWER_IS_BETTER else -values).argsort(kind="stable").tolist()
+        ends = {"best": best_first[:_EXAMPLES], "worst": best_first[_EXAMPLES:][::-1][:_EXAMPLES]}
+        rows = {
+            end: [outputs.example(row) | {"output": outputs.written[row], "value": values[row]} for row in chosen]
+            for end, chosen in ends.items()
+        }
+        examples.append(dict(score) | {"rows": rows})
+    return examples
 
 
 def _data_url(png: bytes) -> str:

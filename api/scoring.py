@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from lrmt.jobs.core.errors import InputError, suggest
-from lrmt.jobs.scoring.names import BY_TASK, LABELS, TER_BOUND_MARK, TER_BOUND_NOTE, TOKENIZERS
+from lrmt.jobs.recipes.bleu_tokenizers import BLEU_TOKENIZERS
+from lrmt.jobs.scoring.names import LABELS, TER_BOUND_MARK, TER_BOUND_NOTE
+from lrmt.jobs.tasks import TRANSLATION
 
 logger = logging.getLogger(__name__)
 
@@ -22,7 +24,7 @@ def score(
     """Files of one sentence a line. By default chrF++, BLEU, chrF and TER."""
     from lrmt.jobs.scoring.metrics import check_tokenizer, measure
 
-    for given, known in (*((metric, LABELS) for metric in metrics), (tokenizer, TOKENIZERS)):
+    for given, known in (*((metric, LABELS) for metric in metrics), (tokenizer, BLEU_TOKENIZERS)):
         if given not in known:
             raise InputError(f"there is no '{given}'. {suggest(given, known)}")
     if not references or isinstance(references, str | Path):
@@ -30,9 +32,10 @@ def score(
     check_tokenizer(tokenizer)
     texts = _aligned([hypotheses, *references], encoding)
     written, *wanted = composed = [[unicodedata.normalize("NFC", line) for line in lines] for lines in texts]
-    mark = "|unicode:NFC" * (composed != texts)  # sacreBLEU itself would count the two forms of é as different
+    # sacreBLEU itself would count the two forms of é as different, so the signature says when they were joined.
+    mark = "|unicode:NFC" if composed != texts else ""
     scores = []
-    for metric in dict.fromkeys(metrics or BY_TASK["translation"]):
+    for metric in dict.fromkeys(metrics or TRANSLATION.metrics):
         found = measure(metric, written, *wanted, tokenizer=tokenizer)
         if TER_BOUND_MARK in found.signature:
             logger.warning(TER_BOUND_NOTE)

@@ -16,8 +16,9 @@ from lrmt.db.home_paths import HomePaths
 from lrmt.db.models import ACTIVE, Run, State
 from lrmt.db.transfer import add_dumped_run
 from lrmt.jobs.core import files
+from lrmt.jobs.core.checksums import CHECKSUMS_FILE
 from lrmt.jobs.core.errors import InputError
-from lrmt.scheduler.planning import STEP_KINDS
+from lrmt.jobs.steps.registry import plan_steps
 from lrmt.scheduler.settings import Settings
 
 _RUN_ID = re.compile(r"[a-z0-9][a-z0-9-]{0,60}")
@@ -75,10 +76,9 @@ def _unpack(archive: zipfile.ZipFile, settings: Settings) -> dict[str, Any]:
 
 def _check_ancestors_here(archive: zipfile.ZipFile, record: Mapping[str, Any], new: set[str], home: Path) -> None:
     """This home's copy of an ancestor may have been paused, or trained on to other weights."""
-    from lrmt.jobs.recipes.schema import Recipe  # slow to import
-    from lrmt.jobs.training.checkpoints import CHECKSUMS_FILE
+    from lrmt.jobs.recipes.validation import parse_recipe
 
-    for ancestor in Recipe.model_validate(record["recipe"]).model.ancestors:
+    for ancestor in parse_recipe(record["recipe"]).model.ancestors:
         here = Path(ancestor.checkpoint, CHECKSUMS_FILE)
         if ancestor.run in new or (name := str(here.relative_to(home))) not in archive.namelist():
             continue
@@ -109,18 +109,18 @@ def _read_records(archive: zipfile.ZipFile, home: Path) -> tuple[str, dict[str, 
 
 def _check_record(record: Mapping[str, Any], earlier: Mapping[str, Any], home: Path) -> None:
     """Later commands write to and delete the paths in a record, so each must lie in its own run's folder."""
-    from lrmt.jobs.recipes.schema import Recipe  # slow to import
+    from lrmt.jobs.recipes.validation import parse_recipe  # It is slow to import.
 
     if not _RUN_ID.fullmatch(record["id"]) or Path(record["folder"]) != home / "runs" / record["id"]:
         raise ValueError(f"{record['id']!r} is not the id of a run in this pack")
-    recipe, folder = Recipe.model_validate(record["recipe"]), Path(record["folder"])
+    recipe, folder = parse_recipe(record["recipe"]), Path(record["folder"])
     if record["state"] in ACTIVE or any(step["state"] in ACTIVE for step in record["steps"]):
         raise ValueError(f"{record['id']} was packed while at work")
     if record["evaluation"] and record["evaluation"]["subject_id"] not in earlier:
         raise ValueError(f"{record['id']} evaluates a run that is not in the pack")
     for step in record["steps"]:
         State(step["state"])
-        if step["kind"] not in STEP_KINDS or step["phase"] not in (None, *(p.name for p in recipe.phases_to_train)):
+        if (step["kind"], step["phase"]) not in plan_steps(recipe):
             raise ValueError(f"{record['id']} has a step that its recipe does not")
         paths = [each["path"] for each in step["checkpoints"] + step["artifacts"]]
         for path in paths + [score["hypotheses"] for score in step["scores"]]:

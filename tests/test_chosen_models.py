@@ -15,14 +15,14 @@ from lrmt.api.views.score_formats import as_csv, as_markdown
 from lrmt.db.models import Checkpoint, Score, Step
 from lrmt.jobs.core import files
 from lrmt.jobs.data.prepared import Part
-from lrmt.jobs.models.trained_model import TrainedModel
 from lrmt.jobs.plots.progress import draw_phases
-from lrmt.jobs.recipes.schema import Recipe
+from lrmt.jobs.recipes.validation import parse_recipe
 from lrmt.jobs.scoring.metrics import measure
 from lrmt.jobs.steps import plot
 from lrmt.jobs.steps.contract import StepResult
+from lrmt.jobs.tasks.translation.task import TranslationTask
 from testbed import toy
-from tests import inline_queue
+from tests import homes
 from tests.cards import from_card
 
 FORWARD, BACKWARD = "twi_Latn-eng_Latn", "eng_Latn-twi_Latn"
@@ -45,7 +45,7 @@ def trained_curriculum(shared_home, toy_model, toy_corpus):
         patch.setenv("LRMT_HOME", str(shared_home / "home"))
         for name in ("LRMT_DATABASE_URL", "LRMT_BROKER_URL"):
             patch.delenv(name, raising=False)
-        return inline_queue.train(recipe, shared_home)
+        return homes.train(recipe, shared_home)
 
 
 @pytest.fixture
@@ -59,7 +59,7 @@ def curriculum(trained_curriculum, shared_home, home, monkeypatch):
 
 @pytest.fixture
 def without_plots(monkeypatch):
-    monkeypatch.setattr(plot, "plot", lambda *_: StepResult())
+    monkeypatch.setattr(plot, "run", lambda *_: StepResult())
 
 
 def lead_scores(run):
@@ -84,7 +84,7 @@ def test_each_direction_is_translated_by_the_phase_that_dev_prefers_even_after_p
 
 
 def test_evaluate_compare_and_report_follow_the_choice(curriculum):
-    own, evaluation = lead_scores(curriculum), inline_queue.evaluate(curriculum)
+    own, evaluation = lead_scores(curriculum), homes.evaluate(curriculum)
     again = {key: each["value"] for key, each in lead_scores(evaluation).items() if key[0] != "baseline"}
     assert again == {key: own[key]["value"] for key in (("main", BACKWARD), ("human", FORWARD))}
     assert lead_scores(evaluation)["main", BACKWARD]["details"]["previous"] == again["main", BACKWARD]
@@ -127,7 +127,7 @@ def test_without_dev_scores_by_direction_the_last_phase_that_trained_it_is_used(
 
 
 def test_a_wrecked_run_of_version_0_3_gives_out_its_starting_model(toy_model, toy_corpus, tmp_path, without_plots):
-    run = inline_queue.train(toy.recipe(toy_model, toy_corpus, steps=6, learning_rate=0.9) | QUICK, tmp_path)
+    run = homes.train(toy.recipe(toy_model, toy_corpus, steps=6, learning_rate=0.9) | QUICK, tmp_path)
     phase = Path(api.show(run)["folder"]) / "phases/main"
     shutil.rmtree(phase / "step-000000")
     files.write_json(phase / "summary.json", files.read_json(phase / "summary.json") | {"best_step": 6})
@@ -139,7 +139,7 @@ def test_a_wrecked_run_of_version_0_3_gives_out_its_starting_model(toy_model, to
     assert api.translator(run)(lines(baseline, "test.source")) == lines(baseline)
     card = Path(api.export(run, tmp_path / "out", "adapter")["path"], "README.md").read_text()
     assert "Training did not help" in card
-    evaluation = inline_queue.evaluate(run)
+    evaluation = homes.evaluate(run)
     assert api.compare(run, evaluation)["second"] == {"run": evaluation, "model": "main", "step": 0, "is_best": True}
     assert f"| {run} | 0 |" in as_markdown(api.results([evaluation]))
 
@@ -152,7 +152,7 @@ def test_scores_faults_examples_and_cards_leave_out_rows_that_were_trained_on(cu
     # The model will not write these references, which are in another script.
     seen = [(source, "पानी घर") for source, _ in trained_rows(curriculum, 5)]
     mixed = toy.write_csv(tmp_path / "mixed.csv", seen + FRESH)
-    first, second = (inline_queue.evaluate(curriculum, tests=[str(mixed)]) for _ in range(2))
+    first, second = (homes.evaluate(curriculum, tests=[str(mixed)]) for _ in range(2))
     score = lead_scores(first)["human", FORWARD]
     assert (score["sentences"], score["details"]["seen_rows"], score["details"]["wrong_script_outputs"]) == (12, 5, 0)
     assert score["value"] == measure("chrf++", lines(score)[5:], [english for _, english in FRESH]).value
@@ -168,7 +168,7 @@ def test_scores_faults_examples_and_cards_leave_out_rows_that_were_trained_on(cu
 
 def test_a_score_that_includes_seen_rows_says_so_and_is_no_ground_for_a_drop(curriculum, tmp_path):
     mixed = toy.write_csv(tmp_path / "mixed.csv", trained_rows(curriculum, 5) + FRESH)
-    old = inline_queue.evaluate(curriculum, tests=[str(mixed)])
+    old = homes.evaluate(curriculum, tests=[str(mixed)])
     with transaction() as session:  # This is how version 0.3.0 stored them.
         for score in session.scalars(select(Score).join(Step).where(Step.run_id == old)):
             details = dict(score.details)
@@ -176,7 +176,7 @@ def test_a_score_that_includes_seen_rows_says_so_and_is_no_ground_for_a_drop(cur
             score.details = {
                 key: value for key, value in details.items() if key not in ("seen_rows_left_out", "chosen")
             }
-    new = inline_queue.evaluate(curriculum, tests=[str(mixed)])
+    new = homes.evaluate(curriculum, tests=[str(mixed)])
     assert "5 rows seen in training included" in as_markdown(api.results([old]))
     assert not [each for each in api.results([new]) if "previous" in each["details"]]
     tests = api.compare(old, new)["tests"]
@@ -187,7 +187,7 @@ def test_a_score_that_includes_seen_rows_says_so_and_is_no_ground_for_a_drop(cur
 
 def test_with_no_unseen_row_there_is_no_score(curriculum, tmp_path):
     seen = toy.write_csv(tmp_path / "seen.csv", trained_rows(curriculum, 4))
-    run = inline_queue.evaluate(curriculum, tests=[str(seen)])
+    run = homes.evaluate(curriculum, tests=[str(seen)])
     assert api.results([run]) == []
     assert "4 of 4 rows have a sentence that was trained on, so there is no score" in api.show(run)["notes"][-1]
     found = api.compare(f"{run}:baseline", run)
@@ -207,7 +207,7 @@ def test_an_interval_is_shown_only_if_it_means_something(curriculum, change, sho
 
 
 def test_a_run_that_is_deleted_while_in_use_is_explained(toy_model, toy_corpus, tmp_path, home, without_plots):
-    run = inline_queue.train(toy.recipe(toy_model, toy_corpus, steps=12) | QUICK, tmp_path)
+    run = homes.train(toy.recipe(toy_model, toy_corpus, steps=12) | QUICK, tmp_path)
     folder, aside = Path(api.show(run)["folder"]), tmp_path / "aside"
     (recording := tmp_path / "said.wav").touch()
 
@@ -237,14 +237,14 @@ def test_a_run_that_is_deleted_while_in_use_is_explained(toy_model, toy_corpus, 
 
     loaded = api.translator(run)
     before = loaded(["dua owia sika"])
-    interrupt(lambda: api.translator(run), TrainedModel, "translator", remove=lambda: api.delete(run))
+    interrupt(lambda: api.translator(run), TranslationTask, "open_translator", remove=lambda: api.delete(run))
     assert loaded(["dua owia sika"]) == before
 
 
 def test_a_run_builds_on_the_checkpoint_that_its_parent_uses_for_its_direction(curriculum, toy_corpus):
     def parent_phase(directions, **changes):
         recipe = toy.recipe(f"run:{curriculum}", toy_corpus, directions=directions) | changes
-        return Path(with_parent(Recipe.model_validate(recipe)).model.parent.checkpoint).parent.name
+        return Path(with_parent(parse_recipe(recipe)).model.parent.checkpoint).parent.name
 
     reversed_columns = {"source": "eng_Latn", "target": "twi_Latn"}
     assert parent_phase("backward") == parent_phase("forward", languages=reversed_columns) == "main"
@@ -252,7 +252,7 @@ def test_a_run_builds_on_the_checkpoint_that_its_parent_uses_for_its_direction(c
 
 
 def test_the_newest_checkpoint_is_not_called_chosen_where_another_is_used(curriculum):
-    evaluation = inline_queue.evaluate(curriculum, checkpoint="newest")
+    evaluation = homes.evaluate(curriculum, checkpoint="newest")
     assert not lead_scores(evaluation)["human", BACKWARD]["details"]["chosen"]
     assert f"not the one that the run uses for {BACKWARD}" in api.show(evaluation)["notes"][0]
 
@@ -262,7 +262,7 @@ def test_a_direction_that_training_only_harmed_is_left_to_the_base_model(toy_mod
     recipe = toy.recipe(toy_model, toy_corpus, steps=60, learning_rate=1e-2) | QUICK
     recipe["phases"][0]["corpus"] = mix
     recipe["corpora"]["few"] = {"from": str(toy.write_csv(tmp_path / "few.csv", FRESH))}
-    run = inline_queue.train(recipe, tmp_path)
+    run = homes.train(recipe, tmp_path)
     scores = lead_scores(run)
     assert scores["main", BACKWARD]["value"] < (base := scores["baseline", BACKWARD])["value"] - 10
     assert {key for key, each in scores.items() if each["details"]["chosen"]} == {
@@ -272,7 +272,7 @@ def test_a_direction_that_training_only_harmed_is_left_to_the_base_model(toy_mod
     assert api.translator(run, backward=True)(lines(base, "test.source")) == lines(base)
     assert any(f"for {BACKWARD}, the base model is used" in note for note in api.show(run)["notes"])
     assert api.compare(f"{run}:baseline", run)["second"]["other_directions"][BACKWARD]["model"] == "baseline"
-    assert ("baseline", BACKWARD) in lead_scores(inline_queue.evaluate(run))
+    assert ("baseline", BACKWARD) in lead_scores(homes.evaluate(run))
     assert (
         "Training did not help"
         in Path(api.export(run, tmp_path / "out", backward=True)["path"], "README.md").read_text()

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lrmt.jobs.core.errors import InputError
-from lrmt.jobs.languages.orthography import rules_for_recipe
 from lrmt.jobs.recipes.loading import find_recipe, load_recipe
+from lrmt.jobs.recipes.orthography import rules_for_recipe
 
 TRANSLATION = """
 languages: {source: twi_Latn, target: eng_Latn}

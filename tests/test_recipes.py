@@ -3,7 +3,7 @@ import pytest
 from lrmt import api
 from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.recipes.loading import built_in_recipes, find_recipe, load_recipe
-from lrmt.jobs.recipes.schema import Recipe
+from lrmt.jobs.recipes.validation import parse_recipe
 
 
 def load(name, *overrides):
@@ -28,7 +28,7 @@ def test_the_twi_recipes_differ_only_in_their_curriculum():
 @pytest.mark.parametrize("name", built_in_recipes())
 def test_a_printed_or_stored_recipe_is_the_same_recipe(name, tmp_path):
     (tmp_path / "copy.yaml").write_text(api.recipe_text(name))
-    assert load(tmp_path / "copy.yaml") == load(name) == Recipe.model_validate(load(name).as_json())
+    assert load(tmp_path / "copy.yaml") == load(name) == parse_recipe(load(name).as_json())
 
 
 def test_overrides_address_phases_by_name_and_take_yaml():

@@ -4,10 +4,13 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from lrmt.jobs.recipes.fields import Character, Count, CountOrShare, Numeric, PositiveCount, Rank, Section, Words
+from lrmt.jobs.languages import builtin
+from lrmt.jobs.recipes.fields import Count, CountOrShare, Numeric, PositiveCount, Rank, Section, Words
 
 
 class Holdout(Section):
+    """How many rows, or what share of them, are kept from training as the dev set and the test set."""
+
     dev: CountOrShare = 0
     test: CountOrShare = 0
     seed: Count | None = None
@@ -20,6 +23,8 @@ class Holdout(Section):
 
 
 class Cleaning(Section):
+    """Which repairs are made to a corpus, and which of its rows are dropped."""
+
     keyboard: bool = False
     duplicates: bool = True
     untranslated: bool = True
@@ -31,6 +36,8 @@ class Cleaning(Section):
 
 
 class Corpus(Section):
+    """Where a corpus is, how to read it, and what it is used for."""
+
     locations: Words = Field(alias="from", max_length=4)
     columns: Annotated[list[str], Field(min_length=2, max_length=2)] | None = None
     header: bool | None = None
@@ -63,7 +70,5 @@ class Corpus(Section):
         return self
 
 
-class Orthography(Section):
-    look_alikes: dict[Character, Annotated[str, Field(pattern=r"^\S+$")]] = {}
-    keyboard: dict[Character, Annotated[str, Field(pattern=r"^\S+$")]] = {}
-    keyboard_exceptions: list[str] = []
+class Orthography(Section, builtin.Orthography):
+    """A language's repairs, written out in the recipe."""

@@ -28,7 +28,7 @@ def _as_list(value: Any) -> Any:
 
 
 def explained(wanted: str) -> WrapValidator:
-    """One message, where pydantic would give one for each type of a union."""
+    """Returns a validator that fails with one message, where pydantic would give one for each type of a union."""
 
     def validate(given: Any, check: ValidatorFunctionWrapHandler) -> Any:
         try:
@@ -48,15 +48,15 @@ CountOrShare = Annotated[Count | Fraction, explained("a whole number, or a share
 Words = Annotated[list[str], BeforeValidator(_as_list), Field(min_length=1)]
 # Names become parts of file names and of --set paths.
 Name = Annotated[str, Field(pattern=r"^\w[\w-]*$", max_length=60)]
-Character = Annotated[str, Field(pattern=r"^\S$")]
 Rank = Annotated[int, Field(ge=0, lt=2**64)]
-BleuTokenizer = Literal["13a", "intl", "char", "zh", "none", "flores200"]  # These are sacreBLEU's names.
 Directions = Literal["forward", "backward", "both"]
 # Chooses between a name and keys with values by what was given, so that an error speaks of that one alone.
 NAME_OR_KEYS = Discriminator(lambda given: "[keys]" if isinstance(given, dict | BaseModel) else "[name]")
 
 
 class Section(BaseModel):
+    """A part of a recipe. It cannot be changed, and it refuses unknown keys with a suggestion."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
 
     @model_validator(mode="before")

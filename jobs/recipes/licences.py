@@ -6,21 +6,26 @@ from lrmt.jobs.recipes.models import Model
 
 
 def first_model(model: Model) -> Model:
+    """Returns the model at the start of a line of runs that build on one another."""
     return model.ancestors[-1].model if model.parent else model
 
 
 def licence_of(model: Model) -> str | None:
-    """From the card of the first base in its line. The hub's client keeps the card, for when there is no network."""
+    """Returns the licence on the card of the line's first base model, or None if none can be found.
+
+    The hub's client keeps a copy of the card, so this also works later without a network.
+    """
     from huggingface_hub import ModelCard, hf_hub_download
 
-    if not (base := (origin := first_model(model)).base):
+    origin = first_model(model)
+    if not origin.base:
         return None
     try:
-        is_local = Path(base).is_absolute()
-        path = (
-            Path(base, "README.md") if is_local else Path(hf_hub_download(base, "README.md", revision=origin.revision))
-        )
-        found = ModelCard(path.read_text(encoding="utf-8"), ignore_metadata_errors=True).data.get("license")
-    except Exception:  # the hub's client and its HTTP library share no base class
+        if origin.is_local_folder:
+            path = Path(origin.base, "README.md")
+        else:
+            path = Path(hf_hub_download(origin.base, "README.md", revision=origin.revision))
+        licence = ModelCard(path.read_text(encoding="utf-8"), ignore_metadata_errors=True).data.get("license")
+    except Exception:  # The errors of the hub's client and of its HTTP library share no other base class.
         return None
-    return ", ".join(found) if isinstance(found, list) else found
+    return ", ".join(licence) if isinstance(licence, list) else licence

@@ -9,11 +9,14 @@ from lrmt.jobs.recipes.fields import Fraction, Name, PositiveCount, PositiveNumb
 
 
 def is_scratch(model: Any) -> bool:
+    """Returns whether a `model` section, checked or not, asks for random weights. An empty `scratch` section does."""
     scratch = model.get("scratch") if isinstance(model, dict) else getattr(model, "scratch", None)
     return scratch is not None and scratch is not False
 
 
 class Lora(Section):
+    """Low-rank matrices that are trained beside some of the frozen model's linear layers."""
+
     kind: Literal["lora"] = "lora"
     rank: PositiveCount = 16
     alpha: PositiveCount = 32
@@ -22,6 +25,8 @@ class Lora(Section):
 
 
 class Bottleneck(Section):
+    """Small trained layers that follow each of the frozen model's feed-forward blocks."""
+
     kind: Literal["bottleneck"] = "bottleneck"
     reduction: PositiveCount = 16
     dropout: Fraction = 0.1
@@ -55,7 +60,9 @@ class Scratch(Section):
     @model_validator(mode="before")
     @classmethod
     def _separate_tables_by_default(cls, given: Any) -> Any:
-        return {"tied": False} | given if isinstance(given, dict) and given.get("vocabulary") == "separate" else given
+        if isinstance(given, dict) and given.get("vocabulary") == "separate":
+            return {"tied": False} | given
+        return given
 
     @model_validator(mode="after")
     def _loads_in_transformers(self) -> Self:
@@ -72,16 +79,20 @@ class Parent(Section):
     run: str
     model: "Model"
     checkpoint: str
-    checksum: str | None = None  # of that checkpoint
-    training_files: list[str] = []  # in recipes that were stored before version 0.4; nothing reads it
+    # A hash of that checkpoint's files.
+    checksum: str | None = None
+    # Recipes that were stored before version 0.4 have this key. Nothing reads it.
+    training_files: list[str] = []
 
     @property
     def folder(self) -> Path:
-        """That run's own. A checkpoint lies in its phases/NAME."""
+        """The folder of that run, whose checkpoints lie in phases/NAME."""
         return Path(self.checkpoint).parents[2]
 
 
 class Model(Section):
+    """What a run starts from, and which of its weights are trained."""
+
     base: Annotated[str, Field(min_length=1)] | None = None
     scratch: Scratch | None = None
     revision: str | None = None
@@ -89,9 +100,10 @@ class Model(Section):
     adapter: Adapter | None = Lora()
     max_tokens: int = Field(default=128, ge=8, le=512)
     add_characters: bool = True
-    new_languages: dict[Name, Name] = {}  # a code that the model lacks, and the related one that it starts from
+    # Each code that the model lacks, with the related language that its tag starts from.
+    new_languages: dict[Name, Name] = {}
     parent: Parent | None = None
-    # For speech. `submit` settles the last two from the base model.
+    # These three are for speech. `submit` settles the last two from the base model.
     max_seconds: Annotated[PositiveNumber, Field(ge=1, le=120)] = 30
     proxy_language: str | None = None
     baseline: Literal["base", "head"] | None = None
@@ -107,6 +119,7 @@ class Model(Section):
 
     @property
     def ancestors(self) -> list[Parent]:
+        """The runs that this model builds on, the nearest first."""
         return [self.parent, *self.parent.model.ancestors] if self.parent else []
 
     @model_validator(mode="before")
@@ -117,7 +130,9 @@ class Model(Section):
     @field_validator("scratch", mode="before")
     @classmethod
     def _read_yes_and_no(cls, given: Any) -> Any:
-        return ({} if given else None) if isinstance(given, bool) else given
+        if isinstance(given, bool):
+            return {} if given else None
+        return given
 
     @field_validator("adapter", mode="before")
     @classmethod

@@ -91,7 +91,7 @@ def _in_full(path: list[str], given: Any, document: dict[str, Any]) -> Any:
 
 
 def _orthography(language: str, name: Any) -> dict[str, Any]:
-    """The rules that are in force: those of the named language, none, or by default the language's built-in ones."""
+    """Returns the rules in force: those of the named language, none, or by default the language's built-in ones."""
     from lrmt.jobs.languages.orthography import rules_for  # It imports NumPy, which listing the recipes does not need.
 
     rules = rules_for(language, None if name is None else str(name)).as_json()
@@ -100,7 +100,7 @@ def _orthography(language: str, name: Any) -> dict[str, Any]:
 
 
 def _slot(section: Any, key: str) -> Any:
-    """What to index the section with. Phases are addressed by name, and YAML reads a key such as 2024 as a number."""
+    """Returns what to index the section with. Phases go by name, and YAML reads a key such as 2024 as a number."""
     if isinstance(section, dict):
         return next((each for each in section if str(each) == key), key)
     names = [str(item.get("name")) for item in section if isinstance(item, dict)]

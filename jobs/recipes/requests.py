@@ -15,6 +15,7 @@ from lrmt.jobs.recipes.validation import validated
 def load_request(
     tests: Sequence[str], columns: Sequence[str] | None, encoding: str, checkpoint: str, tokenizer: str | None = None
 ) -> EvaluationRequest:
+    """Each of `tests` is written [NAME=]FILE[,FILE]. Raises InputError for options that do not fit together."""
     if not tests and (columns or encoding != "utf-8"):
         raise InputError("--columns and --encoding describe the files of --test; give one")
     corpora: dict[str, Any] = {}
@@ -27,12 +28,12 @@ def load_request(
 
 
 def _parse(test: str) -> tuple[str, list[str]]:
-    """[NAME=]FILE[,FILE], where an existing file's own name may hold either mark."""
+    """Returns a test set's name and its locations. The name of an existing file may itself hold `=` or `,`."""
 
-    def is_whole(text: str) -> bool:
+    def is_one_location(text: str) -> bool:
         return not is_local(text) or Path(anchor(text, Path())).exists()
 
-    named = None if is_whole(test) else re.fullmatch(r"([\w-]+)=(.+)", test)
+    named = None if is_one_location(test) else re.fullmatch(r"([\w-]+)=(.+)", test)
     given = named[2] if named else test
-    locations = anchor([given] if is_whole(given) else given.split(","), Path())
+    locations = anchor([given] if is_one_location(given) else given.split(","), Path())
     return named[1] if named else name_after(locations[0], "test"), locations

@@ -12,8 +12,9 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from pydantic import ByteSize, Field, Tag, field_validator, model_validator
 
 from lrmt.jobs.core.errors import suggest
+from lrmt.jobs.recipes.bleu_tokenizers import BleuTokenizer
 from lrmt.jobs.recipes.corpora import Corpus, Orthography
-from lrmt.jobs.recipes.fields import NAME_OR_KEYS, BleuTokenizer, Count, Fraction, Name, PositiveCount, Section, Words
+from lrmt.jobs.recipes.fields import NAME_OR_KEYS, Count, Fraction, Name, PositiveCount, Section, Words
 from lrmt.jobs.recipes.models import Model
 from lrmt.jobs.recipes.phases import Phase
 

@@ -1,5 +1,6 @@
 """Checking a document against its task's schema, with errors in words that a user can act on."""
 
+from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
@@ -17,12 +18,12 @@ _SCHEMAS: dict[str, type[Recipe]] = {"translation": TranslationRecipe, "speech":
 _UNION_TAGS = ("[key]", "[name]", "[keys]", "[bottleneck]")
 
 
-def schema_for(document: dict[str, Any]) -> type[Recipe]:
+def schema_for(document: Mapping[str, Any]) -> type[Recipe]:
     """Returns the schema of the document's task. The default schema reports a task that does not exist."""
     return _SCHEMAS.get(str(document.get("task")), TranslationRecipe)
 
 
-def parse_recipe(document: dict[str, Any]) -> Recipe:
+def parse_recipe(document: Mapping[str, Any]) -> Recipe:
     """Returns the recipe for a document that is known to be sound, such as a run's stored recipe."""
     return schema_for(document).model_validate(document)
 

@@ -15,43 +15,47 @@ from lrmt.jobs.data.readers.streams import Fetcher
 from lrmt.jobs.data.run_data import runs_folder
 from lrmt.jobs.data.store import prepare_corpora
 from lrmt.jobs.languages.builtin import guess_language
-from lrmt.jobs.languages.normalising import normalise
-from lrmt.jobs.languages.orthography import rules_for_recipe
 from lrmt.jobs.models.base_model import BaseModel
-from lrmt.jobs.models.families.speech import is_whisper
-from lrmt.jobs.models.language_tags import check_languages
 from lrmt.jobs.models.scratch import outline_model
 from lrmt.jobs.recipes.corpora import Corpus
 from lrmt.jobs.recipes.loading import anchor_base
+from lrmt.jobs.recipes.orthography import rules_for_recipe
+from lrmt.jobs.recipes.phases import Phase
 from lrmt.jobs.recipes.schema import Recipe
 from lrmt.jobs.recipes.translation import TranslationRecipe
 from lrmt.jobs.recipes.validation import validated
-from lrmt.jobs.tokenizers.alphabet import Alphabet
+from lrmt.jobs.tasks import task_for
 from lrmt.jobs.training.sampler import dev_corpus
 
 _ROWS_TO_GUESS_FROM = 1000
-_UNKNOWN = ("unknown-source", "unknown-target")
+_UNKNOWN_LANGUAGES = ("unknown-source", "unknown-target")
 
 
 def corpus_warnings(recipe: Recipe, corpora: Mapping[str, PreparedCorpus], inherited: Lineage) -> list[str]:
-    """`inherited` is the lineage of the base model."""
-    warnings = [f"{name}: {each}" for name, corpus in corpora.items() for each in corpus.report["warnings"]]
+    """Returns what cleaning found, and which test rows the base model has seen. `inherited` is that model's lineage."""
+    warnings = [f"{name}: {warning}" for name, corpus in corpora.items() for warning in corpus.report["warnings"]]
     for name, corpus in corpora.items():
-        keyboard = recipe.corpora[name].is_stored_as_typed
-        test = corpus.parts.get("test")
-        if test and (rows := inherited.trained_rows(test, rules_for_recipe(recipe), keyboard)):
+        if "test" not in corpus.parts:
+            continue
+        test = corpus.parts["test"]
+        seen_rows = inherited.trained_rows(test, rules_for_recipe(recipe), recipe.corpora[name].is_stored_as_typed)
+        if seen_rows:
             warnings.append(
-                f"{name}: {len(rows):,} of its {test.pairs:,} test rows have a sentence that the base model was "
+                f"{name}: {len(seen_rows):,} of its {test.pairs:,} test rows have a sentence that the base model was "
                 "trained on, and will be left out of the scores."
             )
     return warnings
 
 
-def report_on(recipe: Recipe, prepared: Path, inherited: Lineage) -> dict[str, Any]:
+def report_without_model(recipe: Recipe, prepared: Path, inherited: Lineage) -> dict[str, Any]:
+    """Returns the report on the split in the folder `prepared`, as far as it can be made without a tokenizer."""
     corpora = open_prepared(prepared)
     warnings = corpus_warnings(recipe, corpora, inherited)
-    for phase in (each for each in recipe.phases if each.patience and not dev_corpus(recipe, each, corpora)):
-        warnings.append(f"{phase.name}: there are no dev rows, so it cannot stop early. Add `holdout: {{dev: 100}}`.")
+    for phase in recipe.phases:
+        if phase.patience and not dev_corpus(recipe, phase, corpora):
+            warnings.append(
+                f"{phase.name}: there are no dev rows, so it cannot stop early. Add `holdout: {{dev: 100}}`."
+            )
     return {
         "languages": recipe.languages.model_dump(),
         "corpora": {
@@ -59,13 +63,7 @@ def report_on(recipe: Recipe, prepared: Path, inherited: Lineage) -> dict[str, A
             for name, corpus in corpora.items()
         },
         "added_tokens": [],
-        "phases": {
-            phase.name: {
-                name: share.weight / sum(each.weight for each in phase.mix.values())
-                for name, share in phase.mix.items()
-            }
-            for phase in recipe.phases
-        },
+        "phases": {phase.name: _corpus_shares(phase) for phase in recipe.phases},
         "warnings": warnings,
     }
 
@@ -78,74 +76,63 @@ def report_with_model(
     text_folder: Path,
     on_progress: Callable[[str], None],
 ) -> dict[str, Any]:
-    """Leaves the extended tokenizer, if one is needed, in `text_folder`."""
-    if recipe.task == "speech":
-        return _report_with_alphabet(recipe, prepared, base, text_folder)
-    from lrmt.jobs.tasks.translation.coverage import fit_tokenizer  # imports transformers
-
-    report = report_on(recipe, prepared, inherited)
-    report["added_tokens"], coverage = fit_tokenizer(recipe, base, open_prepared(prepared), text_folder, on_progress)
-    for name, found in coverage.items():
-        report["corpora"][name] |= found
-        if lacking := [each for each in found["unknown_characters"] if not each["added"]]:
-            commonest = ", ".join(f"{each['character']!r} ({each['count']:,})" for each in lacking[:8])
-            report["warnings"].append(f"{name}: characters that the model can neither read nor write: {commonest}.")
-    return report
-
-
-def _report_with_alphabet(recipe: Recipe, prepared: Path, base: BaseModel, text_folder: Path) -> dict[str, Any]:
-    report, corpora = report_on(recipe, prepared, Lineage()), open_prepared(prepared)
-    if is_whisper(base):
-        return report
-    trained = [corpora[name].parts["train"] for name in recipe.trained_corpora if "train" in corpora[name].parts]
-    alphabet = Alphabet.of(normalise(text) for part in trained for _, text in part.read())
-    alphabet.save(text_folder)
-    for name, corpus in corpora.items():
-        held_out = (
-            normalise(text) for kind, part in corpus.parts.items() if kind != "train" for _, text in part.read()
-        )
-        if lacking := [each for each in Alphabet.of(held_out).ids if each not in alphabet.ids]:
-            cause = "held-out transcripts have characters that no training one has, so the model cannot write"
-            report["warnings"].append(f"{name}: {cause}: {' '.join(lacking[:20])}")
+    """Returns the whole report, and leaves the extended tokenizer or the alphabet, if any, in `text_folder`."""
+    report = report_without_model(recipe, prepared, inherited)
+    fit = task_for(recipe).data.fit_tokenizer(recipe, base, open_prepared(prepared), text_folder, on_progress)
+    report["added_tokens"] = fit.added_tokens
+    for name, coverage in fit.by_corpus.items():
+        report["corpora"][name] |= coverage
+    report["warnings"] += fit.warnings
     return report
 
 
 def check_data(recipe: Recipe, fetcher: Fetcher, with_model: bool) -> dict[str, Any]:
+    """Splits the corpora in the cache and reports on them. A model that cannot be had costs only a warning."""
+    task_data = task_for(recipe).data
     require_every_corpus_used(recipe)
-    prepared, inherited = prepare_corpora(recipe, fetcher), lineage_of_base(recipe.model, runs_folder(fetcher.cache))
+    inherited = lineage_of_base(recipe.model, runs_folder(fetcher.cache))
+    prepared = prepare_corpora(recipe, fetcher, task_data.write_split, inherited)
     unchecked = []
-    if {recipe.languages.source, recipe.languages.target} & set(_UNKNOWN):
+    if recipe.languages.source in _UNKNOWN_LANGUAGES or recipe.languages.target in _UNKNOWN_LANGUAGES:
         unchecked.append("spelling and the order of the columns were not checked. Give --languages.")
     if with_model:
         with tempfile.TemporaryDirectory() as folder:
             try:
                 base = outline_model(recipe, open_prepared(prepared), Path(folder), fetcher.on_progress)
-                if recipe.task == "translation":
-                    check_languages(base, recipe.directions(*recipe.phases), recipe.model.new_languages)
+                task_data.check_tokenizer(recipe, base)
             except InputError as error:
                 unchecked.append(f"the tokenizer was not checked. {error}")
             else:
                 return report_with_model(recipe, prepared, inherited, base, Path(folder), fetcher.on_progress)
-    report = report_on(recipe, prepared, inherited)
+    report = report_without_model(recipe, prepared, inherited)
     report["warnings"] += unchecked
     return report
 
 
-def recipe_around(corpus: Corpus, languages: Sequence[str] | None, model: str | None, fetcher: Fetcher) -> Recipe:
-    """So that a file can be checked just as a recipe's corpus is."""
+def recipe_for_file(corpus: Corpus, languages: Sequence[str] | None, model: str | None, fetcher: Fetcher) -> Recipe:
+    """Returns the smallest recipe that trains on one corpus, so that a file is checked just as a recipe's corpus is."""
     if languages is None:
-        sample = list(PairReader(corpus.model_copy(update={"limit": corpus.limit or _ROWS_TO_GUESS_FROM}), fetcher))
-        guesses = [guess_language(side) for side in zip(*sample, strict=True)]
-        languages = [
-            guess if guess and len(set(guesses)) == 2 else name for guess, name in zip(guesses, _UNKNOWN, strict=True)
-        ]
+        languages = _guess_languages(corpus, fetcher)
     if len(languages) != 2:
         raise InputError("give two languages, such as twi_Latn,eng_Latn")
     name = name_after(Location.parse(corpus.locations[0]).name, "corpus")
     document = {
-        "languages": dict(zip(("source", "target"), languages, strict=True)),
+        "languages": {"source": languages[0], "target": languages[1]},
         "model": {"base": anchor_base(model, Path.cwd()) if model else "none"},
         "corpora": {name: corpus},
         "phases": [{"name": "main", "corpus": name}],
     }
     return validated(TranslationRecipe, document)
+
+
+def _guess_languages(corpus: Corpus, fetcher: Fetcher) -> Sequence[str]:
+    sample = list(PairReader(corpus.model_copy(update={"limit": corpus.limit or _ROWS_TO_GUESS_FROM}), fetcher))
+    source, target = (guess_language(column) for column in zip(*sample, strict=True))
+    if source == target:
+        return _UNKNOWN_LANGUAGES
+    return source or _UNKNOWN_LANGUAGES[0], target or _UNKNOWN_LANGUAGES[1]
+
+
+def _corpus_shares(phase: Phase) -> dict[str, float]:
+    total_weight = sum(share.weight for share in phase.mix.values())
+    return {name: share.weight / total_weight for name, share in phase.mix.items()}

@@ -1,8 +1,10 @@
-"""Read and split the corpora, fetch the base model or learn a tokenizer, and note exactly what they are."""
+"""Read and split the corpora, fetch the base model or learn a tokenizer, and record exactly what they are."""
 
 import platform
+from collections.abc import Callable, Mapping
 from functools import partial
 from importlib import metadata
+from pathlib import Path
 from typing import Any
 
 from lrmt.jobs.core import files
@@ -13,52 +15,72 @@ from lrmt.jobs.data.prepared import PreparedCorpus
 from lrmt.jobs.data.readers.streams import Fetcher
 from lrmt.jobs.data.run_data import DATA_FOLDER, runs_folder
 from lrmt.jobs.data.store import complete_run_data
-from lrmt.jobs.languages.orthography import rules_for_recipe, save_rules
+from lrmt.jobs.languages.orthography import save_rules
+from lrmt.jobs.models.base_model import BaseModel
 from lrmt.jobs.models.scratch import describe_new_model
 from lrmt.jobs.recipes.corpora import Holdout
 from lrmt.jobs.recipes.licences import licence_of
+from lrmt.jobs.recipes.orthography import rules_for_recipe
 from lrmt.jobs.steps.base_check import require_unchanged, revision_of
 from lrmt.jobs.steps.contract import StepResult, StepSpec
 from lrmt.jobs.steps.data_report import report_with_model
 
 _LIBRARIES = ("lrmt-jobs", "torch", "transformers", "tokenizers", "peft", "bitsandbytes", "sacrebleu", "datasets")
+# A held-out set gets a note if its size is further than this share from what the recipe asked for.
 _NOTABLE_SHARE = 0.1
 
 
 def run(spec: StepSpec, reporter: Reporter) -> StepResult:
-    recipe = spec.recipe
-    corpora = complete_run_data(recipe, Fetcher(spec.cache, partial(report_or_stop, reporter, 0.0)), spec.folder)
+    """Writes the run's `data` and `text` folders, and the record that later steps check them against."""
+    recipe, task_data = spec.recipe, spec.task.data
+    fetcher = Fetcher(spec.cache, partial(report_or_stop, reporter, 0.0))
+    corpora = complete_run_data(recipe, fetcher, spec.folder, task_data.write_split)
     require_training_rows(recipe, corpora)
     for name, corpus in corpora.items():
         kept = ", ".join(f"{part.pairs:,} {kind}" for kind, part in corpus.parts.items())
         dropped = ", ".join(f"{count:,} {reason}" for reason, count in corpus.dropped.items())
         reporter.log(f"{name}: {kept}; dropped {dropped}")
 
-    base = None if recipe.model.scratch else spec.fetch_base(reporter, progress=0.5)
-    if base and not recipe.model.parent:
-        require_unchanged(base, spec.folder, spec.cache)
     if spec.text_folder.exists():
-        files.discard(spec.text_folder)  # an earlier attempt's
+        files.discard(spec.text_folder)  # An earlier attempt left it.
+    on_progress = partial(report_or_stop, reporter, 0.9)
     with files.atomically(spec.text_folder) as draft:
         draft.mkdir()
-        on_progress = partial(report_or_stop, reporter, 0.9)
-        base = base or describe_new_model(recipe, corpora, draft, on_progress)
-        revision, rules = revision_of(base, spec.cache), rules_for_recipe(recipe)
+        base = _obtain_base_model(spec, corpora, draft, reporter, on_progress)
+        revision = revision_of(base, spec.cache)
         inherited = lineage_of_base(recipe.model, runs_folder(spec.cache))
         report = report_with_model(recipe, spec.folder / DATA_FOLDER, inherited, base, draft, on_progress)
-        save_rules(rules, draft)
-        if recipe.task == "translation":
-            typed = [name for name, corpus in recipe.corpora.items() if corpus.is_stored_as_typed]
-            inherited.with_corpora(corpora, rules, partial(on_progress, "listing the sentences"), typed).save(draft)
+        save_rules(rules_for_recipe(recipe), draft)
+        task_data.save_lineage(recipe, corpora, inherited, draft, on_progress)
     spec.save_inputs(base, revision, corpora)
+
     facts = {
         "model": {"base": base.name, "revision": revision, "licence": licence_of(recipe.model) or "not stated"},
         "corpora": {name: _describe(corpus) for name, corpus in corpora.items()},
-        "libraries": _versions(),
+        "libraries": _library_versions(),
         "data_report": report,
     }
-    notes = [note for name, corpus in corpora.items() for note in _notes(name, corpus, recipe.corpora[name].holdout)]
-    return StepResult(facts, report["warnings"] + notes)
+    notes = list(report["warnings"])
+    for name, corpus in corpora.items():
+        notes += [f"{name}: {note}" for note in _notes_on_split(corpus, recipe.corpora[name].holdout)]
+    return StepResult(facts, notes)
+
+
+def _obtain_base_model(
+    spec: StepSpec,
+    corpora: Mapping[str, PreparedCorpus],
+    text_folder: Path,
+    reporter: Reporter,
+    on_progress: Callable[[str], None],
+) -> BaseModel:
+    """Fetches a pretrained model, or writes a new model's configuration and tokenizer to `text_folder`."""
+    model = spec.recipe.model
+    if model.scratch:
+        return describe_new_model(spec.recipe, corpora, text_folder, on_progress)
+    base = spec.fetch_base(reporter, progress=0.5)
+    if not model.parent:
+        require_unchanged(base, spec.folder, spec.cache)
+    return base
 
 
 def _describe(corpus: PreparedCorpus) -> dict[str, Any]:
@@ -66,17 +88,19 @@ def _describe(corpus: PreparedCorpus) -> dict[str, Any]:
     return {"sha256": corpus.sha256, **parts, "dropped": corpus.dropped}
 
 
-def _notes(name: str, corpus: PreparedCorpus, holdout: Holdout) -> list[str]:
+def _notes_on_split(corpus: PreparedCorpus, holdout: Holdout) -> list[str]:
     notes = []
-    if dropped := [f"{count:,} {reason.replace('_', ' ')}" for reason, count in corpus.dropped.items() if count]:
+    dropped = [f"{count:,} {reason.replace('_', ' ')}" for reason, count in corpus.dropped.items() if count]
+    if dropped:
         notes.append(f"rows left out: {', '.join(dropped)}. `lrmt-jobs show` has examples.")
     for kind, wanted in (("dev", holdout.dev), ("test", holdout.test)):
         held = corpus.parts[kind].pairs if kind in corpus.parts else 0
+        # A size below 1 is a share, and promises no number of rows.
         if wanted >= 1 and abs(held - wanted) > _NOTABLE_SHARE * wanted:
             notes.append(f"{kind} has {held} rows, not {wanted}: linked rows stay together, and keep their side.")
-    return [f"{name}: {note}" for note in notes]
+    return notes
 
 
-def _versions() -> dict[str, str]:
+def _library_versions() -> dict[str, str]:
     installed = {name: found.version for name in _LIBRARIES for found in metadata.distributions(name=name)}
     return {"python": platform.python_version(), **installed}

@@ -10,11 +10,11 @@ from pathlib import Path
 
 import torch
 
-from lrmt.jobs.recipes.schema import BASELINE
+from lrmt.jobs.core.checksums import CHECKSUMS_FILE, STATE_FILE
 from lrmt.jobs.runtime.hardware import Hardware
 from lrmt.jobs.scoring.history import STARTING_STEP, History
 from lrmt.jobs.steps.contract import StepSpec
-from lrmt.jobs.training.checkpoints import CHECKSUMS_FILE, STATE_FILE, Checkpoints
+from lrmt.jobs.training.checkpoints import Checkpoints
 
 
 def save_starting_model(spec: StepSpec, phase: str, previous: Path | None) -> None:
@@ -33,13 +33,10 @@ def save_starting_model(spec: StepSpec, phase: str, previous: Path | None) -> No
 
 def _save_untrained_model(spec: StepSpec, phase: str, folder: Path) -> None:
     """It is built on the CPU, because the card may be full."""
-    from lrmt.jobs.models.loading import TrainableModel
-    from lrmt.jobs.tasks.speech.recogniser import open_model  # These import transformers, which is slow.
 
-    recipe, base, cpu = spec.recipe, spec.base(), Hardware(torch.device("cpu"), "fp32")
+    base = spec.base()
+    cpu = Hardware(torch.device("cpu"), "fp32")
+    # The seed gives the first weights that training had, and forking leaves the caller's random state alone.
     with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(recipe.seed)
-        if recipe.task == "speech":
-            open_model(base, recipe, cpu, adapted=phase != BASELINE, for_training=True).save(folder)
-        else:
-            TrainableModel(base, recipe.model.model_copy(update={"quantization": "none"}), cpu).save(folder)
+        torch.manual_seed(spec.recipe.seed)
+        spec.task.save_untrained_model(spec.recipe, phase, base, cpu, folder)

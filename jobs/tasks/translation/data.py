@@ -1,0 +1,155 @@
+"""How translation checks, splits and compares its corpora."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from lrmt.jobs.core.errors import InputError
+from lrmt.jobs.core.locations import Location, format_suffix, is_local
+from lrmt.jobs.data.findings import Findings
+from lrmt.jobs.data.fitness import refuse_swapped_columns
+from lrmt.jobs.data.lineage import Lineage, lineage_of_run
+from lrmt.jobs.data.prepared import PreparedCorpus
+from lrmt.jobs.data.readers.columns import MissingColumnError
+from lrmt.jobs.data.readers.reading import Batch, PairReader
+from lrmt.jobs.data.readers.streams import Fetcher, File
+from lrmt.jobs.data.snapshots import Snapshot, take_snapshot
+from lrmt.jobs.data.splitting import SplitWriter
+from lrmt.jobs.data.suspicions import judge_columns
+from lrmt.jobs.data.text_splitter import write_text_split
+from lrmt.jobs.models.base_model import BaseModel
+from lrmt.jobs.recipes.corpora import Corpus
+from lrmt.jobs.recipes.orthography import rules_for_recipe
+from lrmt.jobs.recipes.schema import Recipe
+from lrmt.jobs.tasks.protocol import TaskData, TestSets, TokenizerFit
+
+_FIRST_PAIRS_CHECKED = 400
+_TEST_PAIRS_CHECKED = 200_000
+# Faults further into a remote corpus are found by `prepare`, which is still before any training.
+_REMOTE_PAIRS_CHECKED = 100
+# These formats keep their index at the end, so their first rows cannot be had without the whole file.
+_READ_FROM_THE_END = (".xlsx", ".xlsm", ".parquet")
+_UNKNOWN_CHARACTERS_SHOWN = 8
+
+
+class TranslationData(TaskData):
+    """Corpora of sentence pairs."""
+
+    @property
+    def write_split(self) -> SplitWriter:
+        return write_text_split
+
+    def check_corpus(self, recipe: Recipe, name: str, corpus: Corpus, fetcher: Fetcher) -> None:
+        first_rows = _read_first_rows(name, corpus, fetcher, _FIRST_PAIRS_CHECKED)
+        if first_rows:
+            findings = Findings()
+            languages = [rules.language for rules in rules_for_recipe(recipe)]
+            judge_columns(first_rows, languages, corpus.clean, findings)
+            refuse_swapped_columns(name, findings.swapped)
+
+    def check_test_set(self, name: str, corpus: Corpus, fetcher: Fetcher) -> None:
+        _read_first_rows(name, corpus, fetcher, _TEST_PAIRS_CHECKED)
+
+    def require_room(self, recipe: Recipe, fetcher: Fetcher) -> None:
+        """The size of a text corpus is known only once it has been read, so nothing is refused here."""
+
+    def check_tokenizer(self, recipe: Recipe, base: BaseModel) -> None:
+        base.text_family.prompts.check_languages(recipe.trained_directions, recipe.model.new_languages)
+
+    def fit_tokenizer(
+        self,
+        recipe: Recipe,
+        base: BaseModel,
+        corpora: Mapping[str, PreparedCorpus],
+        text_folder: Path,
+        on_progress: Callable[[str], None],
+    ) -> TokenizerFit:
+        from lrmt.jobs.tasks.translation.coverage import fit_tokenizer  # This imports transformers, which is slow.
+
+        added_tokens, by_corpus = fit_tokenizer(recipe, base, corpora, text_folder, on_progress)
+        warnings = []
+        for name, coverage in by_corpus.items():
+            lacking = [each for each in coverage["unknown_characters"] if not each["added"]]
+            if lacking:
+                shown = lacking[:_UNKNOWN_CHARACTERS_SHOWN]
+                commonest = ", ".join(f"{each['character']!r} ({each['count']:,})" for each in shown)
+                warnings.append(f"{name}: characters that the model can neither read nor write: {commonest}.")
+        return TokenizerFit(added_tokens, by_corpus, warnings)
+
+    def save_lineage(
+        self,
+        recipe: Recipe,
+        corpora: Mapping[str, PreparedCorpus],
+        inherited: Lineage,
+        text_folder: Path,
+        on_progress: Callable[[str], None],
+    ) -> None:
+        typed = [name for name, corpus in recipe.corpora.items() if corpus.is_stored_as_typed]
+        on_batch = partial(on_progress, "listing the sentences")
+        inherited.with_corpora(corpora, rules_for_recipe(recipe), on_batch, typed).save(text_folder)
+
+    def read_test_sets(self, recipe: Recipe, given: Mapping[str, Corpus], fetcher: Fetcher) -> TestSets:
+        snapshots = {name: _read_test_set(recipe, name, corpus, fetcher) for name, corpus in given.items()}
+        notes = []
+        for name, snapshot in snapshots.items():
+            findings = snapshot.findings()
+            if findings.swapped and not given[name].columns:
+                raise InputError(f"{name}: {findings.swapped} If they are right as they are, add `--columns 1,2`.")
+            notes += [f"{name}: {warning}" for warning in findings.warnings]
+            if empty_rows := findings.counts.get("empty"):
+                notes.append(f"{name}: rows left out because they have an empty side: {empty_rows:,}.")
+        parts = {name: snapshot.as_part() for name, snapshot in snapshots.items()}
+        return TestSets(parts, given, are_own=False, notes=notes)
+
+    def find_seen_rows(
+        self,
+        recipe: Recipe,
+        run_folder: Path,
+        corpora: Mapping[str, PreparedCorpus],
+        tests: TestSets,
+        on_batch: Callable[[], None],
+    ) -> dict[str, list[int]]:
+        lineage = lineage_of_run(run_folder, on_batch)
+        rules = rules_for_recipe(recipe)
+        return {
+            name: lineage.trained_rows(part, rules, tests.settings[name].is_stored_as_typed)
+            for name, part in tests.parts.items()
+        }
+
+
+def _read_first_rows(name: str, corpus: Corpus, fetcher: Fetcher, pairs: int) -> Batch | None:
+    """Returns the first rows, or None for a remote file that would have to be downloaded whole.
+
+    Of such a file, it only checks that it is there.
+    """
+    remote = [Location.parse(location) for location in corpus.locations if not is_local(location)]
+    bulky = [each for each in remote if each.archive_kind or format_suffix(each.name) in _READ_FROM_THE_END]
+    limit = min(corpus.limit or pairs, _REMOTE_PAIRS_CHECKED if remote else pairs)
+    try:
+        if bulky:
+            _require_reachable(bulky, corpus.encoding, fetcher)
+            return None
+        # Every batch up to the limit is read, since each may hold a fault.
+        first, *_ = PairReader(corpus.model_copy(update={"limit": limit}), fetcher).batches()
+        return first
+    except InputError as error:
+        raise InputError(f"corpora.{name}: {error}") from None
+
+
+def _require_reachable(locations: Sequence[Location], encoding: str, fetcher: Fetcher) -> None:
+    for location in locations:
+        with File(Location(location.container), encoding, fetcher, only_start=True).open():
+            pass
+
+
+def _read_test_set(recipe: Recipe, name: str, corpus: Corpus, fetcher: Fetcher) -> Snapshot:
+    """A table that has the column names of one of the recipe's corpora is read by those, whatever their order."""
+    rules = rules_for_recipe(recipe)
+    if corpus.columns is None and len(corpus.locations) == 1:
+        for known in recipe.corpora.values():
+            # The positions of one file's columns say nothing about another file.
+            if known.columns and not any(column.isdecimal() for column in known.columns):
+                with suppress(MissingColumnError):
+                    return take_snapshot(name, corpus.model_copy(update={"columns": known.columns}), rules, fetcher)
+    return take_snapshot(name, corpus, rules, fetcher)
