@@ -107,7 +107,7 @@ def rules_for(language: str, setting: Orthography | str | None = None) -> InputR
     return InputRules(language, Orthography.model_validate(data_for(setting or language).get("orthography", {})))
 
 
-# BRIDGE(lead, data, families, engine): use lrmt.jobs.recipes.orthography.rules_for_recipe instead
+# BRIDGE(data): use lrmt.jobs.recipes.orthography.rules_for_recipe instead
 def rules_for_recipe(recipe: Any) -> list[InputRules]:
     from lrmt.jobs.recipes import orthography
 

@@ -23,15 +23,11 @@ class PhaseCurves(NamedTuple):
     curves: Mapping[str, Mapping[int, float]]
 
 
-def draw_curves(phases: Sequence[PhaseCurves], baseline: Any, quantised: bool = False) -> dict[str, Figure]:
+def draw_curves(phases: Sequence[PhaseCurves], baseline: Baseline, quantised: bool) -> dict[str, Figure]:
     """Returns the figure `loss` and, if any phase has a dev set, the figure `dev-scores`.
 
     `baseline`, and whether the base model was quantised in training, decide how the legend describes the baseline.
     """
-    # BRIDGE(lead): call draw_curves(phases, recipe.baseline, quantised=recipe.model.quantization != "none")
-    if isinstance(baseline, Mapping):
-        quantised = baseline["quantization"] != "none"
-        baseline = Baseline.COPIED_SOURCE if baseline.get("scratch") else Baseline.BASE_MODEL
     figures = {"loss": _draw_loss(phases)}
     with_dev_set = [phase for phase in phases if lead_curve(phase.curves)]
     if with_dev_set:

@@ -3,14 +3,10 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from lrmt.jobs.recipes.bleu_tokenizers import BLEU_TOKENIZERS
-
 LABELS = {"chrf++": "chrF++", "bleu": "BLEU", "chrf": "chrF", "ter": "TER", "wer": "WER", "cer": "CER"}
-# BRIDGE(lead, engine, figures): use lrmt.jobs.tasks.task_for(recipe).metrics instead
+# BRIDGE(figures): use lrmt.jobs.tasks.task_for(recipe).metrics instead
 BY_TASK = {"translation": ("chrf++", "bleu", "chrf", "ter"), "speech": ("wer", "cer")}
 LOWER_IS_BETTER = {"ter", "wer", "cer"}
-# BRIDGE(lead): use lrmt.jobs.recipes.bleu_tokenizers.BLEU_TOKENIZERS instead
-TOKENIZERS = BLEU_TOKENIZERS
 
 TER_MAX_WORDS = 256  # No output is longer at the default `decoding.max_tokens`.
 TER_BOUND_MARK = f"|maxshiftwords:{TER_MAX_WORDS}"  # It ends the signature of a score that the bound touched.
