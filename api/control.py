@@ -13,7 +13,7 @@ from lrmt.scheduler import control
 from lrmt.scheduler.planning import check_priority
 from lrmt.scheduler.settings import Settings
 from lrmt.worker.recovery import recover_local_steps
-from lrmt.worker.supervision import CHECKPOINT_GRACE_SECONDS
+from lrmt.worker.timing import CHECKPOINT_GRACE_SECONDS
 
 _POLL_SECONDS = 0.1
 

@@ -6,13 +6,13 @@ from functools import partial
 from pathlib import Path
 
 from lrmt.jobs.core.errors import InputError
-from lrmt.jobs.core.locations import Location, format_suffix, is_local
+from lrmt.jobs.core.locations import Location, is_local
 from lrmt.jobs.data.findings import Findings
 from lrmt.jobs.data.fitness import refuse_swapped_columns
 from lrmt.jobs.data.lineage import Lineage, lineage_of_run
 from lrmt.jobs.data.prepared import PreparedCorpus
 from lrmt.jobs.data.readers.columns import MissingColumnError
-from lrmt.jobs.data.readers.reading import Batch, PairReader
+from lrmt.jobs.data.readers.reading import Batch, PairReader, needs_whole_file
 from lrmt.jobs.data.readers.streams import Fetcher, File
 from lrmt.jobs.data.snapshots import Snapshot, take_snapshot
 from lrmt.jobs.data.splitting import SplitWriter
@@ -28,8 +28,6 @@ _FIRST_PAIRS_CHECKED = 400
 _TEST_PAIRS_CHECKED = 200_000
 # Faults further into a remote corpus are found by `prepare`, which is still before any training.
 _REMOTE_PAIRS_CHECKED = 100
-# These formats keep their index at the end, so their first rows cannot be had without the whole file.
-_READ_FROM_THE_END = (".xlsx", ".xlsm", ".parquet")
 _UNKNOWN_CHARACTERS_SHOWN = 8
 
 
@@ -124,7 +122,7 @@ def _read_first_rows(name: str, corpus: Corpus, fetcher: Fetcher, pairs: int) ->
     Of such a file, it only checks that it is there.
     """
     remote = [Location.parse(location) for location in corpus.locations if not is_local(location)]
-    bulky = [each for each in remote if each.archive_kind or format_suffix(each.name) in _READ_FROM_THE_END]
+    bulky = [each for each in remote if needs_whole_file(each)]
     limit = min(corpus.limit or pairs, _REMOTE_PAIRS_CHECKED if remote else pairs)
     try:
         if bulky:
