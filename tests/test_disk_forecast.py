@@ -15,11 +15,12 @@ import pytest
 from lrmt.jobs.core import disk
 from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.data.audio import waveforms
+from lrmt.jobs.data.audio_splitter import write_audio_split
 from lrmt.jobs.data.audio_survey import require_room_for_sound, survey_corpora
 from lrmt.jobs.data.prepared import open_prepared
 from lrmt.jobs.data.readers.streams import Fetcher
 from lrmt.jobs.data.store import prepare_corpora
-from lrmt.jobs.recipes.schema import Recipe
+from lrmt.jobs.recipes.validation import parse_recipe
 from lrmt.jobs.runtime.calibration import examine_device
 from lrmt.jobs.steps.forecast import forecast
 from lrmt.jobs.tasks.speech.phase_data import SpeechData
@@ -44,7 +45,7 @@ def leave_free(monkeypatch):
 
 def recipe_for(source, model="model", **settings):
     corpora = {"clips": {"from": str(source)} | settings}
-    return Recipe.model_validate(toy_speech.recipe(model, source) | {"corpora": corpora})
+    return parse_recipe(toy_speech.recipe(model, source) | {"corpora": corpora})
 
 
 def decoded_bytes(fetcher):
@@ -81,15 +82,16 @@ def test_the_hubs_shards_are_forecast_from_their_manifests(cli, tmp_path, speech
 
 
 def test_a_speech_forecast_decodes_nothing_and_counts_the_updates_that_will_run(fetcher, toy_clips, speech_model):
-    recipe = Recipe.model_validate(toy_speech.recipe(speech_model("base"), toy_clips))
+    recipe = parse_recipe(toy_speech.recipe(speech_model("base"), toy_clips))
     examine_device(str(fetcher.cache))
     found = forecast(recipe.as_json(), str(fetcher.cache))
     assert decoded_bytes(fetcher) == 0
-    corpora = open_prepared(prepare_corpora(recipe, fetcher))
-    assert found["steps"][0]["updates"] == SpeechData(recipe, recipe.phases[0], corpora).order.steps
+    corpora = open_prepared(prepare_corpora(recipe, fetcher, write_audio_split))
+    assert found["steps"][0]["updates"] == SpeechData(recipe, recipe.phases[0], corpora).sampler.steps
     assert found["disk_bytes"] - found["steps"][0]["disk_bytes"] == pytest.approx(decoded_bytes(fetcher), rel=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["headers", "milliseconds", "parquet", "shards", "urls"])
 def test_sound_is_estimated_without_durations_and_credited_once_decoded(fetcher, tmp_path, leave_free, kind):
     rows = record(tmp_path, 8 if kind in ("shards", "urls") else 100)
@@ -108,22 +110,23 @@ def test_sound_is_estimated_without_durations_and_credited_once_decoded(fetcher,
         with pytest.raises(InputError, match=r"MiB for decoded sound.*corpora.NAME.limit"):
             require_room_for_sound(recipe, fetcher)
         leave_free(estimate * 2)
-        prepare_corpora(recipe, fetcher)
+        prepare_corpora(recipe, fetcher, write_audio_split)
         assert estimate == pytest.approx(decoded_bytes(fetcher), rel=0.03)
         leave_free(0)
         require_room_for_sound(recipe, fetcher)
 
 
+@pytest.mark.slow
 def test_a_hub_dataset_that_holds_its_sound_is_counted_from_its_files_ends(tmp_path):
     (repository := tmp_path / "repository").mkdir()
     for number in range(3):
         write_parquet(repository / f"train-{number}.parquet", [encoded(speak("mama"))] * 300)
     script = """
-import sys, pathlib
+import json, sys, pathlib
 from lrmt.jobs.data.readers.streams import Fetcher
-from lrmt.jobs.recipes.schema import Recipe
+from lrmt.jobs.recipes.validation import parse_recipe
 from lrmt.jobs.data.audio_survey import survey_corpora
-survey = survey_corpora(Recipe.model_validate_json(sys.argv[1]), Fetcher(pathlib.Path(sys.argv[2])))["clips"]
+survey = survey_corpora(parse_recipe(json.loads(sys.argv[1])), Fetcher(pathlib.Path(sys.argv[2])))["clips"]
 print(survey.rows, survey.sound_bytes, "torch" in sys.modules)
 """
     command = [sys.executable, "-c", script, json.dumps(recipe_for("hub:team/speech").as_json()), tmp_path / "cache"]
@@ -170,7 +173,7 @@ def test_a_recording_with_no_duration_in_its_header_is_measured(tmp_path):
 
 
 def test_a_translation_run_whose_checkpoints_do_not_fit_is_refused(fetcher, toy_model, toy_corpus, leave_free):
-    recipe = Recipe.model_validate(toy.recipe(toy_model, toy_corpus)).as_json()
+    recipe = parse_recipe(toy.recipe(toy_model, toy_corpus)).as_json()
     examine_device(str(fetcher.cache))
     found = forecast(recipe, str(fetcher.cache))
     leave_free(found["disk_bytes"])

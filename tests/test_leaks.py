@@ -8,10 +8,9 @@ import pytest
 from lrmt import api
 from lrmt.jobs.core.reporting import Reporter
 from lrmt.jobs.data.lineage import LINEAGE_FILE, lineage_of_run
-from lrmt.jobs.languages.orthography import rules_for_recipe
+from lrmt.jobs.recipes.orthography import rules_for_recipe
 from testbed import toy
-from tests import inline_queue
-from tests.homes import prepare, queue_only, spec_of
+from tests.homes import prepare, queue_only, spec_of, train
 from tests.test_splitting import numbered, split
 
 HELD = ("Yɛbaa ha obiara mmɛhwɛɛ yɛn.", "Nobody came to see us.")
@@ -75,12 +74,13 @@ def test_columns_that_are_named_after_the_other_language_are_swapped(tmp_path, h
         assert any("look swapped" in each for each in warnings) == is_swapped
 
 
+@pytest.mark.slow
 def test_the_keyboard_repair_reaches_the_sources_of_a_test_corpus(tmp_path, toy_corpus):
     recipe = toy.scratch_recipe(toy_corpus, steps=2) | {"decoding": {"max_tokens": 8}}
     typed = toy.write_csv(tmp_path / "typed.csv", [("me p3 s3 me k)", "I want 3 (three)")])
     recipe["corpora"]["typed"] = {"from": str(typed), "role": "test", "clean": {"keyboard": True}}
     # With no base model, the baseline writes what it was given.
-    copied = Path(api.results([inline_queue.train(recipe, tmp_path)], test_sets=["typed"])[0]["hypotheses"])
+    copied = Path(api.results([train(recipe, tmp_path)], test_sets=["typed"])[0]["hypotheses"])
     assert copied.read_text() == "me pɛ sɛ me kɔ\n"
     assert copied.with_name("test.reference").read_text() == "I want 3 (three)\n"
 

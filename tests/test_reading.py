@@ -141,12 +141,15 @@ def test_every_format_can_be_packed(read, name, packing):
     assert read({packing.format(name): formats.PACKINGS[packing](name, formats.WRITERS[name](PAIRS))}) == PAIRS
 
 
-def test_members_are_found_by_name_or_by_ending_and_nothing_is_unpacked(read, tmp_path):
+def test_members_are_found_by_name_or_by_ending_and_nothing_is_unpacked(read, tmp_path, monkeypatch):
+    # From the archive, the working folder or the cache, "../.." is still inside the test's folder.
+    (folder := tmp_path / "one/two").mkdir(parents=True)
+    monkeypatch.chdir(folder)
     members = {"../../x.twi": "a\nb\n", "/deep/x.english": "1\n2\n", "x.other": "3\n4\n", "README": "Notes"}
-    assert read({"a.tgz": formats.tarred(members)}) == [("a", "1"), ("b", "2")]
-    archive = tmp_path / "a.tgz"
+    assert read({"one/two/a.tgz": formats.tarred(members)}) == [("a", "1"), ("b", "2")]
+    archive = folder / "a.tgz"
     assert list(api.read_pairs([f"{archive}#x.other", f"{archive}#x.twi"])) == [("3", "a"), ("4", "b")]
-    assert not list(tmp_path.parent.parent.rglob("x.twi"))
+    assert not list(tmp_path.rglob("x.twi"))
     with pytest.raises(InputError, match=r"Did you mean 'x.other'"):
         list(api.read_pairs([f"{archive}#x.othr"]))
 

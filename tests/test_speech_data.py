@@ -14,10 +14,11 @@ import pytest
 
 from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.data.audio import waveforms
+from lrmt.jobs.data.audio_splitter import write_audio_split
 from lrmt.jobs.data.prepared import open_prepared, read_clips
 from lrmt.jobs.data.readers.streams import Fetcher
 from lrmt.jobs.data.store import prepare_corpora
-from lrmt.jobs.recipes.schema import Recipe
+from lrmt.jobs.recipes.validation import parse_recipe
 from testbed import toy_speech
 from testbed.mock_hub import hub_handler, serving
 from testbed.toy_speech import encoded, record, speak, write_manifest
@@ -27,8 +28,8 @@ from testbed.toy_speech import encoded, record, speak, write_manifest
 def prepare(tmp_path):
     def prepare(source, others=None, **settings):
         corpora = {"clips": {"from": str(source)} | settings} | (others or {})
-        recipe = Recipe.model_validate(toy_speech.recipe("model", source) | {"corpora": corpora})
-        return open_prepared(prepare_corpora(recipe, Fetcher(tmp_path / "cache")))["clips"]
+        recipe = parse_recipe(toy_speech.recipe("model", source) | {"corpora": corpora})
+        return open_prepared(prepare_corpora(recipe, Fetcher(tmp_path / "cache"), write_audio_split))["clips"]
 
     return prepare
 
@@ -115,6 +116,7 @@ def test_every_kind_of_manifest_gives_the_same_clips(prepare, tmp_path):
         prepare(tmp_path / "d.csv")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["parquet", "shards", "files"])
 def test_speech_on_the_hub(cli, tmp_path, kind):
     rows, repository = record(tmp_path / "sounds", 6), tmp_path / "repository"

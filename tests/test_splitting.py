@@ -2,6 +2,7 @@ import tempfile
 import unicodedata
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
@@ -10,10 +11,12 @@ from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.data import snapshots, store
 from lrmt.jobs.data.fitness import require_training_rows
 from lrmt.jobs.data.keys import cell_keys, inner_sentence_keys, sentence_key
+from lrmt.jobs.data.lineage import Lineage
 from lrmt.jobs.data.prepared import open_prepared
 from lrmt.jobs.data.readers.streams import Fetcher
+from lrmt.jobs.data.text_splitter import write_text_split
 from lrmt.jobs.languages.characters import JoinedSentences
-from lrmt.jobs.recipes.schema import Recipe
+from lrmt.jobs.recipes.validation import parse_recipe
 from testbed import toy
 
 HOLDOUT = {"holdout": {"dev": 10, "test": 20}}
@@ -32,8 +35,8 @@ def prepared_folder(folder, seed=42, **corpora):
         "phases": [{"name": name, "corpus": name} for name, (_, settings) in corpora.items() if "role" not in settings],
     }
     run = folder / "runs" / str(len(list(folder.glob("runs/*"))))
-    prepared = store.keep_local_corpora(Recipe.model_validate(recipe), Fetcher(folder / "cache"), run)
-    require_training_rows(Recipe.model_validate(recipe), open_prepared(prepared))
+    prepared = store.keep_local_corpora(parse_recipe(recipe), Fetcher(folder / "cache"), run, write_text_split)
+    require_training_rows(parse_recipe(recipe), open_prepared(prepared))
     return prepared
 
 
@@ -56,6 +59,7 @@ spellings = st.builds(str.format, st.sampled_from(["word {}", "Word {}.", "WORD 
 corpora = st.lists(st.tuples(spellings, spellings), min_size=25, max_size=60)
 
 
+@pytest.mark.slow
 @given(corpora, corpora, corpora, corpora)
 def test_no_held_out_sentence_is_trained_on_and_no_test_sentence_is_in_dev(first, second, dev, test):
     small = {"holdout": {"dev": 2, "test": 2}}
@@ -134,6 +138,7 @@ def sides(parts):
     return {pair: kind for (_, kind), pairs in parts.items() for pair in pairs}
 
 
+@pytest.mark.slow
 @given(st.integers(150, 300), st.integers(1, 40), st.sampled_from([20, 0.1]), st.randoms())
 def test_rows_keep_their_side_when_a_corpus_grows_and_is_shuffled(rows, added, size, random):
     holdout, grown = {"dev": size, "test": size}, numbered(random.sample(range(rows + added), rows + added))
@@ -195,3 +200,14 @@ def test_documents_with_the_same_ids_in_another_corpus_or_with_one_leaked_row_ar
         return split(tmp_path, c=(rows, settings), published=([("Aane", "Yes")], {"role": "test"}))["c", "test"]
 
     assert len(test_rows(range(100))) == len(test_rows(range(1000, 3000))) == 20
+
+
+def test_a_lineage_that_the_caller_has_already_loaded_is_the_one_that_counts(tmp_path):
+    recipe = parse_recipe(toy.scratch_recipe(toy.write_csv(tmp_path / "words.csv", numbered(range(200)))))
+    inherited = Lineage(test=np.array([sentence_key("twi 7")], np.uint64))
+    fetcher = Fetcher(tmp_path / "cache")
+    for folder in (
+        store.prepare_corpora(recipe, fetcher, write_text_split, inherited),
+        store.keep_local_corpora(recipe, fetcher, tmp_path / "run", write_text_split, inherited),
+    ):
+        assert open_prepared(folder)["words"].report["examples"]["leaked"][0]["source"] == "twi 7"
