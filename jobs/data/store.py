@@ -28,20 +28,8 @@ from lrmt.jobs.data.splitting import SplitContext, SplitWriter
 from lrmt.jobs.recipes.schema import Recipe
 
 
-# BRIDGE(lead): pass task.write_split to the four functions below; this default then goes.
-def _by_task(recipe: Recipe, fetcher: Fetcher, folder: Path, context: SplitContext, submitted: Path | None) -> None:
-    if recipe.task == "speech":
-        from lrmt.jobs.data.audio_splitter import write_audio_split
-
-        write_audio_split(recipe, fetcher, folder, context, submitted)
-    else:
-        from lrmt.jobs.data.text_splitter import write_text_split
-
-        write_text_split(recipe, fetcher, folder, context, submitted)
-
-
 def prepare_corpora(
-    recipe: Recipe, fetcher: Fetcher, write_split: SplitWriter = _by_task, inherited: Lineage | None = None
+    recipe: Recipe, fetcher: Fetcher, write_split: SplitWriter, inherited: Lineage | None = None
 ) -> Path:
     """Splits the corpora as a run submitted now would have them, and returns a cache folder for `open_prepared`.
 
@@ -63,7 +51,7 @@ def keep_local_corpora(
     recipe: Recipe,
     fetcher: Fetcher,
     run_folder: Path,
-    write_split: SplitWriter = _by_task,
+    write_split: SplitWriter,
     inherited: Lineage | None = None,
 ) -> Path | None:
     """Reads and splits a new run's local corpora, so that the run never needs their files again.
@@ -85,7 +73,7 @@ def keep_local_corpora(
 
 
 def complete_run_data(
-    recipe: Recipe, fetcher: Fetcher, run_folder: Path, write_split: SplitWriter = _by_task
+    recipe: Recipe, fetcher: Fetcher, run_folder: Path, write_split: SplitWriter
 ) -> dict[str, PreparedCorpus]:
     """Gives a run its final split and returns its corpora by name. Reads only the corpora that `submit` did not."""
     folder = run_folder / DATA_FOLDER
@@ -102,7 +90,7 @@ def complete_run_data(
 
 
 def open_run_data(
-    recipe: Recipe, fetcher: Fetcher, run_folder: Path, write_split: SplitWriter = _by_task
+    recipe: Recipe, fetcher: Fetcher, run_folder: Path, write_split: SplitWriter
 ) -> dict[str, PreparedCorpus]:
     """Returns a prepared run's corpora by name, after checking them against the hashes that the run recorded.
 

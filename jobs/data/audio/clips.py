@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import xxhash
@@ -69,16 +69,3 @@ def frames_needed(labels: Sequence[object]) -> int:
     """Returns the fewest frames in which CTC can write the labels: one for each, and a blank between equal ones."""
     repeats = [label for label, following in pairwise(labels) if label == following]
     return len(labels) + len(repeats)
-
-
-# BRIDGE(engine, lead, figures): read_clips and ClipPart are in data.prepared, find_heard_clips in data.audio_splitter.
-def __getattr__(name: str) -> Any:
-    from importlib import import_module
-
-    if name not in ("read_clips", "ClipPart", "find_heard_clips"):
-        raise AttributeError(name)
-    return getattr(import_module(f"lrmt.jobs.data.{'audio_splitter' if 'heard' in name else 'prepared'}"), name)
-
-
-def find_heard_clips(*arguments: Any) -> dict[str, list[int]]:
-    return dict(__getattr__("find_heard_clips")(*arguments))
