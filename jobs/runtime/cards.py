@@ -10,7 +10,8 @@ from lrmt.jobs.core.errors import InputError
 
 CPU_ADVICE = 'To use the CPU instead, set CUDA_VISIBLE_DEVICES="".'
 _PCI_DEVICES = Path("/sys/bus/pci/devices")
-_NVIDIA_VENDOR, _DISPLAY_CLASS = "0x10de", "0x03"
+_NVIDIA_VENDOR = "0x10de"
+_DISPLAY_CLASS = "0x03"
 _SECONDS_TO_ANSWER = 60
 
 
@@ -20,25 +21,28 @@ class DriverError(InputError):
 
 @dataclass(frozen=True)
 class Card:
+    """An NVIDIA card, as nvidia-smi describes it."""
+
     uuid: str
     name: str
-    driver: str  # such as 550.144.03
+    driver: str  # This is the version, such as 550.144.03.
     capability: tuple[int, int] | None  # Drivers that are too old for any build of torch may not report it.
 
     @property
     def driver_series(self) -> int:
+        """The first number of the driver's version, such as 550."""
         return int(self.driver.partition(".")[0])
 
 
 def find_card() -> Card | None:
-    """Returns the first card that CUDA_VISIBLE_DEVICES allows, if there is one."""
+    """Returns the first card that CUDA_VISIBLE_DEVICES allows, or None. Raises `DriverError` for a broken driver."""
     chosen = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0].strip()
     # WSL2 keeps the tool in a folder that is not always on PATH.
     tool = shutil.which("nvidia-smi") or shutil.which("nvidia-smi", path="/usr/lib/wsl/lib")
     if not chosen or chosen.startswith("-") or not tool:
         return None
     answer = _query(tool, "index,uuid,name,driver_version,compute_cap")
-    if answer.returncode:
+    if answer.returncode:  # An old driver refuses the whole query if it does not know `compute_cap`.
         answer = _query(tool, "index,uuid,name,driver_version")
     if answer.returncode:
         complaint = (answer.stdout + answer.stderr).strip().partition("\n")[0].rstrip(".")

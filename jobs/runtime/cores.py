@@ -21,10 +21,12 @@ from contextlib import contextmanager, suppress
 import psutil
 import torch
 
+from lrmt.jobs.core.private_api import openmp_parallel
+
 _SAMPLE_SECONDS = 0.1
 _SAMPLES_PER_TRIAL = 3
 _SAMPLES_PER_REVIEW = 100  # The load may change, and programs of low priority fill any core that we leave.
-_TOLERATED_SHORTAGE = 0.5  # cores
+_TOLERATED_SHORTAGE = 0.5  # The threads may lack this much of a core before anything is changed.
 _WORTH_OF_TIME_TOGETHER = 1.25  # Threads that share a core lose less of their time in waking each other.
 
 _watching = threading.Lock()
@@ -52,8 +54,11 @@ def sharing_cores() -> Iterator[None]:
 
 
 def _can_share() -> bool:
-    """One thread waits for no other, and OpenMP already sleeps when it has more threads than cores."""
-    if sys.platform != "linux" or not hasattr(_torch_libraries(), "GOMP_parallel"):
+    """Returns whether there is spinning to prevent, and the means to prevent it.
+
+    A single thread waits for no other, and OpenMP already sleeps when it has more threads than cores.
+    """
+    if sys.platform != "linux" or openmp_parallel() is None:
         return False
     return 1 < torch.get_num_threads() <= len(os.sched_getaffinity(0))
 
@@ -63,12 +68,14 @@ class _LoadEnded(Exception):
 
 
 class _LoadWatcher(threading.Thread):
+    """Samples the processor time that this process gets, and rearranges its threads while that is too little."""
+
     def __init__(self, threads: int, cores: Collection[int]) -> None:
         super().__init__(name="load watcher", daemon=True)
         self.done = threading.Event()
         self._cores = cores
-        self._enough = threads - _TOLERATED_SHORTAGE
-        self._fewer = math.ceil(threads / 2)
+        self._enough_cores = threads - _TOLERATED_SHORTAGE
+        self._fewer_cores = math.ceil(threads / 2)
 
     def run(self) -> None:
         while not self.done.is_set():
@@ -81,8 +88,8 @@ class _LoadWatcher(threading.Thread):
         """Tries both arrangements and keeps the better. Without spinning, processor time is a measure of work."""
         with without_spinning(self._cores):
             spread_out = self._observe(_SAMPLES_PER_TRIAL)
-        if spread_out < self._fewer:
-            with on_fewer_cores(self._fewer, self._cores):
+        if spread_out < self._fewer_cores:
+            with on_fewer_cores(self._fewer_cores, self._cores):
                 self._observe(1)  # Spinning for a moment makes the kernel move other programs off these cores.
                 with without_spinning(self._cores):
                     if self._observe(_SAMPLES_PER_TRIAL) * _WORTH_OF_TIME_TOGETHER > spread_out:
@@ -92,14 +99,21 @@ class _LoadWatcher(threading.Thread):
             self._observe(_SAMPLES_PER_REVIEW)
 
     def _observe(self, samples: int) -> float:
-        """Returns how many cores' worth of time this process got. Raises `_LoadEnded` as soon as that happens."""
+        """Waits for so many samples, and returns how many cores' worth of time this process got during them.
+
+        Raises `_LoadEnded` as soon as the process has enough cores again, or its work is done.
+        """
         shares = []
         for _ in range(samples):
-            started, used_before, idle_before = time.monotonic(), time.process_time(), self._idle_seconds()
+            started = time.monotonic()
+            used_before = time.process_time()
+            idle_before = self._idle_seconds()
             if self.done.wait(_SAMPLE_SECONDS):
                 raise _LoadEnded
-            seconds, used = time.monotonic() - started, time.process_time() - used_before
-            if (used + self._idle_seconds() - idle_before) / seconds >= self._enough:
+            seconds = time.monotonic() - started
+            used = time.process_time() - used_before
+            idle = self._idle_seconds() - idle_before
+            if (used + idle) / seconds >= self._enough_cores:
                 raise _LoadEnded
             shares.append(used / seconds)
         return statistics.mean(shares)
@@ -116,9 +130,11 @@ def without_spinning(cores: Collection[int]) -> Iterator[None]:
     OpenMP reads GOMP_SPINCOUNT only at start-up, but its manual says that it cuts the count to 100 while it has more
     threads than cores. A team of idle threads brings that about, and lasts as long as the thread that started it.
     """
+    start_team = openmp_parallel()
+    assert start_team
     with ThreadPoolExecutor(1) as team_owner:
         no_work = ctypes.CDLL(None).getpid
-        team_owner.submit(_torch_libraries().GOMP_parallel, no_work, None, len(cores) + 1, 0).result()
+        team_owner.submit(start_team, no_work, None, len(cores) + 1, 0).result()
         yield
 
 
@@ -136,8 +152,3 @@ def _set_affinity(cores: Collection[int]) -> None:
     for thread in psutil.Process().threads():
         with suppress(OSError):  # The thread may have just ended, or the core may have been taken away.
             os.sched_setaffinity(thread.id, cores)
-
-
-def _torch_libraries() -> ctypes.CDLL:
-    """Looking a name up here finds torch's own OpenMP library, though other packages bring theirs."""
-    return ctypes.CDLL(torch._C.__file__)

@@ -3,54 +3,65 @@
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate
 
 from lrmt.jobs.runtime.memory_planner import SEARCH_SLICE_LOGITS, element_bytes
 from lrmt.jobs.runtime.model_shape import ModelShape
 
-SPARE_STEPS = 8  # the decoder's history grows by this much at a time
-_MOST_BEAM_ROWS = {"cpu": 512, "cuda": 4096, "mps": 1024}  # enough to keep each kind of device busy
-_SLACK = 1.1  # what the allocator cannot reuse as the history grows
+SPARE_STEPS = 8  # The key-value cache grows by this many steps at a time.
+_MOST_BEAM_ROWS = {"cpu": 512, "cuda": 4096, "mps": 1024}  # This many beams keep each kind of device busy.
+_SLACK = 1.1  # This allows for what the allocator cannot reuse as the cache grows.
 
 
 def output_cap(source_tokens: int, max_tokens: int) -> int:
-    """An output three times as long as its source is a loop, and would hold up its whole batch."""
+    """Returns the most tokens that an output may have.
+
+    An output three times as long as its source is a loop, and would hold up its whole batch.
+    """
     return min(max_tokens, 3 * source_tokens + 16)
 
 
 @dataclass(frozen=True)
 class DecodingSize:
+    """The settings of beam search that decide how much memory a batch takes."""
+
     shape: ModelShape
     device_kind: str
     precision: str
-    room: int
+    room: int  # A batch may take this many bytes.
     beams: int
     max_tokens: int
 
     def batch_size(self, source_lengths: Sequence[int]) -> int:
-        """How many of these sentences, which come longest first, to decode together."""
+        """Returns how many of the first of these sentences to decode together. They must come longest first."""
         return max(1, bisect_right(self._batch_bytes(source_lengths), self.room))
 
     def peak(self, source_lengths: Sequence[int]) -> int:
-        """Bytes for the heaviest batch of these sentences."""
-        lengths, heaviest = sorted(source_lengths, reverse=True), 0.0
-        while lengths:
-            count = self.batch_size(lengths)
-            heaviest, lengths = max(heaviest, self._batch_bytes(lengths)[count - 1]), lengths[count:]
+        """Returns the bytes of the heaviest batch that decoding these sentences makes."""
+        remaining = sorted(source_lengths, reverse=True)
+        heaviest = 0.0
+        while remaining:
+            count = self.batch_size(remaining)
+            heaviest = max(heaviest, self._batch_bytes(remaining)[count - 1])
+            remaining = remaining[count:]
         return round(heaviest)
 
     def _batch_bytes(self, source_lengths: Sequence[int]) -> list[float]:
-        """For a batch of the first one, the first two, and so on.
+        """Returns the bytes of a batch of the first sentence, of the first two, and so on up to the largest batch."""
+        shape = self.shape
+        size = element_bytes(self.precision)
+        # Each token has a key and a value in every layer. One layer more allows for the copy made in growing.
+        cached_per_token = 2 * (shape.decoder_layers + 1) * shape.attention_width
+        activations = self.beams * (2 * shape.feed_forward + 6 * shape.width)
+        most_logits = SEARCH_SLICE_LOGITS[self.device_kind]
+        most_sentences = _MOST_BEAM_ROWS[self.device_kind] // self.beams
 
-        Most outputs end near their source's length and leave the batch, which makes room for the rest.
-        """
-        shape, candidates = self.shape, source_lengths[: _MOST_BEAM_ROWS[self.device_kind] // self.beams]
-        per_token = 2 * (shape.decoder_layers + 1) * shape.attention_width
-        working = self.beams * (2 * shape.feed_forward + 6 * shape.width)
-        tokens = (candidates[0] + self.beams * (min(length, self.max_tokens) + SPARE_STEPS) for length in candidates)
-        sizes = accumulate(_SLACK * element_bytes(self.precision) * (per_token * each + working) for each in tokens)
-        return [self._logit_bytes(count) + size for count, size in enumerate(sizes, 1)]
-
-    def _logit_bytes(self, sentences: int) -> int:
-        logits = min(SEARCH_SLICE_LOGITS[self.device_kind], sentences * self.beams * self.shape.vocabulary)
-        return logits * (4 + element_bytes(self.precision))
+        batch_bytes = []
+        sentence_bytes = 0.0
+        for count, length in enumerate(source_lengths[:most_sentences], 1):
+            # Most outputs end near their source's length and leave the batch, which makes room for those that go on.
+            output_tokens = self.beams * (min(length, self.max_tokens) + SPARE_STEPS)
+            cached_tokens = source_lengths[0] + output_tokens  # Every source is padded to the longest.
+            sentence_bytes += _SLACK * size * (cached_per_token * cached_tokens + activations)
+            logits = min(most_logits, count * self.beams * shape.vocabulary)
+            batch_bytes.append(logits * (4 + size) + sentence_bytes)
+        return batch_bytes

@@ -12,7 +12,7 @@ _SECONDS_PER_ROUND = 0.01
 # lies in the gap between the two kinds, so that timing noise does not carry a card across it.
 _LEAST_FP16_SPEEDUP = 1.4
 
-Rates = Mapping[str, float]  # operations a second, by precision
+Rates = Mapping[str, float]  # These are operations a second, by precision.
 
 
 def fast_half(capability: tuple[int, int], measure: Callable[[Iterable[str]], Rates]) -> str | None:
@@ -25,11 +25,15 @@ def fast_half(capability: tuple[int, int], measure: Callable[[Iterable[str]], Ra
 
 
 def fp16_is_quicker(rates: Rates) -> bool:
+    """Returns whether the rates show a card with tensor cores, on which fp16 is worth its risks."""
     return rates["fp16"] >= _LEAST_FP16_SPEEDUP * rates["fp32"]
 
 
 def matrix_rates(device: torch.device, precisions: Iterable[str]) -> dict[str, float]:
-    """Precisions take turns and each keeps its best round, because a cold start or another program only slows one."""
+    """Returns the operations a second that the device reaches in each precision.
+
+    The precisions take turns and each keeps its best round, because a cold start or another program only slows one.
+    """
     rates = dict.fromkeys(precisions, 0.0)
     for _ in range(_ROUNDS):
         for precision, best in rates.items():
@@ -39,11 +43,14 @@ def matrix_rates(device: torch.device, precisions: Iterable[str]) -> dict[str, f
 
 def _rate(device: torch.device, dtype: torch.dtype) -> float:
     """Measures at the size of one update, which leaves a large card partly idle just as training does."""
-    tokens, width = 512, 1024
+    tokens = 512
+    width = 1024
     generator = torch.Generator().manual_seed(0)  # The run's own random numbers must not depend on this measurement.
-    hidden, weight = (torch.rand(rows, width, generator=generator).to(device, dtype) for rows in (tokens, 2 * width))
+    hidden = torch.rand(tokens, width, generator=generator).to(device, dtype)
+    weight = torch.rand(2 * width, width, generator=generator).to(device, dtype)
     products_per_wait = 1 if device.type == "cpu" else 16
-    products, started = 0, time.perf_counter()
+    products = 0
+    started = time.perf_counter()
     while (seconds := time.perf_counter() - started) < _SECONDS_PER_ROUND or not products:
         for _ in range(products_per_wait):
             product = hidden @ weight.t()

@@ -20,19 +20,26 @@ _LEAST_DRIVER = {11: 450, 12: 525, 13: 580}  # By CUDA's major version, from NVI
 
 @dataclass(frozen=True)
 class Build:
-    cuda: str | None  # such as 12.6, or None for a build without CUDA
-    architectures: tuple[str, ...]  # as `torch.cuda.get_arch_list` gives them
+    """One build of torch."""
+
+    cuda: str | None  # This is CUDA's version, such as 12.6, or None for a build without CUDA.
+    architectures: tuple[str, ...]  # These are written as `torch.cuda.get_arch_list` gives them.
 
     @property
     def tag(self) -> str:
+        """The suffix of the build's version, such as cu126."""
         return "cu" + self.cuda.replace(".", "") if self.cuda else "cpu"
 
     @property
     def least_driver(self) -> int:
+        """The oldest series of driver that runs the build, or 0 if that is not known."""
         return _LEAST_DRIVER.get(int(self.cuda.partition(".")[0]), 0) if self.cuda else 0
 
     def has_kernels_for(self, card: Card) -> bool:
-        """Machine code (sm_) runs on later cards of its own generation, and PTX (compute_) on every later card."""
+        """Returns whether the build has code that the card can run.
+
+        Machine code (sm_) runs on later cards of its own generation, and PTX (compute_) on every later card.
+        """
         if card.capability is None:
             return True  # We do not refuse a card on a guess.
         for architecture in self.architectures:
@@ -43,6 +50,7 @@ class Build:
         return False
 
     def fits(self, card: Card) -> bool:
+        """Returns whether the build works with both the card and its driver."""
         return bool(self.cuda) and card.driver_series >= self.least_driver and self.has_kernels_for(card)
 
 
@@ -55,6 +63,7 @@ BUILDS = (
 
 
 def fitting_build(card: Card) -> Build | None:
+    """Returns the preferred published build for the card and its driver, or None if none works."""
     return next((build for build in BUILDS if build.fits(card)), None)
 
 
@@ -85,13 +94,14 @@ def explain_misfit(build: Build, card: Card) -> str:
 
 
 def install_command(build: Build) -> str:
-    """uv knows where each build is published."""
-    python, torch = shlex.quote(sys.executable), f"torch=={TORCH_VERSION}+{build.tag}"
+    """Returns the shell command that installs the build. It uses uv, which knows where each build is published."""
+    python = shlex.quote(sys.executable)
+    torch = f"torch=={TORCH_VERSION}+{build.tag}"
     return f"{python} -m pip install uv && {python} -m uv pip install --torch-backend {build.tag} {torch}"
 
 
 def _remedy(card: Card) -> str:
-    """A command comes last and on its own line, so that it is easy to copy."""
+    """Says how to make the card usable. A command comes last and on its own line, so that it is easy to copy."""
     if build := fitting_build(card):
         if os.environ.get("LRMT_IN_CONTAINER"):
             return f"To use the card, put LRMT_TORCH_BUILD={build.tag} in .env, and run:\ndocker compose up -d --build"
@@ -102,7 +112,11 @@ def _remedy(card: Card) -> str:
 
 
 def install_fitting_build() -> None:
-    """Does nothing if the installed build fits, or the one that pip will install. `submit` reports what cannot fit."""
+    """Installs a build of torch that suits the card, and exits with the installer's status.
+
+    It does nothing if the installed build fits, or the one that pip will install. It also does nothing if no build
+    can work, which `submit` reports later.
+    """
     try:
         card = find_card()
     except DriverError:
