@@ -13,7 +13,7 @@ from lrmt.jobs.recipes.schema import Direction
 
 
 class AttentionMap(NamedTuple):
-    """The pieces of a source and of its translation, and the attention that each output piece gave each source piece."""
+    """The pieces of a source and of its translation, with the attention that each output piece gave to each."""
 
     source: list[str]
     output: list[str]

@@ -112,7 +112,7 @@ class Optimizer:
         """Halves the scale after an overflow, and doubles it after a long stretch without one."""
         if not is_finite:
             self._finite_steps = 0
-            # The scale stops at 1. An overflow in the forward pass is not its fault, and below 1 gradients would vanish.
+            # The scale stops at 1, below which gradients would vanish. It may not be the cause of the overflow.
             self.loss_scale = max(1.0, self.loss_scale / 2)
             return
         self._finite_steps += 1
