@@ -11,12 +11,13 @@ import pytest
 import torch
 
 from lrmt.jobs.core import fencing, files
+from lrmt.jobs.core.checksums import STATE_FILE, is_intact
 from lrmt.jobs.core.errors import Stopped
 from lrmt.jobs.core.reporting import Reporter
-from lrmt.jobs.recipes.schema import Recipe
+from lrmt.jobs.recipes.validation import parse_recipe
 from lrmt.jobs.steps.checkpoint_choice import best_checkpoint
 from lrmt.jobs.steps.contract import StepSpec, run_step
-from lrmt.jobs.training.checkpoints import STATE_FILE, Checkpoints, is_intact
+from lrmt.jobs.training.checkpoints import Checkpoints
 from testbed import faults, toy
 
 
@@ -33,7 +34,7 @@ def unbroken(recipe, tmp_path_factory):
 @pytest.fixture
 def spec(recipe, unbroken, tmp_path):
     shutil.copytree(unbroken.parents[1], tmp_path / "run")
-    return StepSpec(Recipe.model_validate(recipe), tmp_path / "run", tmp_path / "cache", "main")
+    return StepSpec(parse_recipe(recipe), tmp_path / "run", tmp_path / "cache", "main")
 
 
 def paths(spec):

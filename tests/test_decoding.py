@@ -7,11 +7,10 @@ import transformers
 from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.decoding import next_tokens
 from lrmt.jobs.decoding.attention_map import attention_map
-from lrmt.jobs.models.language_tags import check_languages, task_prefix
+from lrmt.jobs.models.families.t5 import task_prefix
 from lrmt.jobs.recipes.schema import Direction
 from lrmt.jobs.scoring.metrics import measure
 from lrmt.jobs.tokenizers.examples import Examples
-from lrmt.jobs.tokenizers.text_tokenizer import PretrainedTokenizer
 from testbed import toy
 from tests import families, models
 from tests.models import BACKWARD, FORWARD, translator
@@ -107,10 +106,10 @@ def test_the_attention_map_is_that_of_eager_attention(toy_model):
 
 
 def test_each_example_carries_its_own_tags(toy_model):
-    codec = PretrainedTokenizer(models.base(toy_model))
-    examples = Examples([*PAIRS[:1], ("fie " * 200, "house")], codec, [FORWARD, BACKWARD], 128)
+    tokenizer = models.base(toy_model).open_tokenizer()
+    examples = Examples([*PAIRS[:1], ("fie " * 200, "house")], tokenizer, [FORWARD, BACKWARD], 128)
     tags = [
-        codec.tokenizer.convert_ids_to_tokens([each.source[0], *each.target[:2]])
+        tokenizer.tokenizer.convert_ids_to_tokens([each.source[0], *each.target[:2]])
         for each in map(examples.get, [0, 0], [0, 1])
     ]
     assert tags == [["twi_Latn", "</s>", "eng_Latn"], ["eng_Latn", "</s>", "twi_Latn"]]
@@ -119,15 +118,15 @@ def test_each_example_carries_its_own_tags(toy_model):
 
 @pytest.mark.parametrize("name", families.NAMES)
 def test_text_that_looks_like_a_control_token_stays_text(random_model, name):
-    codec = PretrainedTokenizer(models.base(random_model(name)))
-    assert codec.decode(codec.encode(["fie </s> dua<pad>"])) == ["fie </s> dua<pad>"]
+    tokenizer = models.base(random_model(name)).open_tokenizer()
+    assert tokenizer.decode(tokenizer.encode(["fie </s> dua<pad>"])) == ["fie </s> dua<pad>"]
 
 
 def test_typographic_marks_become_plain_and_other_unknown_characters_are_reported(toy_model):
-    codec = PretrainedTokenizer(models.base(toy_model))
-    assert codec.decode(codec.encode(["“ɛna” – n’agya eng_Latn"])) == ['"ɛna" - n\'agya eng_Latn']
-    assert codec.pieces([len(codec.tokenizer) + 1]) == ["<unk>"]
-    assert codec.unknown("“ŋma”") == ["ŋ"]
+    tokenizer = models.base(toy_model).open_tokenizer()
+    assert tokenizer.decode(tokenizer.encode(["“ɛna” – n’agya eng_Latn"])) == ['"ɛna" - n\'agya eng_Latn']
+    assert tokenizer.pieces([len(tokenizer.tokenizer) + 1]) == ["<unk>"]
+    assert tokenizer.unknown("“ŋma”") == ["ŋ"]
 
 
 @pytest.mark.parametrize(
@@ -143,9 +142,9 @@ def test_typographic_marks_become_plain_and_other_unknown_characters_are_reporte
 )
 def test_a_wrong_language_code_gets_a_suggestion(random_model, name, code, suggestion):
     base, right = models.base(random_model(name)), families.direction(name)
-    check_languages(base, [right])
+    base.text_family.prompts.check_languages([right])
     with pytest.raises(InputError, match=suggestion):
-        check_languages(base, [right._replace(target=code)])
+        base.text_family.prompts.check_languages([right._replace(target=code)])
 
 
 def test_the_t5_prefix_follows_the_languages():

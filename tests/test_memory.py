@@ -1,5 +1,7 @@
 """The memory planner, and carrying on after memory runs out."""
 
+import itertools
+import weakref
 from dataclasses import replace
 
 import numpy as np
@@ -7,7 +9,9 @@ import pytest
 import torch
 import transformers
 
-from lrmt.jobs.core.errors import InputError, LrmtError
+from lrmt.jobs.core import files
+from lrmt.jobs.core.errors import InputError, LrmtError, Stopped
+from lrmt.jobs.core.reporting import Reporter
 from lrmt.jobs.decoding import translator
 from lrmt.jobs.models import placement
 from lrmt.jobs.models.base_model import BaseModel
@@ -16,21 +20,42 @@ from lrmt.jobs.recipes.loading import find_recipe, load_recipe
 from lrmt.jobs.recipes.models import Model
 from lrmt.jobs.recipes.phases import Phase
 from lrmt.jobs.recipes.schema import Memory
+from lrmt.jobs.recipes.validation import parse_recipe
+from lrmt.jobs.runtime import hardware
 from lrmt.jobs.runtime.device import GIB, MIB, Device
 from lrmt.jobs.runtime.hardware import Hardware
+from lrmt.jobs.runtime.out_of_memory import AdaptiveBatcher, retry_when_out_of_memory
+from lrmt.jobs.steps.contract import run_step
+from lrmt.jobs.tasks.speech import memory as speech_memory
+from lrmt.jobs.tasks.speech.ctc_model import CtcModel
+from lrmt.jobs.tasks.speech.loading import open_speech_checkpoint, open_speech_model
+from lrmt.jobs.tasks.speech.recogniser import Recogniser
+from lrmt.jobs.tasks.translation import learner as translation_learner
 from lrmt.jobs.tasks.translation.memory import Workload, plan_decoding, plan_training, trainable_parameters
+from lrmt.jobs.training.accumulation import GradientAccumulator
 from lrmt.jobs.training.losses import ExactLoss, SampledLoss
 from lrmt.jobs.training.optimizer import Optimizer
 from lrmt.jobs.training.packed_accumulation import PackedGradientAccumulator
-from testbed import miniature, toy
+from testbed import miniature, toy, toy_speech
 from testbed.servers import free_port
 from tests import models
 from tests.models import FORWARD, distance
+from tests.steps import Recorder, curves
 
 RTX_2060 = Device("cuda", "RTX 2060", "fp16", available=5700 * MIB, overhead=560 * MIB)
 TWI = Workload(longest_example=256, longest_update=4096, softmax_rows=33_024, trained_rows=None)
 FULL = ["model.adapter=none", "model.quantization=none"]
 PAIRS = toy.pairs(24, seed=5)
+STORED_PLAN_KEYS = [
+    "precision",
+    "optimizer_bits",
+    "recompute",
+    "tokens_per_pass",
+    "resident",
+    "working",
+    "graphs",
+    "device",
+]
 
 
 @pytest.fixture
@@ -78,6 +103,30 @@ def test_less_memory_gives_smaller_passes_then_checkpointing_then_a_refusal(nllb
     assert trainable_parameters(recipe, base, TWI) == 2_359_296
 
 
+@pytest.fixture
+def xls_r(tmp_path):
+    """A recipe, and a base model of the size of XLS-R 300M."""
+    sizes = {"hidden_size": 1024, "intermediate_size": 4096, "num_attention_heads": 16, "num_hidden_layers": 24}
+    files.write_json(tmp_path / "config.json", {"model_type": "wav2vec2"} | sizes)
+    return parse_recipe(toy_speech.recipe("xls-r", "clips.tsv")), BaseModel("xls-r", tmp_path)
+
+
+@pytest.mark.parametrize("half", ["fp16", "bf16"])
+def test_xls_r_is_planned_within_6_gib_without_checkpointing(xls_r, half):
+    plan = speech_memory.plan_training(*xls_r, Device("cuda", "card", half, 6 * GIB, 700 * MIB))
+    assert (plan.precision, plan.recompute) == (half, False)
+    assert plan.micro_batch_tokens >= 3000
+
+
+def test_less_memory_gives_speech_checkpointing_and_then_a_refusal(xls_r):
+    assert speech_memory.plan_training(*xls_r, replace(RTX_2060, available=2200 * MIB)).recompute
+    with pytest.raises(InputError) as refusal:
+        speech_memory.plan_training(*xls_r, replace(RTX_2060, available=GIB))
+    assert str(refusal.value).endswith(
+        "1.00 GiB may be used. Free the device, raise memory.limit, lower model.max_seconds, or use a smaller model."
+    )
+
+
 def gradient(model, examples, micro_batch_tokens=10_000):
     loss = ExactLoss(model.transformer.architecture)
     gradients = PackedGradientAccumulator(model.transformer, loss, model.parameters, micro_batch_tokens)
@@ -86,11 +135,77 @@ def gradient(model, examples, micro_batch_tokens=10_000):
     return [parameter.grad for parameter in model.parameters]
 
 
-def test_activation_checkpointing_repeats_the_same_dropout(toy_model):
+def saved_for_backward(compute):
+    """Returns the result of `compute`, and the bytes of the activations that autograd kept while it ran."""
+    sizes = {}
+
+    def keep(tensor):
+        if tensor.grad_fn is not None:  # Weights are there anyway, and so do not count.
+            sizes[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
+        return tensor
+
+    with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
+        return compute(), sum(sizes.values())
+
+
+def test_activation_checkpointing_keeps_far_less_and_repeats_the_same_dropout(toy_model):
     model, examples = models.trainable(toy_model, quantization="nf4"), models.examples(toy_model, PAIRS)
-    plain = gradient(model, examples)
+    plain, plain_bytes = saved_for_backward(lambda: gradient(model, examples))
     model.transformer.recompute = True
-    assert distance(gradient(model, examples), plain) == 0
+    recomputed, recomputed_bytes = saved_for_backward(lambda: gradient(model, examples))
+    assert recomputed_bytes < plain_bytes / 4
+    assert distance(recomputed, plain) == 0
+
+
+def test_activation_checkpointing_keeps_far_less_of_speech(speech_model):
+    folder = speech_model("whisper")
+    recipe = parse_recipe(toy_speech.recipe(folder, "clips.tsv"))
+    model = open_speech_model(models.base(folder), recipe, models.CPU, adapted=True, for_training=True)
+    features = [model.features((toy_speech.speak("mma an") * 32768).astype(np.int16))]
+    model.transformer.training = True
+
+    def gradients():
+        torch.manual_seed(0)
+        return torch.autograd.grad(model.loss(features, [model.labels("mma an", 99)]), model.parameters)
+
+    plain, plain_bytes = saved_for_backward(gradients)
+    model.transformer.recompute = True
+    recomputed, recomputed_bytes = saved_for_backward(gradients)
+    assert recomputed_bytes < plain_bytes / 2
+    assert distance(recomputed, plain) < 1e-5
+
+
+def run_out_of_memory():
+    torch.empty(1 << 60, dtype=torch.uint8)
+
+
+def test_only_a_shortage_of_memory_is_retried_and_its_tensors_are_freed_first():
+    attempts = []
+
+    def attempt():
+        assert all(earlier() is None for earlier in attempts)
+        activations = torch.zeros(8)
+        attempts.append(weakref.ref(activations))
+        if len(attempts) < 3:
+            run_out_of_memory()
+        return activations @ torch.zeros(9)
+
+    with pytest.raises(RuntimeError, match="size"):
+        retry_when_out_of_memory(attempt, use_less_memory=lambda: None)
+    assert len(attempts) == 3
+
+
+def test_batches_stay_smaller_after_a_shortage_until_one_item_is_too_large():
+    batcher, tried = AdaptiveBatcher("too large"), []
+
+    def process(batch):
+        tried.append(len(batch))
+        return list(batch) if len(batch) <= 4 else run_out_of_memory()
+
+    assert [item for batch in batcher.map(process, range(12), lambda _: 10) for item in batch] == list(range(12))
+    assert tried == [10, 6, 3, 3, 3, 3]
+    with pytest.raises(LrmtError, match="too large"):
+        list(batcher.map(lambda _: run_out_of_memory(), range(12)))
 
 
 @pytest.mark.parametrize(("slots", "recomputes"), [(150, False), (1, True)])
@@ -102,13 +217,13 @@ def test_after_running_out_of_memory_the_update_is_whole(random_model, slots, re
 
     def short_of_memory(batch):
         if batch.source[0].numel() + batch.target[0].numel() > slots and not model.transformer.recompute:
-            torch.empty(1 << 60, dtype=torch.uint8)
+            run_out_of_memory()
         return forward(batch)
 
     model.transformer.forward = short_of_memory
     assert distance(gradient(model, examples), expected) < 1e-4
     assert model.transformer.recompute == recomputes
-    model.transformer.forward = lambda _: torch.empty(1 << 60, dtype=torch.uint8)
+    model.transformer.forward = lambda _: run_out_of_memory()
     with pytest.raises(LrmtError, match="does not fit"):
         gradient(model, examples)
 
@@ -118,11 +233,98 @@ def test_after_running_out_of_memory_every_sentence_is_still_translated(toy_mode
     expected = models.translator(toy_model, beams=2).translate(sources, FORWARD)
 
     def short_of_memory(transformer, memory, *rest):
-        return state(transformer, memory, *rest) if len(memory) <= 5 else torch.empty(1 << 60, dtype=torch.uint8)
+        return state(transformer, memory, *rest) if len(memory) <= 5 else run_out_of_memory()
 
     monkeypatch.setattr(translator, "KVCache", short_of_memory)
     monkeypatch.setattr(translator, "_SENTENCES_PER_ROUND", 10)
     assert models.translator(toy_model, beams=2).translate(sources, FORWARD) == expected
+
+
+@pytest.mark.parametrize("name", ["base", "whisper"])
+def test_after_running_out_of_memory_every_clip_is_still_transcribed(speech_model, toy_clips, monkeypatch, name):
+    folder = speech_model(name)
+    recipe = parse_recipe(toy_speech.recipe(folder, toy_clips) | {"training": {"precision": "fp32"}})
+    model = open_speech_checkpoint(models.base(folder), recipe, models.CPU, checkpoint=None)
+    recordings = sorted(toy_clips.parent.rglob("*.wav"))[:7]
+    transcribe, batches = model.transcribe, []
+
+    def transcripts(most_clips):
+        def short_of_memory(features, *rest):
+            batches.append(len(features))
+            return transcribe(features, *rest) if len(features) <= most_clips else run_out_of_memory()
+
+        batches.clear()
+        monkeypatch.setattr(model, "transcribe", short_of_memory)
+        return list(Recogniser(model, batch_frames=100_000, beams=2).read_files(recordings))
+
+    expected = transcripts(most_clips=7)
+    assert batches == [7] and all(each["text"] for each in expected)
+    assert transcripts(most_clips=2) == expected
+    assert batches == [7, 4, 2, 2, 2, 1]
+    with pytest.raises(LrmtError, match="one clip does not fit"):
+        transcripts(most_clips=0)
+
+
+@pytest.fixture(params=["translation", "speech"])
+def short_recipe(request, toy_model, toy_corpus, speech_model, toy_clips):
+    if request.param == "translation":
+        recipe = toy.recipe(toy_model, toy_corpus, steps=4, checkpoint_every=4)
+    else:
+        recipe = toy_speech.recipe(speech_model("base"), toy_clips)
+        recipe["phases"] = [{"name": "main", "corpus": "clips", "steps": 4, "checkpoint_every": 4}]
+    return recipe | {"training": {"precision": "fp32"}}
+
+
+def test_a_dev_check_that_runs_out_of_memory_gives_the_same_scores(prepared, short_recipe, monkeypatch):
+    roomy, cramped = prepared(short_recipe, "roomy"), prepared(short_recipe, "cramped")
+    run_step("train_phase", roomy, Reporter())
+    pack, check, shortages = translation_learner.pack, CtcModel.check, []
+
+    def require_room(examples):
+        if len(examples) > 3:
+            shortages.append(len(examples))
+            run_out_of_memory()
+
+    monkeypatch.setattr(translation_learner, "pack", lambda examples: require_room(examples) or pack(examples))
+    monkeypatch.setattr(
+        CtcModel, "check", lambda model, clips, *rest: require_room(clips) or check(model, clips, *rest)
+    )
+    run_step("train_phase", cramped, Reporter())
+    assert shortages
+    for name in (name for name in curves(roomy) if name.startswith("dev_")):
+        assert curves(cramped)[name] == pytest.approx(curves(roomy)[name], rel=1e-4)
+
+
+def test_a_phase_resumes_with_its_plan_as_running_out_of_memory_left_it(prepared, short_recipe, monkeypatch):
+    def train(spec, reporter, has_a_shortage):
+        """The shortage comes once, at the first update. Probing memory again would not find it."""
+        backward, calls = GradientAccumulator._backward, itertools.count()
+
+        def short_of_memory(accumulator, loss):
+            return run_out_of_memory() if has_a_shortage and next(calls) == 1 else backward(accumulator, loss)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(GradientAccumulator, "_backward", short_of_memory)
+            run_step("train_phase", spec, reporter)
+
+    def saved_plan(spec):
+        return files.read_json(spec.phase_folder("main") / "memory_plan.json")
+
+    unbroken, broken = prepared(short_recipe, "unbroken"), prepared(short_recipe, "broken")
+    train(unbroken, Reporter(), has_a_shortage=True)
+    with pytest.raises(Stopped):
+        train(broken, Recorder(("measuring on dev", 0)), has_a_shortage=False)
+    planned = saved_plan(broken)
+    with pytest.raises(Stopped):
+        train(broken, Recorder(("training", 2)), has_a_shortage=True)
+    assert saved_plan(broken)["tokens_per_pass"] < planned["tokens_per_pass"]
+    assert list(saved_plan(broken)) == STORED_PLAN_KEYS
+
+    monkeypatch.setattr(hardware, "_MARGIN", 1 << 50)  # So little memory is now free that a new plan would be refused.
+    train(broken, Reporter(), has_a_shortage=False)
+    assert saved_plan(broken) == saved_plan(unbroken)
+    first, second = (sorted(spec.phase_folder("main").glob("step-000004/*.safetensors")) for spec in (unbroken, broken))
+    assert first and [path.read_bytes() for path in first] == [path.read_bytes() for path in second]
 
 
 def test_training_the_rows_in_use_gives_them_their_exact_gradient_and_spares_the_rest(random_model, tmp_path):
@@ -178,6 +380,7 @@ def test_moving_a_tensor_does_not_damage_one_that_shared_its_memory():
         assert torch.equal(tensor, expected.double())
 
 
+@pytest.mark.slow
 def test_doctor_passes_and_names_a_dead_broker(cli):
     cli.environment = {"LRMT_BROKER_URL": f"redis://127.0.0.1:{free_port()}"}
     outcomes = {each["check"]: each["outcome"] for each in cli.json("doctor", status=1)}

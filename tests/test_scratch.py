@@ -16,15 +16,12 @@ from lrmt.jobs.core.errors import InputError, Stopped
 from lrmt.jobs.core.reporting import Reporter
 from lrmt.jobs.data.prepared import Part
 from lrmt.jobs.exporting.formats import export_model
-from lrmt.jobs.models.language_tags import check_languages
 from lrmt.jobs.models.loading import TrainableModel
 from lrmt.jobs.models.trained_model import TrainedModel
 from lrmt.jobs.recipes.loading import find_recipe, load_recipe
-from lrmt.jobs.recipes.schema import Recipe
-from lrmt.jobs.runtime.model_shape import ModelShape
+from lrmt.jobs.recipes.validation import parse_recipe
 from lrmt.jobs.steps.checkpoint_choice import best_checkpoint
 from lrmt.jobs.steps.contract import StepSpec, run_step
-from lrmt.jobs.tokenizers.text_tokenizer import PretrainedTokenizer
 from testbed import toy
 from tests import models
 from tests.cards import from_card
@@ -33,61 +30,76 @@ from tests.steps import Recorder, curves, script_dev_scores
 pytestmark = pytest.mark.filterwarnings("ignore:Recommended")
 
 SHAPES = [
-    {"norm": norm, "vocabulary": vocabulary, "tied": tied}
+    (norm, vocabulary, tied)
     for norm in ("pre", "post")
     for vocabulary in ("joint", "separate")
     for tied in (True, False)
     if (norm, vocabulary, tied) != ("pre", "separate", True)
 ]
+# Between them, these two have each value of each setting.
+SHAPES_TRAINED_FULLY = [("post", "joint", True), ("pre", "separate", False)]
 
 
 def lines(path):
     return Path(path).read_text().splitlines()
 
 
-@pytest.mark.parametrize("shape", SHAPES, ids=lambda shape: "-".join(map(str, shape.values())))
-def test_each_shape_learns_and_exports_to_plain_transformers(prepared, toy_corpus, tmp_path, shape):
-    recipe = toy.scratch_recipe(toy_corpus, shape, steps=240, checkpoint_every=120, learning_rate=6e-3)
+@pytest.mark.slow
+@pytest.mark.parametrize(("norm", "vocabulary", "tied"), SHAPES)
+def test_each_shape_learns_and_exports_to_plain_transformers(prepared, toy_corpus, tmp_path, norm, vocabulary, tied):
+    is_trained_fully = (norm, vocabulary, tied) in SHAPES_TRAINED_FULLY
+    steps = 240 if is_trained_fully else 24
+    shape = {"norm": norm, "vocabulary": vocabulary, "tied": tied}
+    recipe = toy.scratch_recipe(toy_corpus, shape, steps=steps, checkpoint_every=steps // 2, learning_rate=6e-3)
     spec = prepared(recipe | {"training": {"precision": "fp32"}, "decoding": {"beams": 1}})
     facts = run_step("train_phase", spec, Reporter()).facts
     scores = {(each.model, each.metric): each for each in run_step("evaluate", spec, Reporter()).scores}
-    assert scores["main", "chrf++"].value > 80
-    sizes = ModelShape.of(spec.base().config)
+    if is_trained_fully:
+        assert scores["main", "chrf++"].value > 80
+    # A new model's loss is about 6, which is the logarithm of the size of its vocabulary.
+    assert curves(spec)["dev_loss"][str(steps)] < 3.5
     assert facts["base_parameters"] >= facts["trainable_parameters"]
-    assert facts["trainable_parameters"] == pytest.approx(
-        sizes.layer_weights + sizes.embedding_weights, rel=0.03
-    )  # biases
+    # The shape's count leaves out biases and norms.
+    assert facts["trainable_parameters"] == pytest.approx(spec.base().shape.weights, rel=0.03)
 
+    def comparable(outputs):
+        """A barely trained model may loop until its output is cut, and each engine cuts at its own length."""
+        return [output if is_trained_fully else output.split()[:8] for output in outputs]
+
+    hypotheses = Path(scores["main", "bleu"].hypotheses)
+    sources, expected = lines(hypotheses.with_name("test.source")), comparable(lines(hypotheses))
+    assert (
+        len(set(lines(hypotheses))) > len(sources) / 2
+    )  # Equal outputs would prove little if they ignored the source.
     trained = TrainedModel("run", spec.recipe, spec.base(), best_checkpoint(spec, "main").path)
     export_model(trained, "merged", [], tmp_path / "out")
     tokenizer = AutoTokenizer.from_pretrained(tmp_path / "out")
     model, loading = AutoModelForSeq2SeqLM.from_pretrained(tmp_path / "out", output_loading_info=True)
     assert not loading["missing_keys"]
-    hypotheses = Path(scores["main", "bleu"].hypotheses)
-    written = model.generate(**tokenizer(lines(hypotheses.with_name("test.source")), padding=True, return_tensors="pt"))
-    assert tokenizer.batch_decode(written, skip_special_tokens=True) == lines(hypotheses)
-    sources = lines(hypotheses.with_name("test.source"))
-    assert trained.translator(None, False, tmp_path)(sources) == lines(hypotheses)
+    limit = {} if is_trained_fully else {"max_length": 16}
+    written = model.generate(**tokenizer(sources, padding=True, return_tensors="pt"), **limit)
+    assert comparable(tokenizer.batch_decode(written, skip_special_tokens=True)) == expected
+    assert comparable(trained.translator(None, False, tmp_path)(sources)) == expected
     export_model(trained, "ctranslate2", [], tmp_path / "converted")
-    assert list(map(from_card(tmp_path / "converted")["translate"], sources)) == lines(hypotheses)
+    assert comparable(map(from_card(tmp_path / "converted")["translate"], sources)) == expected
 
 
 @pytest.fixture(scope="module")
-def codec(toy_corpus, tmp_path_factory):
-    recipe, folder = toy.scratch_recipe(toy_corpus, directions="both"), tmp_path_factory.mktemp("codec")
-    run_step("prepare", spec := StepSpec(Recipe.model_validate(recipe), folder / "run", folder / "cache"), Reporter())
-    return PretrainedTokenizer(spec.base())
+def tokenizer(toy_corpus, tmp_path_factory):
+    recipe, folder = toy.scratch_recipe(toy_corpus, directions="both"), tmp_path_factory.mktemp("tokenizer")
+    run_step("prepare", spec := StepSpec(parse_recipe(recipe), folder / "run", folder / "cache"), Reporter())
+    return spec.base().open_tokenizer()
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.text(st.characters(exclude_categories=["Cs"], exclude_characters="▁")))
 @example("नेपाली\u200d। ｆｕｌｌ ½ “ɛ” 🙂")
 @example(">>eng_Latn<< </s> <pad> <unk> <0x41>")
-def test_any_text_survives_the_tokenizer(codec, text):
+def test_any_text_survives_the_tokenizer(tokenizer, text):
     sentence = " ".join(text.split())
-    (ids,) = codec.encode([sentence])
-    assert codec.decode([ids]) == [sentence]
-    assert not {*codec.tokenizer.all_special_ids, *codec.frame(models.FORWARD).before_source} & set(ids)
+    (ids,) = tokenizer.encode([sentence])
+    assert tokenizer.decode([ids]) == [sentence]
+    assert not {*tokenizer.tokenizer.all_special_ids, *tokenizer.frame(models.FORWARD).before_source} & set(ids)
 
 
 def test_the_tokenizer_learns_from_training_rows_alone(prepared, toy_corpus, tmp_path):
@@ -103,9 +115,9 @@ def test_the_tokenizer_learns_from_training_rows_alone(prepared, toy_corpus, tmp
 def test_separate_vocabularies_serve_one_direction_only(prepared, toy_corpus):
     base = prepared(toy.scratch_recipe(toy_corpus, {"vocabulary": "separate"})).base()
     assert "▁ɔkraman" in base.read_json("vocab.json").keys() - base.read_json("target_vocab.json").keys()
-    check_languages(base, [models.FORWARD])
+    base.text_family.prompts.check_languages([models.FORWARD])
     with pytest.raises(InputError, match="cannot learn eng_Latn-twi_Latn"):
-        check_languages(base, [models.FORWARD, models.BACKWARD])
+        base.text_family.prompts.check_languages([models.FORWARD, models.BACKWARD])
 
 
 def test_too_few_pieces_for_the_alphabet_is_explained(prepared, tmp_path):
@@ -161,6 +173,8 @@ def test_the_seed_governs_the_first_weights_and_a_second_phase_carries_on(prepar
     assert curves(replace(spec, phase="next"))["dev_loss"]["0"] == curves(spec)["dev_loss"]["4"]
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("inline_steps")
 def test_through_the_queue_in_both_directions_and_on_as_the_base_of_a_lora_run(cli, toy_corpus, tmp_path, home):
     standard = toy.write_csv(tmp_path / "standard.csv", toy.pairs(900, 7, toy.STANDARD))
     recipe = toy.scratch_recipe(standard, steps=300, checkpoint_every=100, directions="both", learning_rate=6e-3)

@@ -40,7 +40,7 @@ def attention_map(translator: Translator, sentence: str, direction: Direction) -
 
 def _mean_cross_attention(transformer: Transformer, encoder_output: Tensor, decoder_inputs: list[int]) -> Tensor:
     """Runs the decoder over a whole output at once. Returns its mean attention [decoder inputs, source length]."""
-    decoder = transformer.architecture.decoder
+    decoder = transformer.decoder
     encoder_output = encoder_output.to(transformer.device)
     no_mask = encoder_output.new_zeros(1, 1, 1, len(encoder_output))
     by_layer = []  # Each is [heads, decoder inputs, source length].

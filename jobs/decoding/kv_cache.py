@@ -23,7 +23,7 @@ class KVCache:
     ) -> None:
         """`encoder_output` is [sentences, length, width], and `is_token` [sentences, length] is false on padding."""
         self._transformer = transformer
-        self._decoder = transformer.architecture.decoder
+        self._decoder = transformer.decoder
         self._beams = beams
         self._step = 0
         sentences = len(is_token)

@@ -92,7 +92,7 @@ class Translator:
             hidden = transformer.encode(torch.stack([ids, positions, is_token]))
             return tuple(hidden[is_token.flatten()].cpu().split([len(source) for source in batch]))
 
-        with transformer.using(transformer.architecture.encoder):
+        with transformer.using(transformer.encoder):
             batches = self._batcher.map(encode_batch, [torch.tensor(ids) for ids in sources], planned_size)
             return [output for batch in batches for output in batch]
 
@@ -113,7 +113,7 @@ class Translator:
             cache = KVCache(transformer, *self._pad(batch), beams, max(caps))
             return beam_search(cache, self._next_tokens, prompt, self.tokenizer.end, caps, beams)
 
-        with transformer.using(transformer.architecture.decoder):
+        with transformer.using(transformer.decoder):
             for hypotheses in self._batcher.map(search_batch, encoder_outputs, planned_size):
                 yield from hypotheses
 

@@ -17,7 +17,6 @@ from lrmt.jobs.runtime.memory_planner import TrainingPlan
 from lrmt.jobs.runtime.out_of_memory import AdaptiveBatcher
 from lrmt.jobs.scoring.history import SAMPLE_CER
 from lrmt.jobs.scoring.metrics import measure
-from lrmt.jobs.tasks.speech.ctc_model import CtcModel
 from lrmt.jobs.tasks.speech.model import SpeechModel, Transcript
 from lrmt.jobs.tasks.speech.phase_data import SpeechData, TranscribedClip
 from lrmt.jobs.tasks.speech.recogniser import CLIP_TOO_LARGE
@@ -184,11 +183,11 @@ class SpeechLearner:
 
     @torch.no_grad()
     def measure_baseline(self, on_progress: OnProgress) -> dict[str, float] | None:
-        if self._known_baseline is not None or not isinstance(model := self._model, CtcModel):
+        if self._known_baseline is not None or not self._model.base_has_own_head:
             return self._known_baseline
 
         def transcribe(batch: Sequence[Utterance]) -> list[str]:
-            return _texts(model.transcribe_as_base(self._features(batch)))
+            return _texts(self._model.transcribe_as_base(self._features(batch)))
 
         batches = self._map_batches(transcribe, self._data.dev, on_progress)
         return self._dev_scores([output for batch in batches for output in batch])

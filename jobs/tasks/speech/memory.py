@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from lrmt.jobs.data.audio.waveforms import RATE, SAMPLES_PER_FRAME
 from lrmt.jobs.models.base_model import BaseModel
-from lrmt.jobs.models.families.speech import WHISPER_SECONDS, SpeechShape
 from lrmt.jobs.recipes.schema import Recipe
 from lrmt.jobs.runtime.device import MIB, Device
 from lrmt.jobs.runtime.memory_planner import TrainingPlan, element_bytes, plan_memory
+from lrmt.jobs.runtime.model_shape import ModelShape
 
 FRAMES_PER_SECOND = RATE // SAMPLES_PER_FRAME
 TRAINED_SHARE = 0.03  # No usual adapter and head come to this share of the base model's weights.
@@ -24,7 +24,7 @@ def plan_training(recipe: Recipe, base: BaseModel, device: Device) -> TrainingPl
 
     The plan's tokens are frames. Transcribing takes less memory than training, and follows the same plan.
     """
-    return plan_memory(_TrainingCosts(recipe, SpeechShape.of(base), device), device, recipe.memory.limit)
+    return plan_memory(_TrainingCosts(recipe, base.shape, device), device, recipe.memory.limit)
 
 
 def feature_cache_bytes(recipe: Recipe, plan: TrainingPlan, device: Device) -> int:
@@ -40,11 +40,11 @@ class _TrainingCosts:
     activity = "training"
     remedies = ("lower model.max_seconds", "use a smaller model")
 
-    def __init__(self, recipe: Recipe, shape: SpeechShape, device: Device) -> None:
+    def __init__(self, recipe: Recipe, shape: ModelShape, device: Device) -> None:
         self._recipe = recipe
         self._shape = shape
         self._device = device
-        longest_seconds = WHISPER_SECONDS if shape.decoder_layers else recipe.model.max_seconds
+        longest_seconds = shape.window_seconds or recipe.model.max_seconds
         self._longest_frames = round(longest_seconds * FRAMES_PER_SECOND)
 
     def plans(self, budget: int) -> Iterator[TrainingPlan]:
@@ -59,7 +59,7 @@ class _TrainingCosts:
         frames_that_fit = int((budget - resident) / per_frame)
         frames = max(self._longest_frames, min(_MOST_MICRO_BATCH_FRAMES[self._device.kind], frames_that_fit))
         working = frames * per_frame
-        if not self._shape.decoder_layers:
+        if self._shape.window_seconds is None:
             # A model without a fixed window convolves the waveform itself, which can take more than all its layers.
             working = max(working, self._longest_frames * _CONVOLUTION_BYTES_PER_FRAME)
         return TrainingPlan(

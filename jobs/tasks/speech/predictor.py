@@ -1,7 +1,6 @@
 """Speech's `Predictor`: it loads a run's base model or checkpoints, and transcribes with them."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,15 +8,13 @@ from lrmt.jobs.data.audio.clips import Clip
 from lrmt.jobs.decoding.outputs import Hypotheses
 from lrmt.jobs.languages.orthography import InputRules
 from lrmt.jobs.models.base_model import BaseModel
-from lrmt.jobs.models.families.speech import is_whisper
-from lrmt.jobs.models.loading import ADAPTER_WEIGHTS
 from lrmt.jobs.recipes.schema import Direction, Recipe
 from lrmt.jobs.runtime.device import Device
 from lrmt.jobs.runtime.hardware import Hardware, open_device
 from lrmt.jobs.runtime.out_of_memory import release_cached_memory
+from lrmt.jobs.tasks.speech.loading import open_speech_checkpoint
 from lrmt.jobs.tasks.speech.memory import plan_training
-from lrmt.jobs.tasks.speech.model import BOTTLENECK_FILE
-from lrmt.jobs.tasks.speech.recogniser import ENGINE, Recogniser, open_model
+from lrmt.jobs.tasks.speech.recogniser import ENGINE, Recogniser
 
 
 class SpeechPredictor:
@@ -34,7 +31,7 @@ class SpeechPredictor:
             "device": device.label,
             "precision": self._plan.precision,
             "engine": ENGINE,
-            "beams": recipe.decoding.beams if is_whisper(base) else 1,
+            "beams": recipe.decoding.beams if base.speech_family.uses_beam_search else 1,
             "proxy_language": recipe.model.proxy_language,
             "piece_seconds": recipe.model.max_seconds,
         }
@@ -59,9 +56,6 @@ class SpeechPredictor:
             # The card may have room for one model only.
             self._loaded.clear()
             release_cached_memory()
-            adapted = any(checkpoint and (checkpoint / name).exists() for name in (BOTTLENECK_FILE, ADAPTER_WEIGHTS))
-            model = open_model(replace(self._base, text_folder=checkpoint), self._recipe, self.hardware, adapted, False)
-            if checkpoint:
-                model.load(checkpoint)
+            model = open_speech_checkpoint(self._base, self._recipe, self.hardware, checkpoint)
             self._loaded[checkpoint] = Recogniser(model, self._plan.micro_batch_tokens, self._recipe.decoding.beams)
         return self._loaded[checkpoint]

@@ -9,25 +9,16 @@ import torch
 from lrmt.jobs.data.audio.clips import Clip
 from lrmt.jobs.data.audio.waveforms import RATE, BrokenAudioError, Samples, cut_at_pauses, decode, is_silent
 from lrmt.jobs.decoding.outputs import Hypotheses
-from lrmt.jobs.models.base_model import BaseModel
-from lrmt.jobs.models.families.speech import is_whisper
-from lrmt.jobs.recipes.schema import Recipe
 from lrmt.jobs.runtime.cores import sharing_cores
 from lrmt.jobs.runtime.hardware import Hardware
 from lrmt.jobs.runtime.out_of_memory import AdaptiveBatcher
-from lrmt.jobs.tasks.speech.ctc_model import CtcModel
+from lrmt.jobs.tasks.speech.loading import open_speech_model
 from lrmt.jobs.tasks.speech.model import SpeechModel, Transcript
-from lrmt.jobs.tasks.speech.whisper_model import WhisperModel
 from lrmt.jobs.training.accumulation import batch_in_order
 
 ENGINE = "lrmt-speech-2"  # Scores record this name, and it is part of the key of stored outputs.
 CLIP_TOO_LARGE = "one clip does not fit in memory. Lower model.max_seconds, or free the device."
-
-
-def open_model(base: BaseModel, recipe: Recipe, hardware: Hardware, adapted: bool, for_training: bool) -> SpeechModel:
-    if is_whisper(base):
-        return WhisperModel(base, recipe, hardware, adapted, for_training)
-    return CtcModel(base, recipe, hardware, adapted, for_training, own_head=base.text_folder is not None)
+open_model = open_speech_model  # BRIDGE(lead): use lrmt.jobs.tasks.speech.loading.open_speech_model instead
 
 
 class _Piece(NamedTuple):

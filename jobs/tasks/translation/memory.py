@@ -18,7 +18,6 @@ from lrmt.jobs.runtime.memory_planner import (
     plan_memory,
     row_tokens,
 )
-from lrmt.jobs.runtime.model_shape import ModelShape
 
 # Beyond these sizes, a micro-batch or a batch to decode takes more memory and no less time.
 _MOST_MICRO_BATCH_TOKENS = {"cpu": 1280, "cuda": 1536, "mps": 1536}
@@ -63,17 +62,12 @@ def plan_decoding(recipe: Recipe, base: BaseModel, device: Device) -> DecodingPl
 
 def trainable_parameters(recipe: Recipe, base: BaseModel, workload: Workload) -> int:
     """Returns the number of weights that training changes, leaving out biases and norms."""
-    shape = ModelShape.of(base.config)
+    shape = base.shape
     if lora := recipe.model.lora:
-        return sum(count * lora.rank * (inputs + outputs) for count, inputs, outputs in _lora_shapes(recipe, base))
+        return sum(each.count * lora.rank * (each.inputs + each.outputs) for each in base.family.lora_shapes(lora))
     if workload.trained_rows:
         return shape.layer_weights + workload.trained_rows * shape.width
     return shape.layer_weights + shape.embedding_weights
-
-
-def _lora_shapes(recipe: Recipe, base: BaseModel) -> list[tuple[int, int, int]]:
-    lora = recipe.model.lora
-    return [ModelShape.of(base.config).linear_layers(name) for name in base.family.lora_targets(lora)] if lora else []
 
 
 class _MicroBatching(NamedTuple):
@@ -94,17 +88,17 @@ class _TrainingCosts:
     ) -> None:
         self._recipe = recipe
         self._base = base
-        self._shape = ModelShape.of(base.config)
+        self._shape = base.shape
         self._device = device
         self._workload = workload
         self._fixed_optimizer_bits = optimizer_bits
         self._is_full_fine_tune = not recipe.model.adapter
-        self._lora_shapes = _lora_shapes(recipe, base)
+        self._lora_shapes = base.family.lora_shapes(recipe.model.lora) if recipe.model.lora else []
         self._trainable_parameters = trainable_parameters(recipe, base, workload)
 
     @property
     def remedies(self) -> list[str]:
-        if self._recipe.model.quantization != "none" or self._recipe.model.scratch:
+        if self._recipe.model.quantization != "none" or not self._base.is_pretrained:
             return ["use a smaller model"]
         if self._is_full_fine_tune:
             return ["use model.quantization nf4 with a LoRA adapter or a smaller model"]
@@ -149,7 +143,7 @@ class _TrainingCosts:
     def _micro_batch_sizes(self) -> list[int]:
         """Returns sizes in tokens, falling by an eighth at a time from the largest useful one to a single example."""
         most = _MOST_MICRO_BATCH_TOKENS[self._device.kind]
-        if self._recipe.model.scratch:
+        if not self._base.is_pretrained:
             # A new model is usually narrow, and then needs more tokens to keep the device busy.
             most *= max(1, _WIDTH_OF_THOSE_SIZES // self._shape.width)
         least = self._workload.longest_example
@@ -212,7 +206,8 @@ class _TrainingCosts:
             if self._is_full_fine_tune:
                 feed_forward += size * shape.feed_forward
 
-        lora = sum(count * inputs * (size + 1) for count, inputs, _ in self._lora_shapes)
+        # LoRA keeps each adapted layer's input after dropout, and the mask.
+        lora = sum(each.count * each.inputs * (size + 1) for each in self._lora_shapes)
         return shape.attention_blocks * attention + shape.layers * feed_forward + lora
 
     def _loss_bytes(self, size: int, tokens: int) -> int:
@@ -236,7 +231,7 @@ class _DecodingCosts:
     remedies = ("use a smaller model",)
 
     def __init__(self, recipe: Recipe, base: BaseModel, device: Device) -> None:
-        self._shape = ModelShape.of(base.config)
+        self._shape = base.shape
         self._kind = device.kind
         self._precisions = device.precisions(recipe.training.precision, base.family.overflows_in_fp16)
         self._may_screen = (

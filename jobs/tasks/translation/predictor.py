@@ -16,7 +16,6 @@ from lrmt.jobs.recipes.schema import Direction, Recipe
 from lrmt.jobs.runtime.decoding_size import DecodingSize
 from lrmt.jobs.runtime.device import Device
 from lrmt.jobs.runtime.hardware import Hardware, open_device
-from lrmt.jobs.runtime.model_shape import ModelShape
 from lrmt.jobs.runtime.out_of_memory import release_cached_memory
 from lrmt.jobs.tasks.translation.memory import plan_decoding
 from lrmt.jobs.tokenizers.text_tokenizer import PretrainedTokenizer
@@ -35,7 +34,7 @@ class TranslationPredictor:
         self._base = base
         self._plan = plan
         self._size = DecodingSize(
-            ModelShape.of(base.config), device.kind, plan.precision, plan.room, decoding.beams, decoding.max_tokens
+            base.shape, device.kind, plan.precision, plan.room, decoding.beams, decoding.max_tokens
         )
         self._loaded: dict[Path | None, Translator] = {}  # It holds one model at most.
         self._tokenizers: dict[bool, PretrainedTokenizer] = {}  # The key says whether the run has added tokens.
@@ -90,14 +89,14 @@ class TranslationPredictor:
         folder = cache / "models" / f"{run}.{identity[:32]}"
         if not folder.exists():
             self._write_inference_cache(checkpoint, directions, folder)
-        transformer, tokenizer = inference_cache.open_kept_model(folder, self.hardware)
+        transformer, tokenizer = inference_cache.deserialize(folder, self.hardware)
         return Translator(transformer, tokenizer, self._size, self._plan.screened)
 
     def _write_inference_cache(self, checkpoint: Path, directions: Sequence[Direction], folder: Path) -> None:
         from lrmt.jobs.models.loading import load_for_scoring  # This imports transformers, which takes seconds.
 
         transformer = load_for_scoring(self._base, checkpoint, self.hardware, prepacks=False)
-        inference_cache.keep_model(transformer, self._tokenizer(checkpoint).state(directions), folder)
+        inference_cache.serialize(transformer, self._tokenizer(checkpoint).state(directions), folder)
 
     def _tokenizer(self, checkpoint: Path | None) -> PretrainedTokenizer:
         """The base model is scored untouched: with its own tokenizer, and a related code for a language it lacks."""
@@ -105,5 +104,5 @@ class TranslationPredictor:
         has_additions = model.additions is not None
         if has_additions not in self._tokenizers:
             stand_ins = None if has_additions else self._new_languages
-            self._tokenizers[has_additions] = PretrainedTokenizer(model, stand_ins)
+            self._tokenizers[has_additions] = model.open_tokenizer(stand_ins)
         return self._tokenizers[has_additions]
