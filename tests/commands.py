@@ -44,7 +44,10 @@ class Cli:
 
     @property
     def real(self):
-        return _RealCli(self.folder, self.environment)
+        """The same commands, run by the installed program."""
+        real = _RealCli(self.folder, self.environment)
+        real.started = self.started
+        return real
 
     def run(self, *arguments, status=0, input=""):
         """Checks the exit status, and returns a CompletedProcess with the text of `stdout` and `stderr`."""

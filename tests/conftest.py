@@ -3,15 +3,16 @@
 Modules that import transformers are imported by the fixtures that need them, which keeps a narrow run quick.
 """
 
+import gc
 from functools import cache, partial
 
 import pytest
 from hypothesis import settings
 
 from lrmt.db.connection import Database
+from lrmt.jobs.core.private_api import import_bitsandbytes
 from lrmt.jobs.core.reporting import Reporter
-from lrmt.jobs.recipes.schema import Recipe
-from lrmt.jobs.runtime.bitsandbytes_import import import_bitsandbytes
+from lrmt.jobs.recipes.validation import parse_recipe
 from lrmt.jobs.steps.contract import StepSpec, run_step
 from testbed import faults, servers, toy
 from tests import homes, model_cache
@@ -36,6 +37,12 @@ def pytest_collection_modifyitems(config, items):
             item.add_marker(pytest.mark.xdist_group(group))
     if hasattr(config, "workerinput"):
         items.sort(key=_longest_first)
+
+
+def pytest_collection_finish():
+    # Steps collect garbage to free memory, and each time they would walk through all of torch's objects again.
+    gc.collect()
+    gc.freeze()
 
 
 def _is_costly(item):
@@ -96,7 +103,7 @@ def inline_steps():
 @pytest.fixture
 def prepared(tmp_path):
     def prepare(recipe, name="run"):
-        spec = StepSpec(Recipe.model_validate(recipe), tmp_path / name, tmp_path / "cache", recipe["phases"][0]["name"])
+        spec = StepSpec(parse_recipe(recipe), tmp_path / name, tmp_path / "cache", recipe["phases"][0]["name"])
         run_step("prepare", spec, Reporter())
         return spec
 

@@ -19,7 +19,7 @@ from lrmt import api
 from lrmt.api import queueing
 from lrmt.api.context import transaction
 from lrmt.jobs.core.reporting import Reporter
-from lrmt.jobs.recipes.schema import Recipe
+from lrmt.jobs.recipes.validation import parse_recipe
 from lrmt.jobs.steps.contract import StepSpec, run_step
 from lrmt.scheduler import queue
 from lrmt.scheduler.run_log import log_path
@@ -115,7 +115,7 @@ def evaluate(run, **request):
 
 def spec_of(run):
     shown = api.show(run)
-    folder, recipe = Path(shown["folder"]), Recipe.model_validate(shown["recipe"])
+    folder, recipe = Path(shown["folder"]), parse_recipe(shown["recipe"])
     return StepSpec(recipe, folder, folder.parents[1] / "cache", recipe.phases[-1].name)
 
 
