@@ -90,7 +90,7 @@ def cli(tmp_path, home):
     for pid in workers:
         faults.kill_tree(pid)
     for process in cli.started:
-        process.wait()
+        process.wait(30)
 
 
 @pytest.fixture

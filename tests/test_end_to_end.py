@@ -17,13 +17,15 @@ from peft import PeftModel
 
 from testbed import servers, toy
 from testbed.mock_hub import COMMIT, hub_handler, serving
-from tests.conftest import Cli
+from testbed.sharding import SHARDS, shard
+from tests.commands import Cli
 
 
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory, toy_model):
     folder = tmp_path_factory.mktemp("end-to-end")
-    repositories = {"team/model": toy_model, "team/synthetic": folder / "synthetic", "team/human": folder / "human"}
+    model = shard(toy_model, folder / "model")
+    repositories = {"team/model": model, "team/synthetic": folder / "synthetic", "team/human": folder / "human"}
     (folder / "synthetic").mkdir()
     (folder / "human").mkdir()
     rows = [{"twi": twi, "english": english} for twi, english in toy.pairs(900, seed=2000)]
@@ -40,13 +42,14 @@ def finished(tmp_path_factory, toy_model):
         "phases.human.epochs=2",
         "phases.human.learning_rate=2e-3",
     ]
-    with serving(hub_handler(repositories)) as url:
-        places = {"LRMT_HOME": folder / "my home", "LRMT_LOCK_DIR": folder / "locks", "HF_HOME": folder / "hf"}
-        cli = Cli(folder, {key: str(path) for key, path in places.items()})
-        cli.environment |= {"HF_ENDPOINT": url, "LRMT_DATABASE_URL": "", "LRMT_BROKER_URL": ""}
-        cli.submitted = cli.run("submit", "twi-curriculum", "--wait", *(f"--set={each}" for each in overrides))
-        imports = Cli(folder, cli.environment | {"PYTHONPROFILEIMPORTTIME": "1"})
-        cli.hub_read = imports.run("data", "read", "hub:team/synthetic")
+    cli = Cli.with_own_home(folder, inline_steps=False)
+    cli.environment["LRMT_HOME"] = str(folder / "my home")
+    cli.hub = hub_handler(repositories)
+    with serving(cli.hub) as url:
+        online = Cli(folder, cli.environment | {"HF_ENDPOINT": url, "HF_HOME": str(folder / "hf")}).real
+        cli.submitted = online.run("submit", "twi-curriculum", "--wait", *(f"--set={each}" for each in overrides))
+        online.environment["PYTHONPROFILEIMPORTTIME"] = "1"
+        cli.hub_read = online.run("data", "read", "hub:team/synthetic")
     cli.shown, cli.results = cli.json("show", "twi-curriculum"), cli.json("results")
     return cli
 
@@ -64,6 +67,10 @@ def test_submit_shows_progress_and_ends_with_scores_and_plots(finished):
 def test_a_hub_dataset_streams_without_torch(finished):
     assert len(finished.hub_read.stdout.splitlines()) == 900
     assert "torch" not in {line.split("|")[-1].strip() for line in finished.hub_read.stderr.splitlines()}
+
+
+def test_the_weights_are_downloaded_once_for_all_steps(finished):
+    assert sorted(name for name, _ in finished.hub.downloads if name in SHARDS) == SHARDS
 
 
 def test_every_step_ran_once_and_the_worker_left(finished):

@@ -10,9 +10,8 @@ import pytest
 
 from lrmt import api
 from testbed import faults, toy
-from testbed.servers import eventually
-from tests import inline_queue
-from tests.conftest import Cli
+from tests import homes
+from tests.commands import Cli
 from tests.homes import copy_home, files_in, prepare, queue_only, rows_of, stored_paths
 
 SENTENCE = ["ɛna fie nsuo"]
@@ -22,11 +21,9 @@ SENTENCE = ["ɛna fie nsuo"]
 def trained(tmp_path_factory, toy_model, toy_corpus):
     """A home with one finished run, whose base model is a folder beside it, and that run's pack."""
     folder = tmp_path_factory.mktemp("trained")
-    places = {"LRMT_HOME": str(folder / "home"), "LRMT_LOCK_DIR": str(folder / "locks")}
-    cli = Cli(folder, places | {"LRMT_DATABASE_URL": "", "LRMT_BROKER_URL": ""})
+    cli = Cli.with_own_home(folder)
     cli.recipe = toy.recipe(shutil.copytree(toy_model, folder / "base"), toy_corpus, steps=60, checkpoint_every=20)
     cli.id = cli.json("submit", cli.save(cli.recipe), "--wait")["run"]
-    eventually(lambda: not cli.json("status")["workers"])
     cli.pack = Path(cli.json("pack", cli.id, "--output", "toy.lrmt")["path"])
     return cli
 
@@ -87,9 +84,12 @@ def test_a_pack_is_used_and_scored_elsewhere_without_its_base_folder(trained, da
     assert "already in this home" in cli.run("unpack", trained.pack, status=2).stderr
 
 
-def test_a_paused_run_is_continued_elsewhere_with_the_run_it_builds_on(trained, home, tmp_path, cli, monkeypatch):
+def test_a_paused_run_is_continued_elsewhere_with_the_run_it_builds_on(
+    trained, home, tmp_path, inline_steps, monkeypatch
+):
     monkeypatch.setenv("LRMT_HOME", str(copy_home(trained.folder / "home", first := tmp_path / "first")))
-    child = queue_only(trained.recipe | {"model": {"base": f"run:{trained.id}"}}, tmp_path, "child")
+    recipe = trained.recipe | {"model": {"base": f"run:{trained.id}"}}
+    child = queue_only(recipe | {"phases": [recipe["phases"][0] | {"steps": 2}]}, tmp_path, "child")
     with pytest.raises(api.InputError, match=f"lrmt-jobs pause {child}"):
         api.pack(child, tmp_path / "child.lrmt")
     api.pause(child)
@@ -140,10 +140,13 @@ def test_a_queued_evaluation_scores_its_file_as_it_was_and_refuses_swapped_colum
         return queued
 
     monkeypatch.setattr(api, "evaluate", evaluate_then_remove)
-    run = inline_queue.evaluate(trained.id, tests=[str(toy.write_csv(tmp_path / "new.csv", rows))])
+    run = homes.evaluate(trained.id, tests=[str(toy.write_csv(tmp_path / "new.csv", rows))])
     assert {each["sentences"] for each in api.results([run])} == {9}
-    with pytest.raises(api.InputError, match="look swapped"):
-        inline_queue.evaluate(trained.id, tests=[str(toy.write_csv(tmp_path / "new.csv", [row[::-1] for row in rows]))])
+    swapped = toy.write_csv(tmp_path / "new.csv", [row[::-1] for row in rows])
+    with homes.steps_in_this_process():
+        refused = api.show(api.evaluate(trained.id, tests=[str(swapped)])["run"])
+    assert refused["state"] == "failed"
+    assert refused["steps"][0]["error"].startswith("new: the columns look swapped")
 
 
 def altered(pack, path, members=None, records=lambda _: None):

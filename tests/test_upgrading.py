@@ -1,9 +1,13 @@
 """A home that version 0.3.0 really made, taken from this repository's history, opens whole."""
 
+import shlex
 import shutil
 import subprocess
+import sys
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import pytest
 
 from lrmt import api
@@ -11,10 +15,20 @@ from lrmt.api.context import database
 from lrmt.jobs.data.lineage import LINEAGE_FILE
 from testbed import toy
 from testbed.servers import eventually
-from tests.conftest import Cli
-from tests.homes import copy_home, files_in, prepare, queue_only, rows_of, stored_paths
+from tests.commands import Cli
+from tests.homes import copy_home, environment_for, files_in, prepare, queue_only, rows_of, stored_paths
 
 RELEASE = "b2d8d3c"
+# The program that is installed now calls a function that the release did not have.
+RELEASED_PROGRAM = f"""#!/bin/sh
+exec {shlex.quote(sys.executable)} -c 'from lrmt.ui.cli import main; main(prog_name="lrmt-jobs")' "$@"
+"""
+
+
+def await_exit(pid):
+    """In a container, nothing may collect a background worker that has ended."""
+    with suppress(psutil.NoSuchProcess):
+        eventually(lambda: psutil.Process(pid).status() == psutil.STATUS_ZOMBIE)
 
 
 @pytest.fixture(scope="module")
@@ -25,9 +39,10 @@ def released(tmp_path_factory, toy_model):
         pytest.skip("the repository's history is not here")
     (folder / "code").mkdir()
     subprocess.run(["tar", "x"], input=code.stdout, cwd=folder / "code", check=True)
-    places = {"LRMT_HOME": folder / "home", "LRMT_LOCK_DIR": folder / "locks", "PYTHONPATH": folder / "code/.typing"}
-    cli = Cli(folder, {key: str(path) for key, path in places.items()})
-    cli.environment |= {"LRMT_DATABASE_URL": "", "LRMT_BROKER_URL": ""}
+    cli = Cli(folder, environment_for(folder) | {"PYTHONPATH": str(folder / "code/.typing")}).real
+    cli.program = folder / "lrmt-jobs"
+    cli.program.write_text(RELEASED_PROGRAM)
+    cli.program.chmod(0o755)
     # That version did not see the first test sentence inside the last training row.
     tests = [pair for pair in toy.pairs(60, seed=5) if len(pair[0].split()) == 6][:12]
     joined = tuple(f"{one}. {other}" for one, other in zip(tests[0], toy.pairs(1, seed=6)[0], strict=True))
@@ -36,7 +51,8 @@ def released(tmp_path_factory, toy_model):
     cli.recipe["phases"][0]["checkpoint_every"] = 10
     cli.id = cli.json("submit", cli.save(cli.recipe), "--wait")["run"]
     cli.scores = cli.json("results")
-    eventually(lambda: not cli.json("status")["workers"])
+    for worker in cli.json("status")["workers"]:
+        await_exit(worker["pid"])
     (split,) = folder.glob("home/cache/splits/*")
     cli.rows = {
         kind: {
@@ -74,7 +90,7 @@ def test_a_split_that_the_cache_had_lost_is_made_again(released, home, fate):
     assert rows_of(released.id) == released.rows
 
 
-def test_a_new_evaluation_leaves_out_the_sentence_that_leaked(released, home, cli):
+def test_a_new_evaluation_leaves_out_the_sentence_that_leaked(released, home, cli, inline_steps):
     copy_home(released.folder / "home", home)
     scores = [each for each in cli.json("evaluate", released.id, "--wait")["results"] if each["test_set"] == "given"]
     assert {(each["sentences"], each["details"]["seen_rows"]) for each in scores} == {(11, 1)}
