@@ -9,6 +9,7 @@ from functools import cache, partial
 import pytest
 from hypothesis import settings
 
+from lrmt.api import context
 from lrmt.db.connection import Database
 from lrmt.jobs.core.private_api import import_bitsandbytes
 from lrmt.jobs.core.reporting import Reporter
@@ -39,12 +40,6 @@ def pytest_collection_modifyitems(config, items):
         items.sort(key=_longest_first)
 
 
-def pytest_collection_finish():
-    # Steps collect garbage to free memory, and each time they would walk through all of torch's objects again.
-    gc.collect()
-    gc.freeze()
-
-
 def _is_costly(item):
     parameters = item.callspec.params if hasattr(item, "callspec") else {}
     needs_a_server = any(parameters.get(name) == value for name, value in _SERVER_PARAMETERS.items())
@@ -67,6 +62,16 @@ def _longest_first(item):
     if item.get_closest_marker("slow"):
         return 1, False
     return 2, False
+
+
+def pytest_runtest_setup():
+    """Frees what the last test left, and hides the rest from the garbage collector.
+
+    Steps collect garbage to free memory, and each time they would walk through all of torch's objects again.
+    """
+    context.database.cache_clear()
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
