@@ -107,13 +107,6 @@ def rules_for(language: str, setting: Orthography | str | None = None) -> InputR
     return InputRules(language, Orthography.model_validate(data_for(setting or language).get("orthography", {})))
 
 
-# BRIDGE(data): use lrmt.jobs.recipes.orthography.rules_for_recipe instead
-def rules_for_recipe(recipe: Any) -> list[InputRules]:
-    from lrmt.jobs.recipes import orthography
-
-    return orthography.rules_for_recipe(recipe)
-
-
 def save_rules(rules: Sequence[InputRules], folder: Path) -> None:
     """Writes the rules into a model's or a run's folder."""
     files.write_json(folder / RULES_FILE, [each.as_json() for each in rules])
