@@ -15,8 +15,9 @@ from lrmt.api.context import database, find_and_lock_run, transaction
 from lrmt.db import queries
 from lrmt.db.models import UNFINISHED, Checkpoint, Evaluation, Run, State, Step
 from lrmt.jobs.core import disk, files
+from lrmt.jobs.core.checksums import is_intact
 from lrmt.jobs.core.errors import InputError
-from lrmt.jobs.training.checkpoints import Checkpoints, is_intact
+from lrmt.jobs.training.checkpoints import Checkpoints
 from lrmt.scheduler import queue
 from lrmt.scheduler.schedules import all_schedules, subject_of
 from lrmt.scheduler.settings import Settings

@@ -10,6 +10,7 @@ from lrmt.jobs.core.locations import is_local
 from lrmt.jobs.data.audio.manifests import read_groups
 from lrmt.jobs.data.audio_splitter import find_heard_clips, write_audio_split
 from lrmt.jobs.data.audio_survey import require_room_for_sound
+from lrmt.jobs.data.fitness import errors_under
 from lrmt.jobs.data.lineage import Lineage
 from lrmt.jobs.data.prepared import Part, PreparedCorpus, open_prepared
 from lrmt.jobs.data.readers.streams import Fetcher
@@ -114,13 +115,11 @@ def _alphabet_of(parts: Iterable[Part]) -> Alphabet:
 
 def _require_recordings(name: str, corpus: Corpus, fetcher: Fetcher) -> None:
     """Raises InputError unless some of the corpus's first recordings are there. None is decoded."""
-    try:
+    with errors_under(f"corpora.{name}"):
         if is_local(corpus.locations[0]):
             groups = list(islice(read_groups(corpus, fetcher, []), _LOCAL_GROUPS_CHECKED))
         else:
             groups = list(islice(read_groups(corpus.model_copy(update={"limit": 2}), fetcher, []), 1))
-    except InputError as error:
-        raise InputError(f"corpora.{name}: {error}") from None
     recordings = [group.shard or entry.audio for group in groups for entry in group.entries]
     if not recordings:
         raise InputError(f"corpora.{name}: {corpus.locations[0]} lists no recordings")

@@ -8,7 +8,7 @@ from pathlib import Path
 from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.core.locations import Location, is_local
 from lrmt.jobs.data.findings import Findings
-from lrmt.jobs.data.fitness import refuse_swapped_columns
+from lrmt.jobs.data.fitness import errors_under, refuse_swapped_columns
 from lrmt.jobs.data.lineage import Lineage, lineage_of_run
 from lrmt.jobs.data.prepared import PreparedCorpus
 from lrmt.jobs.data.readers.columns import MissingColumnError
@@ -124,15 +124,13 @@ def _read_first_rows(name: str, corpus: Corpus, fetcher: Fetcher, pairs: int) ->
     remote = [Location.parse(location) for location in corpus.locations if not is_local(location)]
     bulky = [each for each in remote if needs_whole_file(each)]
     limit = min(corpus.limit or pairs, _REMOTE_PAIRS_CHECKED if remote else pairs)
-    try:
+    with errors_under(f"corpora.{name}"):
         if bulky:
             _require_reachable(bulky, corpus.encoding, fetcher)
             return None
         # Every batch up to the limit is read, since each may hold a fault.
         first, *_ = PairReader(corpus.model_copy(update={"limit": limit}), fetcher).batches()
         return first
-    except InputError as error:
-        raise InputError(f"corpora.{name}: {error}") from None
 
 
 def _require_reachable(locations: Sequence[Location], encoding: str, fetcher: Fetcher) -> None:
