@@ -4,6 +4,7 @@ Modules that import transformers are imported by the fixtures that need them, wh
 """
 
 import gc
+import os
 from functools import cache, partial
 
 import pytest
@@ -27,6 +28,11 @@ settings.load_profile("seeded")
 _COSTLY_FIXTURES = {"toy_model", "speech_model", "postgres", "redis_server"}
 # These values of the `database_url` and `stack` fixtures start a server.
 _SERVER_PARAMETERS = {"database_url": "postgresql", "stack": "servers"}
+
+
+def pytest_xdist_auto_num_workers():
+    """Counts only the cores that this process may use. Without an answer, pytest-xdist counts all of the machine's."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
 
 
 @pytest.hookimpl(tryfirst=True)  # The marks must be there before `-m` and pytest-xdist read them.
