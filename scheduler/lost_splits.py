@@ -9,7 +9,7 @@ from lrmt.jobs.core.reporting import Reporter
 from lrmt.jobs.data.lineage import LINEAGE_FILE, run_behind
 from lrmt.jobs.data.run_data import TEXT_FOLDER, DamagedDataError
 from lrmt.jobs.recipes.models import Model
-from lrmt.jobs.recipes.schema import Recipe
+from lrmt.jobs.recipes.validation import parse_recipe
 from lrmt.jobs.steps.contract import StepSpec
 from lrmt.scheduler.settings import Settings
 
@@ -27,7 +27,7 @@ def restore_ancestors_data(model: Model, database: Database, settings: Settings,
     with database.transaction() as session:
         run = session.get(Run, folder.name)
     if run:
-        recipe = Recipe.model_validate(run.recipe)
+        recipe = parse_recipe(run.recipe)
         restore_ancestors_data(recipe.model, database, settings, reporter)
         with suppress(DamagedDataError):  # Whatever needs the rows will say that they are gone.
             StepSpec(recipe, Path(run.folder), settings.cache).corpora(reporter)

@@ -8,14 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from lrmt.db.models import Evaluation, Run, Step
 from lrmt.jobs.core.errors import InputError
-from lrmt.jobs.steps import registry
 from lrmt.jobs.steps.registry import EVALUATE, PlannedStep, plan_steps
 
 if TYPE_CHECKING:
     from lrmt.jobs.recipes.schema import Recipe
 
-# BRIDGE(lead): use the names of lrmt.jobs.steps.registry.STEP_KINDS instead
-STEP_KINDS = [kind.name for kind in registry.STEP_KINDS]
 HIGHEST_PRIORITY = 1000
 
 

@@ -77,13 +77,13 @@ def _cutoffs(facts: dict[str, Any]) -> dict[str, list[int]]:
 def _recorded_hashes(recipe: dict[str, Any], corpora: dict[str, Any]) -> dict[str, dict[str, str]]:
     """Returns the split's hashes as the database has them, since the cache may hold another split by that name."""
     from lrmt.jobs.data.fitness import unused_corpora
-    from lrmt.jobs.recipes.schema import Recipe
+    from lrmt.jobs.recipes.validation import parse_recipe
 
     hashes = {
         name: {kind: corpus[kind]["sha256"] for kind in ("train", "dev", "test") if kind in corpus}
         for name, corpus in corpora.items()
     }
-    for name in unused_corpora(Recipe.model_validate(recipe)):
+    for name in unused_corpora(parse_recipe(recipe)):
         hashes[name].pop("train", None)  # Nothing reads it, and a split that is made again has none.
     return hashes
 

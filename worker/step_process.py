@@ -16,7 +16,8 @@ from lrmt.jobs.core import disk, fencing
 from lrmt.jobs.core.errors import InputError, LrmtError, Stopped
 from lrmt.jobs.core.redaction import RedactedStream
 from lrmt.jobs.core.reporting import Reporter
-from lrmt.jobs.recipes.schema import EvaluationRequest, Recipe
+from lrmt.jobs.recipes.schema import EvaluationRequest
+from lrmt.jobs.recipes.validation import parse_recipe
 from lrmt.jobs.steps.contract import Rescoring, Score, StepSpec, run_step
 from lrmt.jobs.steps.registry import step_kind
 from lrmt.scheduler.lost_splits import restore_ancestors_data
@@ -56,7 +57,7 @@ def main(attempt: Attempt) -> None:
     title = f"{step.kind} {step.phase}" if step.phase else step.kind
     reporter.log(f"Starting {title}, attempt {attempt.number}")
     try:
-        spec = StepSpec(Recipe.model_validate(run.recipe), Path(run.folder), settings.cache, step.phase, rescoring)
+        spec = StepSpec(parse_recipe(run.recipe), Path(run.folder), settings.cache, step.phase, rescoring)
         if kind.needs_lineage:
             restore_ancestors_data(spec.recipe.model, database, settings, reporter)
         with fencing.as_attempt(spec.folder, step.position, attempt.number):

@@ -21,9 +21,6 @@ from lrmt.scheduler.settings import Settings
 from lrmt.worker import timing
 from lrmt.worker.environment import WORKING_FOLDER
 
-# BRIDGE(lead): use lrmt.worker.timing.CHECKPOINT_GRACE_SECONDS instead
-CHECKPOINT_GRACE_SECONDS = timing.CHECKPOINT_GRACE_SECONDS
-
 
 def grace_seconds(kind: StepKind) -> float:
     """Returns how long a step of this kind may carry on after it is told to stop, before it is killed."""
