@@ -9,7 +9,7 @@ import psutil
 from safetensors.torch import load_file
 
 from lrmt.jobs.core.reporting import Reporter
-from lrmt.jobs.recipes.schema import Recipe
+from lrmt.jobs.recipes.validation import parse_recipe
 from lrmt.jobs.steps.contract import StepSpec, run_step
 from lrmt.jobs.steps.registry import TRAIN_PHASE
 from lrmt.scheduler.broker import create_app
@@ -30,6 +30,8 @@ def signal_all(processes, action):
 
 
 def kill_tree(pid):
+    """Kills a process and its descendants as a power cut would: none of them sees another die, or starts a new one."""
+    signal_all(tree(pid), "suspend")
     signal_all(tree(pid), "kill")
 
 
@@ -70,7 +72,7 @@ def repeat_messages(step_ids, times=10):
 
 def train_unbroken(recipe, folder):
     """The phase's folder, after training outside the queue."""
-    spec = StepSpec(Recipe.model_validate(recipe), folder / "run", folder / "cache", "main")
+    spec = StepSpec(parse_recipe(recipe), folder / "run", folder / "cache", "main")
     quiet = Reporter()
     quiet.log = lambda _: None
     for kind in ("prepare", "train_phase"):

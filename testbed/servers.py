@@ -35,10 +35,11 @@ def free_port():
 
 def eventually(condition, seconds=90):
     """Returns the first true value of `condition()`, or fails once the time is up."""
-    deadline = time.monotonic() + seconds
+    started = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"timed out after {seconds} seconds"
-        time.sleep(0.05)
+        waited = time.monotonic() - started
+        assert waited < seconds, f"timed out after {seconds} seconds"
+        time.sleep(0.05 if waited < 2 else 0.2)  # Asking often would slow down whatever is taking so long.
     return value
 
 

@@ -12,23 +12,29 @@ from pathlib import Path
 import httpx
 import pytest
 
-from lrmt.worker.supervision import CHECKPOINT_GRACE_SECONDS
+from lrmt.worker.timing import CHECKPOINT_GRACE_SECONDS
 from testbed import faults, servers, toy
 from testbed.servers import eventually
 
 ROOT = Path(__file__).parent.parent
+_FROM_THE_TEST = ("CUDA_VISIBLE_DEVICES", "OMP_NUM_THREADS", "PYTHONPATH", "TEST_QUEUE_SETUP")
 OURS = ("secrets", "worker", "scheduler", "dashboard")
+
+pytest_plugins = ["tests.queues"]
+pytestmark = pytest.mark.slow
 
 
 def configuration(*overrides):
     files = [option for name in ("compose.yaml", *overrides) for option in ("-f", name)]
     command = [servers.find_program("docker-compose"), *files, "config", "--format", "json"]
-    return json.loads(subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE).stdout)["services"]
+    return json.loads(subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE, timeout=60).stdout)[
+        "services"
+    ]
 
 
 @pytest.mark.parametrize("on_cpu", [False, True])
 def test_the_services_are_confined_checked_and_keep_their_state(on_cpu):
-    services = configuration(*["docker/compose.cpu.yaml"] * on_cpu)
+    services = configuration("docker/compose.cpu.yaml") if on_cpu else configuration()
     assert ("nvidia" in json.dumps(services["worker"])) != on_cpu
     assert {services[name]["build"].get("args", {}).get("TORCH_BACKEND") for name in OURS} == {
         "cpu" if on_cpu else "cu129"
@@ -67,26 +73,27 @@ class LocalStack:
         environment |= {
             "PATH": os.pathsep.join(map(str, programs)),
             "HOME": str(self.folder),
-            "CUDA_VISIBLE_DEVICES": "",
         }
+        environment |= {name: os.environ[name] for name in _FROM_THE_TEST}
         arguments = [self.localised(each) for each in command or service["command"]]
         return {"args": arguments, "env": environment, "cwd": self.folder, "text": True}
 
     def is_healthy(self, name):
         kind, *command = self.services[name]["healthcheck"]["test"]
         command = ["sh", "-c", *command] if kind == "CMD-SHELL" else command
-        return not subprocess.run(**self.options(name, command), capture_output=True).returncode
+        return not subprocess.run(**self.options(name, command), capture_output=True, timeout=60).returncode
 
 
-def test_the_services_run_a_recipe_together_and_no_password_gets_out(toy_model, toy_corpus, cli):
+def test_the_services_run_a_recipe_together_and_no_password_gets_out(toy_model, toy_corpus, cli, real_queue):
+    real_queue.use_default_timing()
     with ExitStack() as cleanup:
         stack = LocalStack(Path(cleanup.enter_context(tempfile.TemporaryDirectory())))
-        subprocess.run(**stack.options("secrets"), check=True)
+        subprocess.run(**stack.options("secrets"), check=True, timeout=60)
         password_file = Path(stack.localised(stack.services["postgres"]["environment"]["POSTGRES_PASSWORD_FILE"]))
         password, token = (
             password_file.with_name(name).read_text().strip() for name in ("password", "dashboard-token")
         )
-        subprocess.run(**stack.options("secrets"), check=True)
+        subprocess.run(**stack.options("secrets"), check=True, timeout=60)
         assert password_file.read_text().strip() == password
 
         postgres = servers.Postgres(password_file)  # with the next line, what the image's entry point does
@@ -103,16 +110,17 @@ def test_the_services_run_a_recipe_together_and_no_password_gets_out(toy_model, 
         for name in ("postgres", *processes):
             eventually(lambda name=name: stack.is_healthy(name))
 
-        command = ["lrmt-jobs", "submit", str(cli.save(toy.recipe(toy_model, toy_corpus))), "--wait", "--json"]
+        command = ["lrmt-jobs", "submit", str(cli.save(toy.recipe(toy_model, toy_corpus, steps=2))), "--wait", "--json"]
         done = subprocess.run(**stack.options("worker", command), capture_output=True, check=True, timeout=200)
         assert "did not answer" not in done.stderr
         page = f"http://127.0.0.1:{stack.ports['8765']}/runs/{json.loads(done.stdout)['run']}"
-        assert httpx.get(page, auth=("me", password), trust_env=False).status_code == 401
-        shown = httpx.get(page, auth=("me", token), trust_env=False).text
+        assert httpx.get(page, auth=("me", password), trust_env=False, timeout=60).status_code == 401
+        shown = httpx.get(page, auth=("me", token), trust_env=False, timeout=60).text
         assert "chrF++" in shown
 
         for name in ("worker", "scheduler"):
             processes[name].terminate()
+        for name in ("worker", "scheduler"):
             assert processes[name].wait(60) == 0
             assert not stack.is_healthy(name)
         written = b"".join(path.read_bytes() for path in (stack.folder / "home").rglob("*") if path.is_file())

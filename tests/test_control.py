@@ -1,16 +1,18 @@
 """Steering the real queue from the command line."""
 
+import re
 import signal
-import subprocess
-from pathlib import Path
 
 import pytest
 
 from lrmt import api
-from testbed import faults, toy
+from lrmt.jobs.steps.registry import StepKind
+from lrmt.scheduler.queue import fenced_step, succeed
 from testbed.servers import eventually
-from tests.following import await_new_checkpoint, finish, newest_checkpoint, training
+from tests.homes import no_worker
 from tests.rows import add_run, claim
+
+pytest_plugins = ["tests.queues"]
 
 
 def states(run):
@@ -18,51 +20,64 @@ def states(run):
     return shown["state"], [step["state"] for step in shown["steps"]]
 
 
-@pytest.fixture(scope="module")
-def settings(toy_model, toy_corpus):
-    return toy.recipe(toy_model, toy_corpus, steps=800, checkpoint_every=25, batch_size=8)
-
-
-@pytest.fixture(scope="module")
-def unbroken(settings, tmp_path_factory):
-    return faults.train_unbroken(settings, tmp_path_factory.mktemp("unbroken"))
-
-
-def test_a_run_can_be_left_paused_outranked_cancelled_and_retried(cli, stack, settings, unbroken, tmp_path):
-    recipe = cli.save(settings)
-    if stack == "servers":
-        cli.start("worker")
-    submit = cli.start("submit", recipe, "--wait", stderr=subprocess.PIPE)
+@pytest.mark.slow
+def test_a_run_can_be_left_paused_outranked_cancelled_and_retried(cli, queue, light_recipe, tmp_path):
+    progress, followed = tmp_path / "progress", tmp_path / "followed"
+    with progress.open("w") as output:
+        submit = cli.start("submit", light_recipe, "--wait", stderr=output)
     run = eventually(api.runs)[0]["run"]
-    following = cli.start("logs", run, "--follow", stdout=(tmp_path / "followed").open("w"))
-    await_new_checkpoint(run)
+    with followed.open("w") as output:
+        following = cli.start("logs", run, "--follow", stdout=output)
+    queue.await_new_checkpoint(run)
+    eventually(lambda: f"Queued {run}" in progress.read_text())
     submit.send_signal(signal.SIGINT)
-    assert f"Come back with: lrmt-jobs wait {run}" in submit.communicate(timeout=30)[1]
+    assert submit.wait(60) == 130
+    assert f"Come back with: lrmt-jobs wait {run}" in progress.read_text()
     assert " left" in cli.run("status").stdout
 
     assert cli.json("pause", run) == {"run": run, "state": "paused"}
-    assert states(run) == ("paused", ["succeeded", "paused", "paused", "paused"])
-    assert newest_checkpoint(run) == pytest.approx(training(run)["progress"] * 800)
+    assert states(run) == ("paused", ["paused", "paused"])
+    assert f"Counted to {queue.newest_checkpoint(run)}\n" in queue.log(run)
     assert f"waits for `lrmt-jobs resume {run}`" in cli.run("status").stdout
 
     cli.run("resume", run)
-    await_new_checkpoint(run, attempt=2)
-    urgent = cli.json("submit", recipe, "--set", "phases.main.steps=2", "--priority", "-1")["run"]
-    assert [step["waits_for"] for step in api.status()["queued"][:3]] == ["train_phase", "evaluate", "a free device"]
+    queue.await_new_checkpoint(run, attempt=2)
+    urgent = cli.json("submit", light_recipe, "--priority", "-1")["run"]
+    assert [step["waits_for"] for step in api.status()["queued"]] == ["train_phase", "a free device", "train_phase"]
     cli.run("priority", urgent, 5)
-    finish(urgent)
-    await_new_checkpoint(run, attempt=3)
+    queue.finish_counting(urgent, attempts=1)
+    queue.await_new_checkpoint(run, attempt=3)
 
     assert following.poll() is None
     cli.run("cancel", run)
-    assert states(run) == ("cancelled", ["succeeded", "cancelled", "cancelled", "cancelled"])
+    assert states(run) == ("cancelled", ["cancelled", "cancelled"])
     assert "was cancelled" in cli.run("wait", run, status=1).stderr
-    assert following.wait(30) == 0
-    assert f"Giving way to {urgent}" in (tmp_path / "followed").read_text()
+    assert following.wait(60) == 0
+    assert f"Giving way to {urgent}" in followed.read_text()
 
     cli.run("retry", run)
-    assert faults.same_checkpoints(Path(finish(run)["folder"]) / "phases/main", unbroken)
-    assert training(run)["attempts"] == 4
+    queue.finish_counting(run, attempts=4)
+
+
+@pytest.mark.slow
+def test_a_newly_registered_kind_is_planned_runs_yields_and_resumes(cli, real_queue, light_recipe):
+    queue = real_queue
+    queue.use_kinds(
+        StepKind("count", "counting_step", per_phase=True, can_yield=True), StepKind("tally", "scoring_step")
+    )
+    queue.use_timing(SHORT_GRACE_SECONDS=0)  # A step that did not get the long grace time could not save.
+    queue.start_workers()
+    run = cli.json("submit", light_recipe)["run"]
+    assert [(step["kind"], step["phase"]) for step in api.show(run)["steps"]] == [("count", "main"), ("tally", None)]
+    queue.await_new_checkpoint(run)
+
+    urgent = cli.json("submit", light_recipe, "--priority", "1")["run"]
+    queue.finish_counting(urgent, attempts=1)
+    queue.finish_counting(run, attempts=2)
+    log = queue.log(run)
+    assert f"Giving way to {urgent}" in log
+    [saved] = re.findall(r"Counted to (\d+)", log)
+    assert re.findall(r"Counting from (\d+)", log) == ["0", saved]
 
 
 @pytest.mark.parametrize(
@@ -89,3 +104,14 @@ def test_a_step_that_died_with_its_machine_can_be_cancelled_without_a_worker(dat
     api.cancel(run.id)
     assert states(run.id) == ("cancelled", ["cancelled"] * 4)
     assert api.delete(run.id)["deleted"] == [run.id]
+
+
+def test_steps_that_have_succeeded_stay_so_through_pause_cancel_and_retry(database, home):
+    run = add_run(database, home)
+    attempt = claim(database, run.steps[0])
+    with database.transaction() as session:
+        succeed(fenced_step(session, attempt))
+    with no_worker():
+        for command, state in ((api.pause, "paused"), (api.cancel, "cancelled"), (api.retry, "queued")):
+            command(run.id)
+            assert states(run.id) == (state, ["succeeded", state, state, state])

@@ -45,8 +45,9 @@ def test_paths_follow_whichever_home_opens_the_database(database_url, tmp_path):
         assert step.facts == {"inside": str(second / "a"), "beside": f"{first}-copy/a", "text": "$home"}
 
 
+@pytest.mark.slow
 def test_simultaneous_first_opens_all_succeed(database_url, cli):
-    assert [process.wait() for process in [cli.start("runs") for _ in range(4)]] == [0] * 4
+    assert [process.wait(120) for process in [cli.start("runs") for _ in range(4)]] == [0] * 4
 
 
 def test_a_database_from_a_newer_release_is_refused(database, cli):
@@ -75,7 +76,7 @@ def test_a_step_moves_to_a_free_device_while_its_last_one_is_busy(database, home
 
 def test_of_racing_claims_one_wins(database, home):
     for round_number in range(5):
-        step, start = add_run(database, home).steps[0], threading.Barrier(4)
+        step, start = add_run(database, home).steps[0], threading.Barrier(4, timeout=60)
 
         def race(device, step=step, start=start):
             start.wait()
@@ -155,7 +156,7 @@ def test_a_pause_that_races_with_a_claim_is_never_lost(database, home):
         for _ in range(20):
             run = add_run(database, home)
             claimed, paused = pool.submit(claim, database, run.steps[0]), pool.submit(pause, run)
-            paused.result()
+            paused.result(60)
             if claimed.result():
                 crash(database, claimed.result())
             shown = api.show(run.id)
@@ -178,3 +179,11 @@ def test_only_the_least_urgent_training_gives_way(database, home):
     assert giving_way() == [False, False]
     api.set_priority(waiting.id, 5)
     assert giving_way() == [False, True]
+
+
+def test_a_kind_that_cannot_yield_keeps_its_device(database, home):
+    run = add_run(database, home)
+    claim(database, run.steps[0])
+    add_run(database, home, priority=5)
+    with database.transaction() as session:
+        assert queue.more_urgent_step(session, session.get(Step, run.steps[0].id)) is None

@@ -85,7 +85,7 @@ def test_missed_nights_collapse_into_one(database, home, fire):
 
 
 def test_of_several_schedulers_one_fires(database, home, fire):
-    run, start = trained_run(database, home), threading.Barrier(4)
+    run, start = trained_run(database, home), threading.Barrier(4, timeout=60)
 
     def race(moment):
         start.wait()

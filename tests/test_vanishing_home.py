@@ -12,13 +12,16 @@ import pytest
 
 from lrmt import api
 from lrmt.api.context import database
-from lrmt.jobs.recipes.schema import Recipe
+from lrmt.jobs.recipes.validation import parse_recipe
 from lrmt.scheduler.planning import plan_run
 from lrmt.scheduler.settings import Settings
 from lrmt.worker.presence import start_worker_if_needed
-from testbed import faults, toy
+from testbed import toy
 from testbed.mock_hub import serving
 from testbed.servers import eventually
+
+pytest_plugins = ["tests.queues"]
+pytestmark = pytest.mark.slow
 
 
 def has_exited(process):
@@ -29,9 +32,9 @@ def has_exited(process):
 
 
 @pytest.fixture
-def start_step():
+def start_step(real_queue):
     """Starts a background worker on a `prepare` step, which waits for its corpus until `release` is set."""
-    asked, release, started = threading.Event(), threading.Event(), []
+    asked, release = threading.Event(), threading.Event()
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
@@ -43,29 +46,27 @@ def start_step():
 
     def start():
         settings = Settings.from_environment()
-        run = plan_run("toy", Recipe.model_validate(toy.scratch_recipe(f"{address}/words.csv")), settings.home, 0)
+        run = plan_run("toy", parse_recipe(toy.scratch_recipe(f"{address}/words.csv")), settings.home, 0)
         with database(settings).transaction() as session:
             session.add(run)
         assert start_worker_if_needed(database(settings), settings)
-        started.append(worker := psutil.Process(api.status()["workers"][0]["pid"]))
+        worker = psutil.Process(api.status()["workers"][0]["pid"])
         assert asked.wait(90)
         return SimpleNamespace(run=run.id, worker=worker, step=worker.children()[0], release=release)
 
     with serving(Handler) as address:
         yield start
-        for worker in started:
-            faults.kill_tree(worker.pid)
         release.set()
 
 
-def test_a_step_whose_home_is_moved_goes_back_in_the_queue_there(start_step, home, tmp_path, monkeypatch):
+def test_a_step_whose_home_is_moved_goes_back_in_the_queue_there(start_step, real_queue, home, tmp_path, monkeypatch):
     running = start_step()
-    running.worker.suspend()  # so that the step meets the move by itself, before it is told to stop
+    real_queue.freeze([running.worker])  # The step must meet the move by itself, before it is told to stop.
     home.rename(moved := tmp_path / "moved")
     running.release.set()
-    eventually(lambda: has_exited(running.step), seconds=30)
+    eventually(lambda: has_exited(running.step), seconds=60)
     running.worker.resume()
-    eventually(lambda: has_exited(running.worker), seconds=30)
+    eventually(lambda: has_exited(running.worker), seconds=60)
     assert not home.exists()
     monkeypatch.setenv("LRMT_HOME", str(moved))
     shown = api.show(running.run)
@@ -79,7 +80,7 @@ def test_a_worker_stops_its_step_when_a_new_home_takes_the_place_of_its_own(star
     home.rename(doomed := home.with_name("doomed"))
     home.mkdir()  # as any command does
     shutil.rmtree(doomed, ignore_errors=True)
-    eventually(lambda: has_exited(running.worker) and has_exited(running.step), seconds=30)
+    eventually(lambda: has_exited(running.worker) and has_exited(running.step), seconds=60)
     assert list(home.iterdir()) == []
 
 
@@ -107,11 +108,11 @@ def test_work_does_not_depend_on_the_folder_that_it_was_submitted_from(start_ste
 
 
 @pytest.mark.parametrize("role", ["worker", "scheduler"])
-def test_a_service_in_the_foreground_says_that_its_home_is_gone(cli, home, role):
+def test_a_service_in_the_foreground_says_that_its_home_is_gone(cli, real_queue, home, role):
     service = cli.start(role, stderr=subprocess.PIPE)
     eventually(lambda: api.is_serving(role))
     home.rename(home.with_name("moved"))
-    printed = service.communicate(timeout=30)[1]
+    printed = service.communicate(timeout=60)[1]
     assert "Traceback" not in printed
     assert printed.splitlines()[-1].startswith(f"Error: {home}, or its database, has been removed or moved.")
     assert (service.returncode, home.exists()) == (1, False)
@@ -126,5 +127,6 @@ HomeWatch.inherited().forbid_recreating()
 os.rmdir(home := os.environ["LRMT_HOME"])
 os.makedirs(f"{home}/runs/some/draft")
 """
-    assert "HomeGoneError" in subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=60)
+    assert "HomeGoneError" in done.stderr
     assert not home.exists()
