@@ -94,7 +94,7 @@ class Postgres:
         self._run("initdb", *access, "--username=lrmt", "--encoding=UTF8", "--no-locale", "--no-sync")
         Path(f"{self.folder}.password").unlink(missing_ok=True)
         self.start()
-        self.databases = 0
+        self.schemas = 0
 
     def start(self):
         options = f"-p {self.port} -h 127.0.0.1 -k {self.folder} -F"
@@ -117,12 +117,18 @@ class Postgres:
         shutil.rmtree(self.folder)
 
     def new_database(self, name=None, password=None):
-        self.databases += 1
-        name = name or f"test{self.databases}"
+        """Returns the URL of an empty database.
+
+        Without a name it is only a new schema, since a whole database is 300 files to copy and later to delete.
+        """
         server = f"postgresql://lrmt@127.0.0.1:{self.port}"
         with psycopg.connect(f"{server}/postgres", autocommit=True, password=password) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
-        return f"{server}/{name}"
+            if name:
+                connection.execute(f"CREATE DATABASE {name}")
+                return f"{server}/{name}"
+            self.schemas += 1
+            connection.execute(f"CREATE SCHEMA test{self.schemas}")
+            return f"{server}/postgres?options=-csearch_path%3Dtest{self.schemas}"
 
     def _run(self, program, *arguments):
         command = [find_program(program), "-D", self.folder, *arguments]
