@@ -81,6 +81,7 @@ def test_a_download_that_breaks_off_continues(serve, repository):
     assert starts(hub, SHARDS[0]) == [0, (repository / SHARDS[0]).stat().st_size // 2]
 
 
+@pytest.mark.slow
 def test_a_stalled_download_can_be_stopped_and_another_process_continues_it(serve, repository, tmp_path):
     hub = serve(hub_handler({NAME: repository}, {SHARDS[1]: [STALLS]}))
     half = (repository / SHARDS[1]).stat().st_size // 2

@@ -18,7 +18,7 @@ from lrmt.jobs.models.base_model import BaseModel
 from lrmt.jobs.models.merging import open_trained
 from lrmt.jobs.models.pretrained import open_pretrained
 from lrmt.jobs.models.trained_model import TrainedModel
-from lrmt.jobs.recipes.schema import Recipe
+from lrmt.jobs.recipes.validation import parse_recipe
 from lrmt.jobs.steps.checkpoint_choice import best_checkpoint
 from lrmt.jobs.steps.contract import StepSpec, run_step
 from testbed import sharding, toy
@@ -113,12 +113,13 @@ def test_a_speech_model_may_lack_only_what_is_not_learned(speech_model, tmp_path
         opened(copy_without(folder, tmp_path / "c", "model.decoder.embed_positions.weight"))
 
 
+@pytest.mark.slow
 def test_m2m_100_keeps_its_language_codes_when_a_corpus_has_a_new_character(random_model, tmp_path, monkeypatch):
     folder = random_model("m2m-100")
     pairs = [(source.replace("ns", "ŋ"), target) for source, target in toy.pairs(120, seed=3)]
     recipe = toy.recipe(folder, toy.write_csv(tmp_path / "words.csv", pairs), steps=2)
     recipe |= {"languages": {"source": "yo", "target": "en"}, "decoding": {"max_tokens": 8, "beams": 1}}
-    spec = StepSpec(Recipe.model_validate(recipe), tmp_path / "run", tmp_path / "cache")
+    spec = StepSpec(parse_recipe(recipe), tmp_path / "run", tmp_path / "cache")
     prepared = run_step("prepare", spec, Reporter())
     assert prepared.facts["data_report"]["added_tokens"] == []
     assert any("neither read nor write: 'ŋ'" in note for note in prepared.notes)
@@ -142,29 +143,36 @@ def test_m2m_100_keeps_its_language_codes_when_a_corpus_has_a_new_character(rand
 
 
 # bitsandbytes is made to believe that this CPU has AVX512-BF16, and `kernels` fetches nothing but says what was asked.
+# Each use must be the first to import bitsandbytes, so each runs in a fork.
 _WATCHING_FOR_KERNELS = """
-import ctypes, sys, kernels, torch
+import ctypes, os, sys, kernels, torch
 from pathlib import Path
 ctypes.CDLL.has_avx512bf16_cpu = lambda _: True
-kernels.get_kernel = lambda name, **_: print("fetched", name)
-from lrmt.jobs.recipes.phases import Phase
-from lrmt.jobs.runtime.hardware import Hardware
-from lrmt.jobs.training.optimizer import Optimizer
+kernels.get_kernel = lambda name, **_: print("fetched", name, flush=True)
 from lrmt.jobs.models.placement import Nf4Linear
-{use}
-assert sys.modules["kernels"] is kernels
-assert sys.modules["bitsandbytes.backends.cpu.ops"].gemm_4bit_forward_kernel is None
-"""
-_USES = {
-    "nf4": "Nf4Linear(torch.ones(64, 64), None)",
-    "8-bit Adam": "Optimizer([torch.nn.Parameter(torch.ones(2))], Phase(name='a', corpus='a'), "
-    "Hardware(torch.device('cpu'), 'fp32'), bits=8)",
-    "lora": "from tests import models; models.trainable(Path(sys.argv[1]), adapter={})",
+from lrmt.jobs.recipes.phases import Phase
+from lrmt.jobs.training.optimizer import Optimizer
+from tests import models
+uses = {
+    "nf4": lambda: Nf4Linear(torch.ones(64, 64), None),
+    "adam": lambda: Optimizer([torch.nn.Parameter(torch.ones(2))], Phase(name="a", corpus="a"), models.CPU, bits=8),
+    "lora": lambda: models.trainable(Path(sys.argv[1]), adapter={}),
 }
+assert "bitsandbytes" not in sys.modules
+for name, use in uses.items():
+    if child := os.fork():
+        os.waitpid(child, 0)
+        continue
+    use()
+    assert sys.modules["kernels"] is kernels
+    assert sys.modules["bitsandbytes.backends.cpu.ops"].gemm_4bit_forward_kernel is None
+    print(name, flush=True)
+    os._exit(0)
+"""
 
 
-@pytest.mark.parametrize("use", _USES)
-def test_bitsandbytes_fetches_no_native_code(use, random_model, request):
-    command = [sys.executable, "-c", _WATCHING_FOR_KERNELS.format(use=_USES[use]), random_model("nllb")]
-    done = subprocess.run(command, capture_output=True, text=True, cwd=request.config.rootpath)
-    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+@pytest.mark.slow
+def test_bitsandbytes_fetches_no_native_code_for_nf4_8_bit_adam_or_lora(random_model, request):
+    command = [sys.executable, "-W", "ignore:This process:DeprecationWarning", "-c", _WATCHING_FOR_KERNELS]
+    done = subprocess.run([*command, random_model("nllb")], capture_output=True, text=True, cwd=request.config.rootpath)
+    assert (done.returncode, done.stdout.split(), done.stderr) == (0, ["nf4", "adam", "lora"], "")

@@ -1,7 +1,6 @@
 """Characters and language codes that the base model lacks."""
 
 import json
-import subprocess
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,12 +9,13 @@ import torch
 import transformers
 
 from lrmt import api
+from lrmt.jobs.core.checksums import STATE_FILE
 from lrmt.jobs.models.loading import TrainableModel
 from lrmt.jobs.models.merging import write_merged
 from lrmt.jobs.recipes.models import Model
 from lrmt.jobs.tokenizers.added_tokens import add_tokens
 from lrmt.jobs.tokenizers.examples import Examples
-from lrmt.jobs.training.checkpoints import STATE_FILE, Checkpoints
+from lrmt.jobs.training.checkpoints import Checkpoints
 from lrmt.jobs.training.losses import ExactLoss
 from lrmt.jobs.training.packed_accumulation import PackedGradientAccumulator, label_count
 from testbed import toy
@@ -52,7 +52,9 @@ def test_added_characters_change_no_other_token_and_get_transformers_own_gradien
     torch.testing.assert_close(ours, reference.lm_head.weight.grad[list(codec.added_ids)], atol=1e-5, rtol=1e-3)
 
 
-def test_a_language_with_a_new_code_and_new_letters_is_learned_and_travels_with_its_rules(cli, toy_model, tmp_path):
+def test_a_language_with_a_new_code_and_new_letters_is_learned_and_travels_with_its_rules(
+    cli, inline_steps, toy_model, tmp_path
+):
     def respelled(sentence):
         return sentence.replace("ns", "ŋ").replace("dua", "ʒua").replace("ɛ", "\u03b5")
 
@@ -86,9 +88,7 @@ def test_a_language_with_a_new_code_and_new_letters_is_learned_and_travels_with_
     assert "\u03b5na" in Path(scores["main", "published", "eng"]["hypotheses"]).with_name("test.reference").read_text()
 
     sources = hypotheses.with_name("test.source").read_text()
-    piped = subprocess.run(
-        [cli.program, "translate", run, "--backward"], input=f"\n{sources}", capture_output=True, text=True
-    )
+    piped = cli.run("translate", run, "--backward", input=f"\n{sources}")
     assert piped.stdout == "\n" + hypotheses.read_text()
     assert cli.run("translate", run, "fie 3na )ba ŋuo").stdout == "house mother child water\n"
 

@@ -10,16 +10,13 @@ from safetensors.torch import load_file
 
 from lrmt.jobs.core.errors import InputError, Stopped
 from lrmt.jobs.core.reporting import Reporter
-from lrmt.jobs.models.families.speech import SpeechShape, settle_speech_model
-from lrmt.jobs.recipes.loading import validated
-from lrmt.jobs.recipes.schema import Recipe
-from lrmt.jobs.runtime.device import GIB, MIB, Device
-from lrmt.jobs.runtime.speech_memory_plan import plan_speech
+from lrmt.jobs.decoding.ctc import greedy_decode
+from lrmt.jobs.recipes.validation import parse_recipe, schema_for, validated
 from lrmt.jobs.scoring.history import dev_ranks
-from lrmt.jobs.steps import train_phase
 from lrmt.jobs.steps.contract import run_step
 from lrmt.jobs.tasks.speech.autoregressive_model import tidied
-from lrmt.jobs.tasks.speech.recogniser import open_model
+from lrmt.jobs.tasks.speech.loading import open_speech_model
+from lrmt.jobs.tasks.speech.model import SpeechModel
 from lrmt.jobs.tokenizers.alphabet import Alphabet
 from lrmt.jobs.training.checkpoints import best_first
 from testbed import toy_speech
@@ -34,12 +31,11 @@ SOUNDS = [(toy_speech.speak(text) * 32768).astype(np.int16) for text in TEXTS]
 def opened(speech_model, tmp_path):
     def opened(name, **model):
         document = toy_speech.recipe(speech_model(name), "clips.tsv")
-        recipe = Recipe.model_validate(document | {"model": document["model"] | model})
+        recipe = parse_recipe(document | {"model": document["model"] | model})
         Alphabet.of(TEXTS).save(tmp_path)
         torch.manual_seed(0)
-        return open_model(
-            replace(models.base(speech_model(name)), text_folder=tmp_path), recipe, models.CPU, True, True
-        )
+        base = replace(models.base(speech_model(name)), text_folder=tmp_path)
+        return open_speech_model(base, recipe, models.CPU, adapted=True, for_training=True)
 
     return opened
 
@@ -54,6 +50,7 @@ def reference_states(folder):
 @pytest.mark.parametrize("name", ["xls-r", "base"])
 def test_with_the_adapter_off_a_batch_gives_the_base_encoders_states_for_each_clip_alone(opened, speech_model, name):
     model, expected = opened(name), reference_states(speech_model(name))
+    assert model.transformer.architecture.decoder is None
     features = list(map(model.features, SOUNDS))
     assert [len(each) for each in features] == [model.frames(len(each)) for each in SOUNDS]
     for parameter in model.layer_matrices:
@@ -69,7 +66,15 @@ def test_a_new_head_starts_from_the_letters_that_it_shares(opened, speech_model)
     assert len(model.alphabet.ids) == len(theirs.weight) - 1
     ours = [model.alphabet.ids[symbol] for symbol in ("<pad>", "|", "n", "a", "m")]
     assert torch.equal(model.head.weight[ours], theirs.weight[[0, 4, 5, 6, 7]])
-    assert model.alphabet.decode([0, ours[4], 0, ours[4], ours[4], ours[1], ours[3]]) == "mm a"
+
+
+def test_greedy_decoding_merges_repeats_that_no_blank_separates():
+    alphabet = Alphabet.of(TEXTS)
+    frames = [alphabet.ids[symbol] for symbol in ("<pad>", "m", "<pad>", "m", "m", "|", "a")]
+    logits = torch.eye(len(alphabet.ids))[frames]
+    assert greedy_decode(logits, alphabet) == "mm a"
+    logits[2, 0] = torch.inf
+    assert greedy_decode(logits, alphabet) is None
 
 
 def test_whispers_loss_and_transcripts_are_transformers(opened, speech_model):
@@ -127,13 +132,14 @@ def test_training_lowers_the_loss_and_never_changes_the_base(
     recipe["model"]["adapter"] = adapter
     spec = prepared(recipe | {"training": {"precision": "fp32"}})
 
-    def keep(*given, **options):
-        model = open_model(*given, **options)
-        made.extend((each, each.clone()) for each in model._model.parameters() if not each.requires_grad)
-        return model
+    def keep_frozen_weights(self, family, model, *given, **options):
+        construct(self, family, model, *given, **options)
+        made.extend((each, each.clone()) for each in model.parameters() if not each.requires_grad)
 
-    monkeypatch.setattr(train_phase, "open_model", keep)
-    facts = run_step("train_phase", spec, Reporter()).facts
+    construct = SpeechModel.__init__
+    with monkeypatch.context() as patch:
+        patch.setattr(SpeechModel, "__init__", keep_frozen_weights)
+        facts = run_step("train_phase", spec, Reporter()).facts
     assert sum(each.numel() for each, _ in made) == facts["total_parameters"] - facts["trainable_parameters"]
     assert all(torch.equal(*pair) for pair in made)
     losses = list(curves(spec)["dev_loss"].values())
@@ -173,14 +179,6 @@ def test_cer_and_then_loss_break_ties_in_wer():
     ]
 
 
-@pytest.mark.parametrize("half", ["fp16", "bf16"])
-def test_xls_r_is_planned_within_6_gib_without_checkpointing(half):
-    recipe = Recipe.model_validate(toy_speech.recipe("xls-r", "clips.tsv"))
-    plan = plan_speech(recipe, SpeechShape(1024, 4096, 16, 24, 0, 0), Device("cuda", "card", half, 6 * GIB, 700 * MIB))
-    assert (plan.precision, plan.recompute) == (half, False)
-    assert plan.tokens_per_pass >= 3000
-
-
 @pytest.mark.parametrize(
     ("name", "changes", "outcome"),
     [
@@ -199,11 +197,12 @@ def test_xls_r_is_planned_within_6_gib_without_checkpointing(half):
 def test_what_submit_settles_or_refuses(speech_model, name, changes, outcome):
     document = toy_speech.recipe(speech_model(name), "clips.tsv")
     document |= changes | {"model": document["model"] | changes.get("model", {})}
+    family = models.base(speech_model(name)).speech_family
     if isinstance(outcome, str):
         with pytest.raises(InputError, match=outcome):
-            settle_speech_model(validated(Recipe, document), models.base(speech_model(name)))
+            family.settle(validated(schema_for(document), document))
     else:
-        settled = settle_speech_model(validated(Recipe, document), models.base(speech_model(name)))
+        settled = family.settle(validated(schema_for(document), document))
         assert settled.model_dump(include=set(outcome)) == outcome
 
 

@@ -9,17 +9,20 @@ from pathlib import Path
 
 import pytest
 import torch
+from huggingface_hub import HfApi, constants
 from matplotlib import image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from lrmt.jobs.core.checksums import STATE_FILE
 from lrmt.jobs.exporting.formats import export_model
 from lrmt.jobs.languages.sentence_splitting import split_sentences
+from lrmt.jobs.models import inference_cache
 from lrmt.jobs.models.trained_model import TrainedModel
-from lrmt.jobs.recipes.schema import Recipe
+from lrmt.jobs.recipes.validation import parse_recipe
 from lrmt.jobs.runtime.hardware import open_cpu
 from lrmt.jobs.scoring.metrics import measure
-from lrmt.jobs.tasks.translation.scoring_setup import ScoringSetup
-from lrmt.jobs.training.checkpoints import STATE_FILE, Checkpoints
+from lrmt.jobs.tasks.translation.predictor import TranslationPredictor
+from lrmt.jobs.training.checkpoints import Checkpoints
 from testbed import toy
 from testbed.mock_hub import serving, upload_handler
 from tests import families, models
@@ -36,27 +39,25 @@ def lines(score, name):
 
 
 def test_translate_writes_what_evaluate_scored_and_then_does_without_transformers(studied, tmp_path):
-    for score, options in zip(recorded(studied), ([], ["--backward"]), strict=True):
+    def sources_file(score):
         (tmp_path / "in.txt").write_text("\r\n".join(lines(score, "test.source")[:40]), encoding="utf-16", newline="")
-        command = [
-            sys.executable,
-            "-X",
-            "importtime",
-            studied.program,
-            "translate",
-            "long",
-            "--file",
-            tmp_path / "in.txt",
-        ]
-        done = subprocess.run([*command, *options], capture_output=True, check=True, **studied._options())
-        assert done.stdout.splitlines() == lines(score, "main.txt")[:40]
+        return tmp_path / "in.txt"
+
+    forward, backward = recorded(studied)
+    done = studied.run("translate", "long", "--file", sources_file(forward))
+    assert done.stdout.splitlines() == lines(forward, "main.txt")[:40]
+
+    command = [sys.executable, "-X", "importtime", studied.program, "translate", "long", "--backward"]
+    command += ["--file", sources_file(backward)]
+    done = subprocess.run(command, capture_output=True, check=True, **studied._options())
+    assert done.stdout.splitlines() == lines(backward, "main.txt")[:40]
     assert "transformers" not in {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
 
 
 def test_paragraphs_are_split_and_every_line_gets_one(studied, tmp_path):
     sentences = ["Ɛna agya fie.", "Dua owia sika।", "kwan ɔba fie"]
     text = "\n".join([*sentences, "", " ".join(sentences), "dua\u2028owia\rsika", "fie " * 700])
-    done = subprocess.run([studied.program, "translate", "long"], input=text, capture_output=True, **studied._options())
+    done = studied.run("translate", "long", input=text)
     *alone, blank, together, odd, long = done.stdout.splitlines()
     assert (blank, together, odd, bool(long)) == ("", " ".join(alone), "tree sun money", True)
     assert (
@@ -90,6 +91,7 @@ def test_a_model_is_not_used_over_a_base_folder_that_has_changed(studied, toy_mo
 
 
 def test_the_prompt_remembers_earlier_lines_and_ends_at_ctrl_d(studied):
+    studied.run("translate", "long", "dua")  # This makes the inference cache, so the programs below start quickly.
     for typed in (b"dua owia sika\r", b"\x1b[A\r"):  # the second is the up arrow
         ours, theirs = pty.openpty()
         process, seen = studied.start("translate", "long", stdin=theirs, stdout=theirs, stderr=theirs), b""
@@ -102,45 +104,75 @@ def test_the_prompt_remembers_earlier_lines_and_ends_at_ctrl_d(studied):
         os.close(ours)
 
 
-@pytest.mark.parametrize("kind", ["adapter", "merged", "ctranslate2"])
-def test_each_format_scores_as_recorded_by_its_cards_program_alone(studied, toy_model, tmp_path, kind):
-    folder = Path(studied.json("export", "long", "--format", kind, "--output", tmp_path / "out")["path"])
-    scores, card = recorded(studied), (folder / "README.md").read_text()
-    assert all(
-        part in card for part in ("license: cc-by-nc-4.0", f"{scores[0]['value']:.2f}", scores[0]["test_set_hash"][:8])
-    )
-    assert not [path.name for path in folder.iterdir() if str(toy_model.parent).encode() in path.read_bytes()]
-    use = (
-        "\nprint(json.dumps([list(map(*each)) for each in zip((translate, translate_backward), json.load(sys.stdin))]))"
-    )
-    program = "import json, sys; sys.modules['lrmt'] = None\n" + card_program(folder, toy_model) + use
-    sources = json.dumps([lines(score, "test.source") for score in scores])
-    done = subprocess.run([sys.executable, "-c", program], input=sources, stdout=subprocess.PIPE, text=True, check=True)
-    for score, outputs in zip(scores, json.loads(done.stdout), strict=True):
-        assert measure("chrf++", outputs, lines(score, "test.reference")).value == pytest.approx(
-            score["value"], abs=0.3
-        )
+# It is given the cards' programs and the sources in both directions, and may not import our package.
+_RUN_CARDS = """
+import json, sys
+sys.modules["lrmt"] = None
+programs, (forward, backward) = json.load(sys.stdin)
+outputs = {}
+for kind, program in programs.items():
+    exec(program, card := {})
+    outputs[kind] = [list(map(card["translate"], forward)), list(map(card["translate_backward"], backward))]
+print(json.dumps(outputs))
+"""
 
 
-@pytest.mark.parametrize("name", families.NAMES)
-def test_every_family_translates_alike_when_kept_or_converted(random_model, tmp_path, name):
-    way, folder = families.direction(name), random_model(name)
+def test_each_format_scores_as_recorded_by_its_cards_program_alone(studied, toy_model, tmp_path):
+    scores, programs = recorded(studied), {}
+    for kind in ("merged", "ctranslate2", "adapter"):  # The adapter is last, so that the others run without PEFT.
+        folder = Path(studied.json("export", "long", "--format", kind, "--output", tmp_path / kind)["path"])
+        card = (folder / "README.md").read_text()
+        for part in ("license: cc-by-nc-4.0", f"{scores[0]['value']:.2f}", scores[0]["test_set_hash"][:8]):
+            assert part in card
+        assert not [path.name for path in folder.iterdir() if str(toy_model.parent).encode() in path.read_bytes()]
+        programs[kind] = card_program(folder, toy_model)
+
+    given = json.dumps([programs, [lines(score, "test.source") for score in scores]])
+    done = subprocess.run(
+        [sys.executable, "-c", _RUN_CARDS], input=given, stdout=subprocess.PIPE, text=True, check=True
+    )
+    outputs = json.loads(done.stdout)
+    for kind in programs:
+        for score, written in zip(scores, outputs[kind], strict=True):
+            chrf = measure("chrf++", written, lines(score, "test.reference")).value
+            assert chrf == pytest.approx(score["value"], abs=0.3), kind
+
+
+def untrained_run(random_model, name, folder):
+    """Returns a model of a family whose checkpoint has a random adapter, and a predictor for it."""
+    way, base = families.direction(name), random_model(name)
     settings = {"languages": {"source": way.source, "target": way.target}, "training": {"precision": "fp32"}}
-    recipe = Recipe.model_validate(
-        toy.recipe(folder, "words.csv") | settings | {"decoding": {"beams": 1, "max_tokens": 8}}
-    )
-    with Checkpoints(tmp_path).writing(1) as checkpoint:
-        models.trainable(folder).save(checkpoint)
+    recipe = parse_recipe(toy.recipe(base, "words.csv") | settings | {"decoding": {"beams": 1, "max_tokens": 8}})
+    with Checkpoints(folder).writing(1) as checkpoint:
+        models.trainable(base).save(checkpoint)
         torch.save({}, checkpoint / STATE_FILE)
-    trained = TrainedModel("run", recipe, models.base(folder), Checkpoints(tmp_path).path(1))
-    sources = [source for source, _ in toy.pairs(6, 1)]
-    expected = (
-        ScoringSetup(recipe, trained.base, open_cpu()).translator(trained.checkpoint).translate(sources, way).sentences
-    )
-    assert trained.translator(None, False, tmp_path)(sources) == expected
+    trained = TrainedModel("run", recipe, models.base(base), Checkpoints(folder).path(1))
+    return trained, TranslationPredictor(recipe, trained.base, open_cpu())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", families.NAMES)
+def test_every_family_translates_alike_when_cached_or_converted(random_model, tmp_path, name):
+    trained, predictor = untrained_run(random_model, name, tmp_path)
+    sources, way = [source for source, _ in toy.pairs(6, 1)], families.direction(name)
+    expected = predictor.translator(trained.checkpoint).translate(sources, way).sentences
+    cached = predictor.cached_translator("run", trained.checkpoint, [way], tmp_path)
+    assert cached.translate(sources, way).sentences == expected
     for kind in ("merged", "ctranslate2"):
         export_model(trained, kind, [], tmp_path / kind)
         assert [" ".join(each.split()) for each in map(from_card(tmp_path / kind)["translate"], sources)] == expected
+
+
+@pytest.mark.slow
+def test_an_inference_cache_of_an_earlier_version_is_never_read(random_model, tmp_path, monkeypatch):
+    trained, predictor = untrained_run(random_model, "t5", tmp_path)
+    with monkeypatch.context() as patch:
+        patch.setattr(inference_cache, "VERSION", inference_cache.VERSION - 1)
+        predictor.cached_translator("run", trained.checkpoint, trained.directions, tmp_path)
+    (earlier,) = tmp_path.glob("models/*/model.pt")
+    earlier.write_text("in another format")
+    predictor.cached_translator("run", trained.checkpoint, trained.directions, tmp_path)
+    assert len(list(tmp_path.glob("models/*/model.pt"))) == 2
 
 
 def test_curves_open_in_tensorboard(studied, tmp_path):
@@ -157,8 +189,12 @@ def test_an_upload_is_private_unless_asked_and_never_lands_in_a_public_repositor
 ):
     repositories = {"me/open": {"private": False, "files": {}}}
     with serving(upload_handler(repositories)) as address:
-        hub = {"HF_ENDPOINT": address, "HF_TOKEN": "hf_mock", "HF_HOME": str(tmp_path), "HF_HUB_DISABLE_XET": "1"}
-        monkeypatch.setattr(studied, "environment", studied.environment | hub)
+        # The hub's client has read its environment already, so its settings are changed instead.
+        monkeypatch.setattr(constants, "ENDPOINT", address)
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+        monkeypatch.setattr(constants, "HF_HUB_DISABLE_XET", True)
+        monkeypatch.setenv("HF_TOKEN", "hf_mock")
+        assert HfApi().endpoint == address
         push = ["export", "long", "--format", "adapter", "--push-to-hub"]
         folder = Path(studied.json(*push, "me/new", "--output", tmp_path / "a")["path"])
         assert "is public" in studied.run(*push, "me/open", "--output", tmp_path / "b", status=2).stderr

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from lrmt.jobs.decoding.beam_search import beam_search
-from lrmt.jobs.decoding.kv_cache import DecoderState
+from lrmt.jobs.decoding.kv_cache import KVCache
 from lrmt.jobs.decoding.next_tokens import NextTokens
 from lrmt.jobs.models.architecture import Architecture
 from lrmt.jobs.models.families.speech_base import AutoregressiveFamily
@@ -75,7 +75,7 @@ class AutoregressiveModel(SpeechModel):
         memory = self.transformer.encode_frames(features).view(len(features), len(features[0]), -1)
         present = torch.ones(memory.shape[:2], dtype=torch.bool, device=memory.device)
         caps = [self._most_tokens(length) for length in seconds]
-        state = DecoderState(self.transformer, memory, present, beams, max(caps))
+        state = KVCache(self.transformer, memory, present, beams, max(caps))
         next_tokens = NextTokens(self.transformer.architecture, pad=tokenizer.prompt[0])
         transcripts = []
         for score, tokens, capped in beam_search(state, next_tokens, tokenizer.prompt, tokenizer.end, caps, beams):
