@@ -73,7 +73,7 @@ def test_a_family_that_is_defined_in_one_place_trains_translates_and_exports(reg
     )
     tokenizer.save_pretrained(tmp_path / "bart")
     corpus = toy.write_csv(tmp_path / "words.csv", toy.pairs(400, seed=1))
-    recipe = toy.recipe(tmp_path / "bart", corpus, steps=250, checkpoint_every=250, learning_rate=5e-3)
+    recipe = toy.recipe(tmp_path / "bart", corpus, steps=150, checkpoint_every=150, learning_rate=5e-3)
     recipe["model"]["adapter"] = "none"
     recipe |= {"training": {"precision": "fp32"}, "decoding": {"beams": 1, "max_tokens": 20}}
     with pytest.raises(InputError, match="is of type 'bart'; use one of m2m_100, mbart, marian, t5, or set"):

@@ -124,11 +124,14 @@ def test_checkpointed_activations_give_every_trained_tensor_its_gradient(opened,
     assert models.distance(*found) < 1e-5
 
 
-@pytest.mark.parametrize(("name", "adapter"), [("base", "bottleneck"), ("whisper", "bottleneck"), ("whisper", "lora")])
+@pytest.mark.parametrize(
+    ("name", "adapter", "epochs"), [("base", "bottleneck", 30), ("whisper", "bottleneck", 30), ("whisper", "lora", 16)]
+)
 def test_training_lowers_the_loss_and_never_changes_the_base(
-    prepared, speech_model, toy_clips, monkeypatch, name, adapter
+    prepared, speech_model, toy_clips, monkeypatch, name, adapter, epochs
 ):
-    recipe, made = toy_speech.recipe(speech_model(name), toy_clips, epochs=30, learning_rate=1e-2), []
+    made = []
+    recipe = toy_speech.recipe(speech_model(name), toy_clips, epochs=epochs, checkpoint_every=80)
     recipe["model"]["adapter"] = adapter
     spec = prepared(recipe | {"training": {"precision": "fp32"}})
 

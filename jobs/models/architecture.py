@@ -99,8 +99,8 @@ class Stack:
 class Architecture:
     """A whole model. An encoder-only model has no decoder, and a decoder-only model has no encoder."""
 
-    encoder: Stack | Any  # BRIDGE(engine): becomes `Stack | None`; read transformer.encoder and .decoder instead
-    decoder: Stack | Any
+    encoder: Stack | None
+    decoder: Stack | None
     norm_first: bool  # Whether a block's norm comes before it (pre-norm) or after its residual sum (post-norm).
     attention_scale: float
     output: nn.Linear  # It shares its weight with `decoder.tokens` when the model ties them.

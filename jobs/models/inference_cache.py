@@ -64,9 +64,6 @@ def deserialize(folder: Path, hardware: Hardware) -> tuple[Transformer, TextToke
     return Transformer(architecture, hardware.dtype), TextTokenizer.restored(saved["tokenizer"])
 
 
-keep_model, open_kept_model = serialize, deserialize  # BRIDGE(engine): use serialize and deserialize instead
-
-
 def _to_plain(value: Any) -> Any:
     """Returns a part of an architecture as lists, tensors, numbers and dictionaries that each name their `kind`."""
     if is_dataclass(value):

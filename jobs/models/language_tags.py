@@ -1,4 +1,4 @@
-"""BRIDGE(lead, engine, figures): use base.text_family.prompts.check_languages and families.t5.task_prefix instead."""
+"""BRIDGE(figures): use base.text_family.prompts.check_languages and families.t5.task_prefix instead."""
 
 from collections.abc import Mapping, Sequence
 

@@ -16,7 +16,6 @@ from lrmt.jobs.models.base_model import BaseModel
 from lrmt.jobs.models.initialization import create_model
 from lrmt.jobs.models.lora import LoraAdapter, merge_lora
 from lrmt.jobs.models.merging import open_trained, save_whole_model
-from lrmt.jobs.models.model_files import ADAPTER_WEIGHTS as ADAPTER_WEIGHTS  # BRIDGE(engine): it is in model_files
 from lrmt.jobs.models.placement import place, place_for_training, prepack, quantise
 from lrmt.jobs.models.pretrained import open_pretrained
 from lrmt.jobs.models.trained_rows import TrainedRows

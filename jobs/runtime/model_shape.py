@@ -1,8 +1,7 @@
 """A model's sizes, from which memory and time are forecast. Each family reads them from its own config.json."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, Self
+from typing import Literal, NamedTuple
 
 # What a linear layer does in a Transformer layer. A gated feed-forward block has two "gated_up" layers and no "up".
 LayerRole = Literal["attention", "up", "gated_up", "down"]
@@ -32,42 +31,6 @@ class ModelShape:
     tables: int = 0  # The number of embedding tables. Tables that are tied count as one.
     front_end_weights: int = 0  # The weights of the convolutions that turn sound into frames.
     window_seconds: int | None = None  # Every clip is padded to this length, if the model needs that.
-
-    # BRIDGE(engine, lead): use base.shape instead
-    @classmethod
-    def of(cls, config: Mapping[str, Any]) -> Self:
-        tied = config.get("tie_word_embeddings", True)
-        shared = config.get("share_encoder_decoder_embeddings", tied or config["model_type"] == "t5")
-        common = {"width": config["d_model"], "vocabulary": config["vocab_size"], "tables": 3 - tied - shared}
-        if config["model_type"] == "t5":
-            return cls(
-                attention_width=config["num_heads"] * config["d_kv"],
-                heads=config["num_heads"],
-                feed_forward=config["d_ff"],
-                gated="gated" in config.get("feed_forward_proj", ""),
-                drops_activations=True,
-                encoder_layers=config["num_layers"],
-                decoder_layers=config.get("num_decoder_layers") or config["num_layers"],
-                **common,
-            )
-        return cls(
-            attention_width=config["d_model"],
-            heads=config["decoder_attention_heads"],
-            feed_forward=config["decoder_ffn_dim"],
-            gated=False,
-            drops_activations=bool(config.get("activation_dropout")),
-            encoder_layers=config["encoder_layers"],
-            decoder_layers=config["decoder_layers"],
-            **common,
-        )
-
-    # BRIDGE(engine): use base.family.lora_shapes(lora) instead
-    def linear_layers(self, name: str) -> tuple[int, int, int]:
-        if name in ("fc2", "wo"):
-            return self.layers, self.feed_forward, self.width
-        if name == "fc1" or name.startswith("wi"):
-            return self.layers * (("_" in name) == self.gated), self.width, self.feed_forward
-        return self.attention_blocks, self.width, self.attention_width
 
     @property
     def has_encoder(self) -> bool:

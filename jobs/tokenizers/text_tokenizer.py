@@ -121,7 +121,7 @@ class PretrainedTokenizer(TextTokenizer):
         """`make_template` comes from the model's family, which knows how the model is prompted."""
         from transformers import AutoTokenizer  # It is slow to import, and a restored tokenizer does without it.
 
-        if not isinstance(folder, Path):  # BRIDGE(engine, lead, figures): use base.open_tokenizer(stand_ins) instead
+        if not isinstance(folder, Path):  # BRIDGE(figures): use base.open_tokenizer(stand_ins) instead
             old: Any = make_template
             added_ids = folder.additions.ids if folder.additions else range(0)
             folder, make_template, stand_ins = folder.tokenizer_folder, folder.text_family.prompts.template, old

@@ -1,7 +1,6 @@
 """The loss and decoding of an encoder-only speech model, whose head writes one character or a blank for each frame."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -30,10 +29,9 @@ class CtcModel(SpeechModel):
     head: nn.Linear
 
     def __init__(
-        self, family: Any, recipe: Recipe, hardware: Hardware, adapted: bool, for_training: bool, own_head: bool = True
+        self, family: CtcFamily, recipe: Recipe, hardware: Hardware, *, adapted: bool, for_training: bool
     ) -> None:
-        family = getattr(family, "speech_family", family)  # BRIDGE(engine): use loading.open_speech_model instead
-        self._family: CtcFamily = family
+        self._family = family
         encoder, self._published_head = family.split_head(open_pretrained(family, family.files.folder))
         if family.files.text_folder:
             self.alphabet = Alphabet.load(family.files.text_folder)
