@@ -17,6 +17,7 @@ from lrmt.db.models import UNFINISHED, Checkpoint, Evaluation, Run, State, Step
 from lrmt.jobs.core import disk, files
 from lrmt.jobs.core.checksums import is_intact
 from lrmt.jobs.core.errors import InputError
+from lrmt.jobs.steps.registry import TRAIN_PHASE
 from lrmt.jobs.training.checkpoints import Checkpoints
 from lrmt.scheduler import queue
 from lrmt.scheduler.schedules import all_schedules, subject_of
@@ -66,7 +67,8 @@ def prune(dry_run: bool = False) -> dict[str, Any]:
     for run_id in ended:
         with transaction() as session:
             run = _prunable(session, run_id)
-            phases = [(step, list(step.checkpoints)) for step in run.steps if step.phase] if run else []
+            training = [step for step in run.steps if step.kind == TRAIN_PHASE.name] if run else []
+            phases = [(step, list(step.checkpoints)) for step in training]
         # Outside any transaction, since checking a large checkpoint is slow.
         candidates = _spare_files(Path(run.folder), phases, run_id in scheduled) if run else ()
         spare = {path: disk.size_of(path) for path in candidates if not _holds_any(path, needed)}

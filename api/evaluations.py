@@ -45,7 +45,8 @@ def evaluate(
             )
             raise InputError(f"{subject.id} has {lacking}")
         session.add(evaluation := plan_evaluation(subject, request))
-        if subject.recipe["task"] == "translation":
+        # A manifest points to other files, so a copy of it alone would be of no use.
+        if task_named(subject.recipe["task"]).inputs_are_text:
             _keep_test_files(evaluation, request)
     return {"run": evaluation.id, "state": evaluation.state, "evaluates": subject.id}
 

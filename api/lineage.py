@@ -13,6 +13,7 @@ from lrmt.jobs.recipes.validation import parse_recipe
 from lrmt.jobs.steps.base_check import checksum_of
 from lrmt.jobs.steps.checkpoint_choice import best_checkpoint, phase_for, warnings_for
 from lrmt.jobs.steps.contract import StepSpec
+from lrmt.jobs.steps.registry import TRAIN_PHASE
 from lrmt.scheduler.lost_splits import restore_ancestors_data
 from lrmt.scheduler.settings import Settings
 
@@ -25,7 +26,7 @@ def with_parent(recipe: Recipe) -> Recipe:
     if base and base.startswith(RUN_PREFIX):
         with transaction() as session:
             run = find_run(session, base.removeprefix(RUN_PREFIX))
-            phases = [step for step in run.steps if step.phase]
+            phases = [step for step in run.steps if step.kind == TRAIN_PHASE.name]
             if not phases or phases[-1].state != State.SUCCEEDED:
                 raise InputError(f"model.base: {run.id} has not finished training a model")
             if run.recipe["task"] != recipe.task:

@@ -11,6 +11,7 @@ from lrmt.db.models import UNFINISHED, Evaluation, Run, Schedule, State, Step
 from lrmt.jobs.core.errors import InputError, suggest
 from lrmt.jobs.scoring.history import STARTING_STEP, is_start_best
 from lrmt.jobs.scoring.names import LABELS
+from lrmt.jobs.steps.registry import TRAIN_PHASE
 from lrmt.scheduler.run_log import log_path
 
 
@@ -118,7 +119,7 @@ def best_steps(run: Run, metrics: Mapping[str, Mapping[str, Any]]) -> dict[str |
     """Returns the best step of each phase. Version 0.3.0 never marked the starting model, so the curves are asked."""
     best = {step.phase: each.training_step for step in run.steps for each in step.checkpoints if each.best}
     for step in run.steps:
-        if step.phase and step.state == State.SUCCEEDED:
+        if step.kind == TRAIN_PHASE.name and step.phase and step.state == State.SUCCEEDED:
             curves = {name: dict(curve) for name, curve in metrics[step.phase].items()}
             if is_start_best(curves):
                 best[step.phase] = STARTING_STEP

@@ -74,7 +74,11 @@ def scores(
 
 def curves_by_phase(session: Session, run: Run) -> dict[str, dict[str, list[tuple[int, float]]]]:
     """Returns each metric's (training step, value) points, by phase and then by the metric's name."""
-    return {step.phase: _curves(session, step.id) for step in run.steps if step.phase}
+    by_phase: dict[str, dict[str, Any]] = {}
+    for step in run.steps:
+        if step.phase:
+            by_phase.setdefault(step.phase, {}).update(_curves(session, step.id))
+    return by_phase
 
 
 def _curves(session: Session, step_id: int) -> dict[str, list[tuple[int, float]]]:

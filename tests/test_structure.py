@@ -44,7 +44,8 @@ def test_the_search_for_comparisons_finds_this_one():
 
 def test_no_code_asks_which_task_or_step_kind_it_serves():
     names = [TRANSLATION.name, SPEECH.name, *(kind.name for kind in registry.STEP_KINDS)]
-    assert comparisons_with(names, SOURCE) == []
+    # The records of hub datasets have a field that happens to be named "translation".
+    assert comparisons_with(names, [path for path in SOURCE if path.parent.name != "readers"]) == []
 
 
 def test_only_the_families_ask_which_family_a_model_is():
