@@ -22,6 +22,7 @@ from lrmt.jobs.recipes.loading import find_recipe, load_recipe
 from lrmt.jobs.recipes.validation import parse_recipe
 from lrmt.jobs.steps.checkpoint_choice import best_checkpoint
 from lrmt.jobs.steps.contract import StepSpec, run_step
+from lrmt.jobs.tasks import TRANSLATION
 from testbed import toy
 from tests import models
 from tests.cards import from_card
@@ -29,6 +30,7 @@ from tests.steps import Recorder, curves, script_dev_scores
 
 pytestmark = pytest.mark.filterwarnings("ignore:Recommended")
 
+FP32 = {"training": {"precision": "fp32"}}  # For models this small, it is quicker than bf16.
 SHAPES = [
     (norm, vocabulary, tied)
     for norm in ("pre", "post")
@@ -48,16 +50,16 @@ def lines(path):
 @pytest.mark.parametrize(("norm", "vocabulary", "tied"), SHAPES)
 def test_each_shape_learns_and_exports_to_plain_transformers(prepared, toy_corpus, tmp_path, norm, vocabulary, tied):
     is_trained_fully = (norm, vocabulary, tied) in SHAPES_TRAINED_FULLY
-    steps = 240 if is_trained_fully else 24
+    steps = 140 if is_trained_fully else 60
     shape = {"norm": norm, "vocabulary": vocabulary, "tied": tied}
     recipe = toy.scratch_recipe(toy_corpus, shape, steps=steps, checkpoint_every=steps // 2, learning_rate=6e-3)
-    spec = prepared(recipe | {"training": {"precision": "fp32"}, "decoding": {"beams": 1}})
+    spec = prepared(recipe | FP32 | {"decoding": {"beams": 1}})
     facts = run_step("train_phase", spec, Reporter()).facts
     scores = {(each.model, each.metric): each for each in run_step("evaluate", spec, Reporter()).scores}
     if is_trained_fully:
         assert scores["main", "chrf++"].value > 80
-    # A new model's loss is about 6, which is the logarithm of the size of its vocabulary.
-    assert curves(spec)["dev_loss"][str(steps)] < 3.5
+    # There are twelve words, so a model that ignored its source would have a loss of about 2.4.
+    assert curves(spec)["dev_loss"][str(steps)] < 2
     assert facts["base_parameters"] >= facts["trainable_parameters"]
     # The shape's count leaves out biases and norms.
     assert facts["trainable_parameters"] == pytest.approx(spec.base().shape.weights, rel=0.03)
@@ -68,9 +70,8 @@ def test_each_shape_learns_and_exports_to_plain_transformers(prepared, toy_corpu
 
     hypotheses = Path(scores["main", "bleu"].hypotheses)
     sources, expected = lines(hypotheses.with_name("test.source")), comparable(lines(hypotheses))
-    assert (
-        len(set(lines(hypotheses))) > len(sources) / 2
-    )  # Equal outputs would prove little if they ignored the source.
+    # Agreement between the engines would prove little if the model always wrote the same thing.
+    assert len(set(lines(hypotheses))) >= 10
     trained = TrainedModel("run", spec.recipe, spec.base(), best_checkpoint(spec, "main").path)
     export_model(trained, "merged", [], tmp_path / "out")
     tokenizer = AutoTokenizer.from_pretrained(tmp_path / "out")
@@ -79,7 +80,7 @@ def test_each_shape_learns_and_exports_to_plain_transformers(prepared, toy_corpu
     limit = {} if is_trained_fully else {"max_length": 16}
     written = model.generate(**tokenizer(sources, padding=True, return_tensors="pt"), **limit)
     assert comparable(tokenizer.batch_decode(written, skip_special_tokens=True)) == expected
-    assert comparable(trained.translator(None, False, tmp_path)(sources)) == expected
+    assert comparable(TRANSLATION.open_translator(trained, models.FORWARD, False, tmp_path)(sources)) == expected
     export_model(trained, "ctranslate2", [], tmp_path / "converted")
     assert comparable(map(from_card(tmp_path / "converted")["translate"], sources)) == expected
 
@@ -128,6 +129,7 @@ def test_too_few_pieces_for_the_alphabet_is_explained(prepared, tmp_path):
         prepared(recipe)
 
 
+@pytest.mark.slow
 def test_a_stopped_run_resumes_to_the_same_average(prepared, toy_corpus):
     recipe = toy.scratch_recipe(toy_corpus, steps=14, average=3, directions="both")
     unbroken, broken = prepared(recipe, "unbroken"), prepared(recipe, "broken")
@@ -145,6 +147,7 @@ def test_a_stopped_run_resumes_to_the_same_average(prepared, toy_corpus):
 
 
 @pytest.mark.parametrize(("score_of_average", "best_step"), [(60, 21), (45, 8)])
+@pytest.mark.slow
 def test_patience_stops_training_and_the_best_checkpoints_are_averaged(
     prepared, toy_corpus, monkeypatch, score_of_average, best_step
 ):
@@ -160,6 +163,7 @@ def test_patience_stops_training_and_the_best_checkpoints_are_averaged(
         torch.testing.assert_close(mean, {name: (one[name] + other[name]) / 2 for name in mean})
 
 
+@pytest.mark.slow
 def test_the_seed_governs_the_first_weights_and_a_second_phase_carries_on(prepared, toy_corpus):
     recipe = toy.scratch_recipe(toy_corpus, steps=4)
     recipe["phases"].append({"name": "next", "corpus": "words", "steps": 1})
@@ -177,8 +181,8 @@ def test_the_seed_governs_the_first_weights_and_a_second_phase_carries_on(prepar
 @pytest.mark.usefixtures("inline_steps")
 def test_through_the_queue_in_both_directions_and_on_as_the_base_of_a_lora_run(cli, toy_corpus, tmp_path, home):
     standard = toy.write_csv(tmp_path / "standard.csv", toy.pairs(900, 7, toy.STANDARD))
-    recipe = toy.scratch_recipe(standard, steps=300, checkpoint_every=100, directions="both", learning_rate=6e-3)
-    path = cli.save(recipe | {"probes": ["εna agya fie"]})
+    recipe = toy.scratch_recipe(standard, steps=210, checkpoint_every=70, directions="both", learning_rate=6e-3)
+    path = cli.save(recipe | FP32 | {"probes": ["εna agya fie"]})
     assert cli.json("submit", path, "--dry-run")["forecast"]["download_bytes"] == 0
     first = cli.json("submit", path, "--wait")
     scores = {(each["model"], each["direction"][:3]): each for each in first["results"] if each["metric"] == "chrf++"}
@@ -189,9 +193,9 @@ def test_through_the_queue_in_both_directions_and_on_as_the_base_of_a_lora_run(c
 
     shown = cli.json("show", first["run"])
     own = [(each["step"], each["output"]) for each in shown["probes"] if each["source"] == "ɛna agya fie"]
-    assert [step for step, _ in own] == [100, 200, 300, 301]
+    assert [step for step, _ in own] == [70, 140, 210, 211]
     assert own[2][1] == "mother father house"
-    assert "main 300  mother father house" in cli.run("show", first["run"]).stdout
+    assert "main 210  mother father house" in cli.run("show", first["run"]).stdout
     dev = {target for _, target in Part(**shown["steps"][0]["facts"]["corpora"]["words"]["dev"]).read()}
     assert len({each["source"] for each in shown["probes"]} & dev) == 3
     assert api.translator(first["run"], backward=True)(["dog tree sun"]) == ["ɔkraman dua owia"]
@@ -200,8 +204,8 @@ def test_through_the_queue_in_both_directions_and_on_as_the_base_of_a_lora_run(c
     tokenizer = AutoTokenizer.from_pretrained(tmp_path / "both")
     assert tokenizer.tokenize(">>twi_Latn<< dog tree") == [">>twi_Latn<<", "▁dog", "▁tree"]
 
-    adapted = toy.recipe(f"run:{first['run']}", toy_corpus, steps=120, learning_rate=5e-3)
-    second = cli.json("submit", cli.save(adapted), "--wait")
+    adapted = toy.recipe(f"run:{first['run']}", toy_corpus, steps=70, learning_rate=5e-3)
+    second = cli.json("submit", cli.save(adapted | FP32), "--wait")
     baseline, trained = (each["value"] for each in second["results"] if each["metric"] == "chrf++")
     assert 20 < baseline < trained - 20
     assert "builds on" in cli.run("delete", first["run"], status=2).stderr

@@ -44,6 +44,7 @@ def two_busy_programs():
             program.wait()
 
 
+@pytest.mark.slow
 def test_busy_programs_move_the_threads_together_and_a_failure_gives_the_cores_back(two_cores):
     with two_busy_programs(), pytest.raises(ZeroDivisionError), sharing_cores(), sharing_cores():
         eventually(lambda: len(os.sched_getaffinity(0)) == 1)
@@ -60,6 +61,7 @@ def test_the_idle_team_of_threads_ends_with_the_block(two_cores):
     eventually(lambda: not team & {thread.id for thread in psutil.Process().threads()})
 
 
+@pytest.mark.slow
 def test_the_weights_are_the_same_on_fewer_cores(two_cores, prepared, toy_corpus, monkeypatch):
     monkeypatch.setattr(cores, "_can_share", lambda: False)  # Only this test moves the threads.
     recipe = toy.scratch_recipe(toy_corpus, {"width": 128}, steps=4)

@@ -1,5 +1,6 @@
 """The steps, called directly."""
 
+import shutil
 from collections import Counter
 from dataclasses import replace
 
@@ -11,10 +12,12 @@ from lrmt.jobs.core.errors import LrmtError, Stopped
 from lrmt.jobs.core.reporting import Reporter
 from lrmt.jobs.recipes.phases import Phase
 from lrmt.jobs.steps.contract import run_step
+from lrmt.jobs.tasks.speech.learner import SpeechLearner
 from lrmt.jobs.training import loop
+from lrmt.jobs.training.checkpoints import step_of
 from lrmt.jobs.training.optimizer import Optimizer, learning_rate
 from lrmt.jobs.training.sampler import BatchSampler, Source
-from testbed import toy
+from testbed import toy, toy_speech
 from tests import models
 from tests.steps import Recorder, curves, script_dev_scores
 
@@ -52,6 +55,21 @@ def test_the_best_and_last_two_are_kept_and_the_next_phase_starts_from_the_best(
     run_step("train_phase", following, Reporter())
     assert curves(following)["dev_loss"]["0"] == curves(spec)["dev_loss"]["4"]
     assert curves(following)["baseline_dev_loss"] == curves(spec)["baseline_dev_loss"]
+
+
+def test_a_speech_learner_scores_a_checkpoint_as_its_dev_check_did(prepared, speech_model, toy_clips, monkeypatch):
+    spec, learners = prepared(toy_speech.recipe(speech_model("base"), toy_clips, epochs=1)), []
+    probe_memory = SpeechLearner.probe_memory
+    monkeypatch.setattr(
+        SpeechLearner, "probe_memory", lambda learner: learners.append(learner) or probe_memory(learner)
+    )
+    run_step("train_phase", spec, Reporter())
+    (learner,), last = learners, max(spec.phase_folder("main").glob("step-*"))
+    for parameter in learner.parameters:
+        parameter.data.zero_()
+    score = learner.score_checkpoint(last, spec.recipe.trained_directions[0], lambda _: None)
+    assert score == curves(spec)["dev_wer"][str(step_of(last))]
+    assert all(parameter.any() for parameter in learner.layer_matrices)
 
 
 def test_a_slow_run_also_checkpoints_by_time(prepared, toy_model, toy_corpus, monkeypatch):
@@ -156,14 +174,18 @@ def test_a_mix_gives_each_corpus_its_share_of_every_stretch_and_repeats_no_row_e
 
 def test_replaying_the_first_phase_keeps_the_other_direction(prepared, toy_model, toy_corpus, tmp_path):
     later = toy.write_csv(tmp_path / "later.csv", toy.pairs(300, seed=9, lexicon=toy.DIALECT))
-    scores = []
+    scores, first_phase = [], None
     for corpus in ("later", {"later": 3, "words": {"weight": 1, "directions": "backward"}}):
-        recipe = toy.recipe(toy_model, toy_corpus, steps=120, directions="backward", learning_rate=5e-3)
+        recipe = toy.recipe(toy_model, toy_corpus, steps=80, directions="backward", learning_rate=5e-3)
         recipe["corpora"]["later"] = {"from": str(later)}
-        recipe["phases"].append({"name": "next", "corpus": corpus, "steps": 120, "learning_rate": 1e-2})
-        spec = prepared(recipe, f"run{len(scores)}")
-        for phase in ("main", "next"):
-            run_step("train_phase", replace(spec, phase=phase), Reporter())
+        recipe["phases"].append({"name": "next", "corpus": corpus, "steps": 80, "learning_rate": 1e-2})
+        spec = prepared(recipe | {"training": {"precision": "fp32"}}, f"run{len(scores)}")
+        if first_phase is None:
+            run_step("train_phase", spec, Reporter())
+            first_phase = spec.phase_folder("main")
+        else:  # The two runs differ only in their second phase.
+            shutil.copytree(first_phase, spec.phase_folder("main"))
+        run_step("train_phase", replace(spec, phase="next"), Reporter())
         found = run_step("evaluate", spec, Reporter()).scores
         scores.append({s.direction[:3]: s.value for s in found if (s.model, s.metric) == ("next", "chrf++")})
     assert scores[1]["eng"] > scores[0]["eng"] + 10

@@ -143,6 +143,7 @@ def test_cuda_visible_devices_chooses_the_card_or_the_cpu(plug_in, monkeypatch):
 
 
 @without_a_real_card
+@pytest.mark.slow
 def test_doctor_fails_even_while_a_step_holds_the_card(plug_in):
     plug_in(RTX_2060)
     with try_lock(Settings.from_environment().lock_folder, RTX_2060.uuid):
@@ -153,6 +154,7 @@ def test_doctor_fails_even_while_a_step_holds_the_card(plug_in):
 
 
 @without_a_real_card
+@pytest.mark.slow
 def test_with_a_broker_only_work_for_this_card_is_refused(plug_in, monkeypatch):
     plug_in(RTX_2060)
     monkeypatch.setenv("LRMT_BROKER_URL", "memory://")
@@ -173,6 +175,7 @@ def test_with_a_broker_only_work_for_this_card_is_refused(plug_in, monkeypatch):
     require_usable_card(settings)
 
 
+@pytest.mark.slow
 def test_a_build_that_fits_is_accepted_without_importing_torch(plug_in, tmp_path):
     plug_in(RTX_2060)
     path = [str(package_of_torch(tmp_path / "packages", "12.6")), str(ROOT / ".typing")]
@@ -181,6 +184,7 @@ def test_a_build_that_fits_is_accepted_without_importing_torch(plug_in, tmp_path
 
 
 @pytest.mark.parametrize(("card", "installed"), [(RTX_2060, "cu126"), (GTX_1060, "cu126"), (RTX_5060, None)])
+@pytest.mark.slow
 def test_make_demo_first_installs_a_build_that_fits(plug_in, tmp_path, card, installed):
     plug_in(card)
     for name in ("Makefile", ".typing", "pyproject.toml", "constraints.txt"):
