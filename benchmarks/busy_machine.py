@@ -14,6 +14,7 @@ from benchmarks import harness
 from benchmarks.harness import Bench, Quiet, isolated, print_heading, print_row
 from lrmt.jobs.core import files
 from lrmt.jobs.recipes.schema import Recipe
+from lrmt.jobs.recipes.validation import parse_recipe
 from lrmt.jobs.steps.checkpoint_choice import best_checkpoint
 from lrmt.jobs.steps.contract import StepSpec, run_step
 
@@ -62,7 +63,7 @@ def _recipes(bench: Bench) -> dict[str, Recipe]:
     }
     phase = {"name": "main", "corpus": "pairs", "checkpoint_every": 1000}
     return {
-        name: Recipe.model_validate(common | {"model": model, "phases": [phase | length]})
+        name: parse_recipe(common | {"model": model, "phases": [phase | length]})
         for name, (model, length) in models.items()
     }
 
@@ -107,18 +108,18 @@ class _Stopwatch(Quiet):
 
 
 def _train_and_translate(spec: StepSpec, busy_programs: list[int]) -> _Outcome:
-    from lrmt.jobs.tasks.translation.scoring_setup import ScoringSetup
+    from lrmt.jobs.tasks.translation.predictor import TranslationPredictor
 
     os.setsid()  # Steps have a session of their own, and Linux may share the CPU among sessions.
     run_step("train_phase", spec, stopwatch := _Stopwatch(busy_programs))
     _send(busy_programs, signal.SIGSTOP)
     checkpoint = best_checkpoint(spec, "main").path
-    translator = ScoringSetup(spec.recipe, spec.base()).translator(checkpoint)
+    translator = TranslationPredictor(spec.recipe, spec.base()).translator(checkpoint)
     pairs = harness.read_pairs(spec.folder.parent / "busy.csv")[:_TRANSLATED_SENTENCES]
     _send(busy_programs, signal.SIGCONT)
     started = time.perf_counter()
     for _ in range(3):
-        translator.translate([source for source, _ in pairs], spec.recipe.directions(*spec.recipe.phases)[0])
+        translator.translate([source for source, _ in pairs], spec.recipe.trained_directions[0])
     return _Outcome(
         max(stopwatch.times.values()) - min(stopwatch.times.values()),
         time.perf_counter() - started,

@@ -92,7 +92,7 @@ def _translate(recipe: Recipe, sources: list[str], as_long_as: list[str]) -> Dec
     """If `as_long_as` has a sentence for each source, that source's output is ended at the sentence's length."""
     import benchmarks.peers  # noqa: F401  # It imports transformers' models, which neither contender's time includes.
     from lrmt.jobs.models.base_model import find_base_model
-    from lrmt.jobs.tasks.translation.scoring_setup import ScoringSetup
+    from lrmt.jobs.tasks.translation.predictor import TranslationPredictor
 
     base = find_base_model(recipe.model, with_weights=True)
     if as_long_as:
@@ -101,13 +101,15 @@ def _translate(recipe: Recipe, sources: list[str], as_long_as: list[str]) -> Dec
         caps = _token_counts(base, as_long_as)
         order = sorted(range(len(sources)), key=lambda index: -source_lengths[index])
         mock.patch("lrmt.jobs.decoding.translator.output_cap", side_effect=[caps[index] for index in order]).start()
-    setup = ScoringSetup(recipe, base)
+    predictor = TranslationPredictor(recipe, base)
     started = time.perf_counter()
-    translator = setup.translator(None)
+    translator = predictor.translator(None)
     loading_seconds = time.perf_counter() - started
-    outputs = translator.translate(sources, recipe.directions(*recipe.phases)[0]).sentences
+    outputs = translator.translate(sources, recipe.trained_directions[0]).sentences
     seconds = time.perf_counter() - started
-    return Decoded(outputs, seconds, loading_seconds, setup.hardware.peak_memory(), setup.method["softmax"] != "exact")
+    return Decoded(
+        outputs, seconds, loading_seconds, predictor.hardware.peak_memory(), predictor.method["softmax"] != "exact"
+    )
 
 
 def _translate_by_peer(recipe: Recipe, batch_size: int, sources: list[str], as_long_as: list[str]) -> Decoded | None:
@@ -128,6 +130,4 @@ def _translate_by_peer(recipe: Recipe, batch_size: int, sources: list[str], as_l
 
 def _token_counts(base: Any, sentences: list[str]) -> list[int]:
     """Returns each sentence's tokens for the base model, counting a language tag and the end token."""
-    from lrmt.jobs.tokenizers.text_tokenizer import PretrainedTokenizer
-
-    return [len(ids) + 2 for ids in PretrainedTokenizer(base).encode(sentences)]
+    return [len(ids) + 2 for ids in base.open_tokenizer().encode(sentences)]

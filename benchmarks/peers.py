@@ -14,7 +14,7 @@ import transformers.models.t5.modeling_t5
 from peft import LoraConfig, get_peft_model, prepare_model_for_kbit_training
 
 from lrmt.jobs.data.readers.reading import Pair
-from lrmt.jobs.models.language_tags import task_prefix
+from lrmt.jobs.models.families.t5 import task_prefix
 from lrmt.jobs.recipes.schema import Recipe
 from lrmt.jobs.runtime.hardware import Hardware, open_device
 
@@ -116,7 +116,7 @@ def generate(
     """
     is_t5 = transformers.AutoConfig.from_pretrained(recipe.model.base).model_type == "t5"
     hardware = _hardware(recipe, is_t5)
-    direction = recipe.directions(*recipe.phases)[0]
+    direction = recipe.trained_directions[0]
     started = time.perf_counter()
     tokenizer = transformers.AutoTokenizer.from_pretrained(
         recipe.model.base, **{} if is_t5 else {"src_lang": direction.source}

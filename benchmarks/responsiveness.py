@@ -17,7 +17,7 @@ from lrmt import api
 from lrmt.db.models import Metric, Score, State
 from lrmt.jobs.recipes.loading import find_recipe, load_recipe
 from lrmt.jobs.scoring.metrics import measure
-from lrmt.jobs.scoring.names import BY_TASK
+from lrmt.jobs.tasks import TRANSLATION
 from lrmt.scheduler.planning import plan_run
 from lrmt.scheduler.settings import Settings
 
@@ -39,7 +39,7 @@ def measure_waits(bench: Bench) -> None:
 def _fill(settings: Settings) -> str:
     """Stores the runs, each with the 48 scores of twi-curriculum, and returns the last one's id."""
     recipe = load_recipe(find_recipe("twi-curriculum"))
-    signatures = {metric: measure(metric, ["a"], ["a"]).signature for metric in BY_TASK["translation"]}
+    signatures = {metric: measure(metric, ["a"], ["a"]).signature for metric in TRANSLATION.metrics}
     method = {"device": "cuda (a card)", "precision": "fp16", "engine": "engine", "quantization": "none", "beams": 4}
     with settings.open_database().transaction() as session:
         for _ in range(_RUNS):

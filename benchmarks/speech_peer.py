@@ -12,10 +12,13 @@ import torch
 import transformers
 from torch import nn
 
-from lrmt.jobs.data.audio.clips import Clip, ClipPart
+from lrmt.jobs.data.audio.clips import Clip
+from lrmt.jobs.data.prepared import ClipPart
+from lrmt.jobs.decoding.ctc import greedy_decode
 from lrmt.jobs.languages.normalising import normalise
 from lrmt.jobs.models.base_model import find_base_model
 from lrmt.jobs.recipes.schema import Recipe
+from lrmt.jobs.recipes.validation import parse_recipe
 from lrmt.jobs.runtime.hardware import Hardware, open_device
 from lrmt.jobs.scoring.metrics import measure
 from lrmt.jobs.tasks.speech.ctc_model import new_head
@@ -45,7 +48,7 @@ class _Adapted(nn.Module):
 
 def fine_tune(document: dict[str, Any], paths: dict[str, str], work: Path) -> dict[str, float]:
     """Trains the recipe in `document` on a run's prepared parts, and returns the seconds, peak bytes and test CER."""
-    recipe = Recipe.model_validate(document)
+    recipe = parse_recipe(document)
     rows = {side: list(ClipPart(path, 0, "").read()) for side, path in paths.items()}
     phase = recipe.phases[0]
     folder = find_base_model(recipe.model, with_weights=True).folder
@@ -68,7 +71,7 @@ def fine_tune(document: dict[str, Any], paths: dict[str, str], work: Path) -> di
         return batch
 
     def cer(predictions: np.ndarray, side: str) -> float:
-        written = [alphabet.decode(frames) for frames in predictions.argmax(-1).tolist()]
+        written = [greedy_decode(logits, alphabet) for logits in torch.from_numpy(predictions)]
         return measure("cer", written, [text for _, text in rows[side]]).value
 
     # Opening the CPU as a device would shrink its cache of kernels, which is our choice and not the peer's.

@@ -114,7 +114,7 @@ def _turn_off(optimisation: str) -> None:
     replacements = {
         "packing": ("lrmt.jobs.models.packing._choose_rows", one_sentence_a_row),
         "chunked loss": ("lrmt.jobs.training.losses.LOSS_CHUNK_LOGITS", 1 << 40),
-        "graphs": ("lrmt.jobs.training.packed_accumulation.GraphedPass", lambda *_: None),
+        "graphs": ("lrmt.jobs.training.packed_accumulation.CudaGraphRunner", lambda *_: None),
         "dropout": ("lrmt.jobs.models.operations._cpu_dropout", torch.nn.functional.dropout),
     }
     mock.patch(*replacements[optimisation]).start()

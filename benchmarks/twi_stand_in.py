@@ -11,7 +11,7 @@ from pathlib import Path
 import yaml
 
 from benchmarks.harness import Bench, print_heading, print_row, read_pairs, write_pairs
-from lrmt.jobs.data.characters import sentence_key
+from lrmt.jobs.data.keys import sentence_key
 from lrmt.jobs.data.readers.reading import Pair
 
 

@@ -16,7 +16,7 @@ from lrmt import api
 from lrmt.jobs.core import files
 from lrmt.jobs.scoring.metrics import measure
 
-_CLI = [sys.executable, "-c", "from lrmt.ui.cli import main; main()"]
+_CLI = [sys.executable, "-c", "from lrmt.ui.cli import console_main; console_main()"]
 # This uses the tokenizer's own library, since importing transformers would cost it seconds.
 _CTRANSLATE2_PROGRAM = """
 import sys
