@@ -1,7 +1,6 @@
 """The characters of a CTC head, stored as transformers' tokenizer for wav2vec2 stores them."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import groupby
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Self
 
@@ -50,10 +49,6 @@ class Alphabet:
     def spell(self, ids: Iterable[int]) -> str:
         """Returns the text of these ids. Blanks and control symbols write nothing."""
         return " ".join("".join(self._characters.get(index, "") for index in ids).split())
-
-    # BRIDGE(figures): use decoding.ctc.greedy_decode(logits, alphabet) instead
-    def decode(self, frames: Sequence[int]) -> str:
-        return self.spell(index for index, _ in groupby(frames))
 
     def shared_with(self, other: "Alphabet") -> dict[int, int]:
         """Maps our id to the other alphabet's, for the blank and for each symbol that it has in either case."""

@@ -113,18 +113,14 @@ class PretrainedTokenizer(TextTokenizer):
 
     def __init__(
         self,
-        folder: Path | Any,
-        make_template: Callable[["PretrainedTokenizer", Direction], PromptTemplate] | Any = None,
+        folder: Path,
+        make_template: Callable[["PretrainedTokenizer", Direction], PromptTemplate],
         stand_ins: Mapping[str, str] | None = None,
         added_ids: range = range(0),
     ) -> None:
         """`make_template` comes from the model's family, which knows how the model is prompted."""
         from transformers import AutoTokenizer  # It is slow to import, and a restored tokenizer does without it.
 
-        if not isinstance(folder, Path):  # BRIDGE(figures): use base.open_tokenizer(stand_ins) instead
-            old: Any = make_template
-            added_ids = folder.additions.ids if folder.additions else range(0)
-            folder, make_template, stand_ins = folder.tokenizer_folder, folder.text_family.prompts.template, old
         self._make_template = make_template
         self.stand_ins = stand_ins or {}
         self.added_ids = added_ids
