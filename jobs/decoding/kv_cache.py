@@ -105,6 +105,3 @@ class KVCache:
         keys[:, :, slots] = new_keys
         values[:, :, slots] = new_values
         return keys, values
-
-
-DecoderState = KVCache  # BRIDGE(families): use KVCache instead

@@ -19,8 +19,6 @@ from lrmt.jobs.runtime.decoding_size import DecodingSize, output_cap
 from lrmt.jobs.runtime.out_of_memory import AdaptiveBatcher
 from lrmt.jobs.tokenizers.text_tokenizer import TextTokenizer
 
-Translations = Hypotheses  # BRIDGE(lead): use lrmt.jobs.decoding.outputs.Hypotheses instead
-
 ENGINE = "lrmt-beam-search-2"  # Scores record this name, and it is part of the key of stored outputs.
 # A round's sentences are all encoded and then all decoded. Its size bounds the encoder outputs that wait in memory.
 _SENTENCES_PER_ROUND = 2048

@@ -4,10 +4,9 @@ Each task has cost models, which list the ways of doing its work and the bytes t
 takes the first that fits. All of this is arithmetic and imports no torch, so that it also serves `--dry-run`.
 """
 
-import importlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar, cast
+from typing import Protocol, TypeVar
 
 from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.runtime.device import Device, gibibytes
@@ -49,10 +48,6 @@ class TrainingPlan:
     @property
     def needed(self) -> int:
         return self.resident + self.working + self.graphs
-
-    @property
-    def tokens_per_pass(self) -> int:  # BRIDGE(lead, families): use micro_batch_tokens instead
-        return self.micro_batch_tokens
 
 
 @dataclass(frozen=True)
@@ -104,17 +99,3 @@ def plan_memory(costs: CostModel[Plan], device: Device, limit: int | None) -> Pl
         f"{costs.activity} needs at least {gibibytes(min(needs) + device.overhead)} of memory, and "
         f"{gibibytes(budget + device.overhead)} may be used. {', '.join(remedies[:-1])}, or {remedies[-1]}."
     )
-
-
-class MemoryPlanner:  # BRIDGE(lead): use the functions of lrmt.jobs.tasks.translation.memory instead
-    def __init__(self, *arguments: Any) -> None:
-        self._arguments, self._memory = arguments, importlib.import_module("lrmt.jobs.tasks.translation.memory")
-
-    def training(self, *arguments: Any) -> TrainingPlan:
-        return cast(TrainingPlan, self._memory.plan_training(*self._arguments, *arguments))
-
-    def decoding(self) -> DecodingPlan:
-        return cast(DecodingPlan, self._memory.plan_decoding(*self._arguments))
-
-    def trainable_parameters(self, work: Any) -> int:
-        return int(self._memory.trainable_parameters(self._arguments[0], self._arguments[1], work))

@@ -6,12 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from lrmt.jobs.core import files
-
-# BRIDGE(lead, families): import CHECKSUMS_FILE, STATE_FILE and is_intact from lrmt.jobs.core.checksums instead
-from lrmt.jobs.core.checksums import CHECKSUMS_FILE as CHECKSUMS_FILE
-from lrmt.jobs.core.checksums import STATE_FILE as STATE_FILE
-from lrmt.jobs.core.checksums import is_intact as is_intact
-from lrmt.jobs.core.checksums import write_checksums
+from lrmt.jobs.core.checksums import is_intact, write_checksums
 from lrmt.jobs.scoring.history import Rank
 
 

@@ -42,11 +42,6 @@ class Learner(Protocol):
     speed_decimals: int | None  # A run's facts round that speed to so many places, or with None to an integer.
 
     @property
-    def order(self) -> BatchSampler: ...  # BRIDGE(lead): use sampler
-    @property
-    def speed(self) -> str: ...  # BRIDGE(lead): use speed_metric
-
-    @property
     def parameters(self) -> Sequence[nn.Parameter]:
         """All the parameters that are trained."""
 

@@ -25,8 +25,7 @@ from lrmt.jobs.scoring.history import (
     lead_curve,
 )
 from lrmt.jobs.training.checkpoints import Checkpoints, best_first
-from lrmt.jobs.training.learner import Learner as Learner  # BRIDGE(lead): import it from training.learner
-from lrmt.jobs.training.learner import UpdateLoss
+from lrmt.jobs.training.learner import Learner, UpdateLoss
 from lrmt.jobs.training.optimizer import Optimizer, learning_rate
 from lrmt.jobs.training.saved_plan import update_saved_plan
 

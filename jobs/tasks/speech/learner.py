@@ -117,7 +117,6 @@ class SpeechLearner:
         self.parameters = model.parameters
         self.layer_matrices = model.layer_matrices
         self.sampler = self._data.sampler
-        self.order, self.speed = self.sampler, self.speed_metric  # BRIDGE(lead): use sampler and speed_metric
         self.dev_name = self._data.dev_name
         self.is_pretrained = recipe.baseline is Baseline.BASE_MODEL
 

@@ -37,7 +37,6 @@ class SpeechData:
             seconds = np.array([clip.seconds for clip, _ in rows])
             sources.append(Source(rows=len(rows), directions=1, weight=share.weight, sizes=seconds))
         self.sampler = BatchSampler(sources, phase, recipe.seed)
-        self.order = self.sampler  # BRIDGE(data): use sampler
         self.dev_name = dev_corpus(recipe, phase, corpora)
         self.dev = read_clips(corpora[self.dev_name].parts["dev"]) if self.dev_name else []
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol, cast
+from typing import NamedTuple
 
 import torch
 
@@ -10,15 +10,12 @@ from lrmt.jobs.data.audio.clips import Clip
 from lrmt.jobs.data.audio.waveforms import RATE, BrokenAudioError, Samples, cut_at_pauses, decode, is_silent
 from lrmt.jobs.decoding.outputs import Hypotheses
 from lrmt.jobs.runtime.cores import sharing_cores
-from lrmt.jobs.runtime.hardware import Hardware
 from lrmt.jobs.runtime.out_of_memory import AdaptiveBatcher
-from lrmt.jobs.tasks.speech.loading import open_speech_model
 from lrmt.jobs.tasks.speech.model import SpeechModel, Transcript
 from lrmt.jobs.training.accumulation import batch_in_order
 
 ENGINE = "lrmt-speech-2"  # Scores record this name, and it is part of the key of stored outputs.
 CLIP_TOO_LARGE = "one clip does not fit in memory. Lower model.max_seconds, or free the device."
-open_model = open_speech_model  # BRIDGE(lead): use lrmt.jobs.tasks.speech.loading.open_speech_model instead
 
 
 class _Piece(NamedTuple):
@@ -108,22 +105,3 @@ def _joined(transcripts: Sequence[Transcript]) -> str:
 
 def _has_overflowed(transcripts: Sequence[Transcript]) -> bool:
     return any(each.text is None for each in transcripts)
-
-
-# BRIDGE(lead): use lrmt.jobs.tasks.speech.predictor.SpeechPredictor instead
-def SpeechScoringSetup(*arguments: Any) -> "_Old":
-    from lrmt.jobs.tasks.speech.predictor import SpeechPredictor
-
-    setup: Any = SpeechPredictor(*arguments)
-    setup.inputs, setup.shown, setup.outputs = setup.prepare_inputs, setup.display_sources, setup.predict
-    return cast(_Old, setup)
-
-
-class _Old(Protocol):
-    hardware: Hardware
-    method: dict[str, Any]
-
-    def inputs(self, *arguments: Any) -> list[str]: ...
-    def shown(self, *arguments: Any) -> list[str]: ...
-    def outputs(self, *arguments: Any) -> Hypotheses: ...
-    def recogniser(self, *arguments: Any) -> Recogniser: ...

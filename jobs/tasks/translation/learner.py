@@ -54,7 +54,6 @@ class TranslationLearner:
         self.parameters = model.parameters
         self.layer_matrices = model.layer_matrices
         self.sampler = data.sampler
-        self.order, self.speed, self.dev_chrf = self.sampler, self.speed_metric, self.score_checkpoint  # BRIDGE(lead)
         self.dev_name = data.dev_name
         self.is_pretrained = recipe.baseline is Baseline.BASE_MODEL
         self._model = model

@@ -60,7 +60,6 @@ class PhaseData:
             sizes = examples.lengths().sum(2).max(0) if phase.batch_tokens else None
             sources.append(Source(examples.pairs, examples.directions, share.weight, sizes))
         self.sampler = BatchSampler(sources, phase, recipe.seed)
-        self.order = self.sampler  # BRIDGE(lead): use sampler
         self.longest = self._longest_examples(phase.batch_size or math.ceil(sum(self.sampler.examples_per_update)))
 
         self.dev_name = dev_corpus(recipe, phase, corpora)

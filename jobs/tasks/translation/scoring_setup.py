@@ -1,4 +1,4 @@
-# BRIDGE(lead, families, figures): use lrmt.jobs.tasks.translation.predictor.TranslationPredictor instead
+# BRIDGE(figures): use lrmt.jobs.tasks.translation.predictor.TranslationPredictor instead
 from lrmt.jobs.tasks.translation.predictor import TranslationPredictor
 
 
