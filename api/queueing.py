@@ -98,7 +98,7 @@ def submit(recipe: str | Path, overrides: Sequence[str] = (), priority: int = 0)
 @contextmanager
 def submitting() -> Iterator[Session]:
     """A transaction that adds work, after which a worker is started, woken, or reported missing."""
-    from lrmt.scheduler.broker import create_app, is_reachable, nudge
+    from lrmt.scheduler.broker import create_app, is_reachable, notify_workers
 
     settings = Settings.from_environment()
     app = create_app(settings)
@@ -109,7 +109,7 @@ def submitting() -> Iterator[Session]:
         start_worker_if_needed(database(settings), settings)
         with transaction() as session:
             step, missing = queue.head(session), missing_roles(session, settings)
-        if not (nudge(app, step) if step else is_reachable(app)):
+        if not (notify_workers(app, step) if step else is_reachable(app)):
             logger.warning("The broker did not answer. The work is saved, and a worker will find it in the database.")
         for role in missing:
             logger.warning(MISSING_ROLE_WARNINGS[role])

@@ -196,7 +196,7 @@ class _Chaos:
                         step_id, number, _ = process.cmdline()[-3:]
                         step = session.get_one(Step, int(step_id))
                         fits = step.state == State.RUNNING and step.attempts == int(number) and step.run
-                        if fits and step.crashes < queue.MOST_CRASHES - 1 and (not training or "loss" in step.detail):
+                        if fits and step.crashes < queue.MAX_CRASHES - 1 and (not training or "loss" in step.detail):
                             found.append((index, process, step))
         return random.choice(found) if found else None
 

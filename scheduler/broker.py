@@ -69,7 +69,7 @@ def is_reachable(app: Celery) -> bool:
     return _try_connected(app, lambda _: None)
 
 
-def nudge(app: Celery, step: Step) -> bool:
+def notify_workers(app: Celery, step: Step) -> bool:
     """Sends the message that a step may be ready, and returns False if the broker is down.
 
     Workers look at the database too, so the step is not lost in that case.

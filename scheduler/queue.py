@@ -13,7 +13,7 @@ from lrmt.db.models import ACTIVE, Run, State, Step, now
 from lrmt.jobs.steps.registry import step_kind
 from lrmt.scheduler.run_log import add_to_log
 
-MOST_CRASHES = 3
+MAX_CRASHES = 3
 
 
 class Attempt(NamedTuple):
@@ -147,7 +147,7 @@ def record_crash(session: Session, attempt: Attempt, cause: str) -> None:
         add_to_log(step.run, f"Attempt {attempt.number} at {step.kind} ended: {cause}")
         if step.run.state in ACTIVE:
             step.crashes += 1
-        if step.crashes < MOST_CRASHES:
+        if step.crashes < MAX_CRASHES:
             requeue(step)
         else:
             fail(step, f"died {step.crashes} times without a new checkpoint; the last time, {cause}")

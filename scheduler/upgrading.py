@@ -76,7 +76,7 @@ def _cutoffs(facts: dict[str, Any]) -> dict[str, list[int]]:
 
 def _recorded_hashes(recipe: dict[str, Any], corpora: dict[str, Any]) -> dict[str, dict[str, str]]:
     """Returns the split's hashes as the database has them, since the cache may hold another split by that name."""
-    from lrmt.jobs.data.fitness import unused_corpora
+    from lrmt.jobs.data.validation import unused_corpora
     from lrmt.jobs.recipes.validation import parse_recipe
 
     hashes = {

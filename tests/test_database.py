@@ -104,7 +104,7 @@ def test_repeated_crashes_fail_the_run_unless_it_advances(database, home):
         reporter = DatabaseReporter(database, claim(database, run.steps[0]), 0, threading.Event())
         reporter.checkpoints([KeptCheckpoint(step, "path", None, True)])
         reporter.stopped()
-    for _ in range(queue.MOST_CRASHES):
+    for _ in range(queue.MAX_CRASHES):
         assert api.show(run.id)["state"] == "queued"
         crash(database, claim(database, run.steps[0]))
     shown = api.show(run.id)

@@ -17,7 +17,7 @@ from lrmt.jobs.runtime.hardware import Hardware
 from lrmt.jobs.tokenizers.examples import Example
 from lrmt.jobs.training import losses
 from lrmt.jobs.training.accumulation import split_by_tokens
-from lrmt.jobs.training.losses import ExactLoss, SampledLoss
+from lrmt.jobs.training.losses import ChunkedCrossEntropyLoss, SampledSoftmaxLoss
 from lrmt.jobs.training.packed_accumulation import PackedGradientAccumulator, label_count, summed_loss
 from testbed import miniature, toy
 from tests import families, models
@@ -29,7 +29,10 @@ LORA = {"targets": "all-linear", "dropout": 0}
 
 def our_gradient(model, examples, loss=None, tokens_per_pass=10_000, seed=0):
     gradients = PackedGradientAccumulator(
-        model.transformer, loss or ExactLoss(model.transformer.architecture), model.parameters, tokens_per_pass
+        model.transformer,
+        loss or ChunkedCrossEntropyLoss(model.transformer.architecture),
+        model.parameters,
+        tokens_per_pass,
     )
     torch.manual_seed(seed)
     summed = gradients.compute(examples)
@@ -74,7 +77,7 @@ def test_any_split_of_an_update_gives_the_same_gradient(random_model, sampled):
     folder = random_model("nllb")
     model, examples = models.trainable(folder, adapter=LORA), models.examples(folder, PAIRS)
     used = np.unique(np.concatenate([example.target for example in examples]))
-    loss = SampledLoss(model.transformer.architecture, used) if sampled else None
+    loss = SampledSoftmaxLoss(model.transformer.architecture, used) if sampled else None
     whole = our_gradient(model, examples, loss)
     for tokens_per_pass in (1, 100):
         split = our_gradient(model, examples, loss, tokens_per_pass)
@@ -88,7 +91,7 @@ def test_the_sampled_loss_estimates_the_exact_one(random_model):
     model, examples = models.trainable(folder, adapter=LORA), models.examples(folder, PAIRS)
     used = np.unique(np.concatenate([example.target for example in examples]))
     exact = our_gradient(model, examples)
-    loss = SampledLoss(model.transformer.architecture, used)
+    loss = SampledSoftmaxLoss(model.transformer.architecture, used)
     losses, gradients = zip(*(our_gradient(model, examples, loss, seed=seed) for seed in range(25)), strict=True)
     assert np.mean(losses) == pytest.approx(exact[0], rel=0.003)
     mean = torch.stack([flat(gradient) for gradient in gradients]).mean(0)
@@ -102,7 +105,7 @@ def test_nf4_trains_the_same_after_a_dev_pass(random_model, precision):
     examples = models.examples(folder, PAIRS)
     before = our_gradient(model, examples)
     with torch.no_grad():
-        summed_loss(model.transformer, ExactLoss(model.transformer.architecture), pack(examples))
+        summed_loss(model.transformer, ChunkedCrossEntropyLoss(model.transformer.architecture), pack(examples))
     assert distance(our_gradient(model, examples)[1], before[1]) == 0
     assert model.transformer.architecture.output.weight.dtype == model.transformer.dtype
     assert {parameter.dtype for parameter in model.parameters} == {torch.float32}

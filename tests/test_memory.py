@@ -33,7 +33,7 @@ from lrmt.jobs.tasks.speech.recogniser import Recogniser
 from lrmt.jobs.tasks.translation import learner as translation_learner
 from lrmt.jobs.tasks.translation.memory import Workload, plan_decoding, plan_training, trainable_parameters
 from lrmt.jobs.training.accumulation import GradientAccumulator
-from lrmt.jobs.training.losses import ExactLoss, SampledLoss
+from lrmt.jobs.training.losses import ChunkedCrossEntropyLoss, SampledSoftmaxLoss
 from lrmt.jobs.training.optimizer import Optimizer
 from lrmt.jobs.training.packed_accumulation import PackedGradientAccumulator
 from testbed import miniature, toy, toy_speech
@@ -128,7 +128,7 @@ def test_less_memory_gives_speech_checkpointing_and_then_a_refusal(xls_r):
 
 
 def gradient(model, examples, micro_batch_tokens=10_000):
-    loss = ExactLoss(model.transformer.architecture)
+    loss = ChunkedCrossEntropyLoss(model.transformer.architecture)
     gradients = PackedGradientAccumulator(model.transformer, loss, model.parameters, micro_batch_tokens)
     torch.manual_seed(0)
     gradients.compute(examples)
@@ -334,7 +334,7 @@ def test_training_the_rows_in_use_gives_them_their_exact_gradient_and_spares_the
     whole, partial = (TrainableModel(models.base(folder), settings, models.CPU, tokens) for tokens in (None, used))
     for model in (whole, partial):
         torch.manual_seed(0)
-        loss = SampledLoss(model.transformer.architecture, used)
+        loss = SampledSoftmaxLoss(model.transformer.architecture, used)
         PackedGradientAccumulator(model.transformer, loss, model.parameters, 10_000).compute(examples)
     assert distance([partial.parameters[-1].grad[:-1]], [whole.parameters[0].grad[used]]) < 1e-5
 
@@ -351,7 +351,7 @@ def test_the_8_bit_optimizer_learns_and_resumes_exactly(toy_model, tmp_path):
         model = models.trainable(toy_model, Hardware(torch.device("cpu"), "bf16"), adapter=None)
         optimizer = Optimizer(model.parameters, phase, models.CPU, bits=8)
         gradients = PackedGradientAccumulator(
-            model.transformer, ExactLoss(model.transformer.architecture), model.parameters, 10_000
+            model.transformer, ChunkedCrossEntropyLoss(model.transformer.architecture), model.parameters, 10_000
         )
         if start:
             model.load(start, same_phase=True)

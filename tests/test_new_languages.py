@@ -16,7 +16,7 @@ from lrmt.jobs.recipes.models import Model
 from lrmt.jobs.tokenizers.added_tokens import add_tokens
 from lrmt.jobs.tokenizers.examples import Examples
 from lrmt.jobs.training.checkpoints import Checkpoints
-from lrmt.jobs.training.losses import ExactLoss
+from lrmt.jobs.training.losses import ChunkedCrossEntropyLoss
 from lrmt.jobs.training.packed_accumulation import PackedGradientAccumulator, label_count
 from testbed import toy
 from tests import families, models
@@ -38,7 +38,7 @@ def test_added_characters_change_no_other_token_and_get_transformers_own_gradien
     encoded = Examples(PAIRS, codec, [families.direction(name)], 128)
     examples = [encoded.get(pair, 0) for pair in range(2)]
     loss = PackedGradientAccumulator(
-        model.transformer, ExactLoss(model.transformer.architecture), model.parameters, 999
+        model.transformer, ChunkedCrossEntropyLoss(model.transformer.architecture), model.parameters, 999
     ).compute(examples)
     with Checkpoints(saved).writing(1) as draft:
         model.save(draft)

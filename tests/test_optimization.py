@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from torch.nn import functional
 
 from lrmt.jobs.recipes.phases import Phase
-from lrmt.jobs.training.losses import ExactLoss, SampledLoss
+from lrmt.jobs.training.losses import ChunkedCrossEntropyLoss, SampledSoftmaxLoss
 from lrmt.jobs.training.muon import Muon, orthogonalise
 from lrmt.jobs.training.optimizer import learning_rate
 from lrmt.jobs.training.sampler import BatchSampler, Source
@@ -58,7 +58,11 @@ def test_label_smoothing_gives_torchs_gradient_and_reports_plain_cross_entropy(r
     architecture = models.trainable(random_model("nllb"), adapter=None).transformer.architecture
     weight = architecture.output.weight
     hidden, labels = torch.randn(30, weight.shape[1], requires_grad=True), torch.randint(4, 60, (30,))
-    loss = SampledLoss(architecture, np.arange(60, dtype=np.int32), 0.3) if sampled else ExactLoss(architecture, 0.3)
+    loss = (
+        SampledSoftmaxLoss(architecture, np.arange(60, dtype=np.int32), 0.3)
+        if sampled
+        else ChunkedCrossEntropyLoss(architecture, 0.3)
+    )
     values, gradients = [], []
     for _ in range(40 if sampled else 1):
         loss.resample()

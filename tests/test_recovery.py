@@ -19,7 +19,7 @@ from lrmt.db.models import Run
 from lrmt.jobs.core import disk
 from lrmt.jobs.steps.registry import EVALUATE, PLOT, PREPARE, TRAIN_PHASE
 from lrmt.scheduler.broker import create_app
-from lrmt.scheduler.queue import MOST_CRASHES
+from lrmt.scheduler.queue import MAX_CRASHES
 from lrmt.scheduler.settings import Settings
 from lrmt.worker.recording import DatabaseReporter
 from testbed import faults, toy
@@ -270,7 +270,7 @@ def test_a_step_that_hangs_once_too_often_fails_with_its_cause_and_the_queue_mov
     with homes.no_worker():
         run, following = (api.submit(light_recipe)["run"] for _ in range(2))
     with transaction() as session:
-        session.get_one(Run, run).steps[0].crashes = MOST_CRASHES - 1
+        session.get_one(Run, run).steps[0].crashes = MAX_CRASHES - 1
     queue.tell(run, "hang")
     cli.start("worker")
     assert queue.await_end(run, "failed")["steps"][0]["error"].startswith("died 3 times")

@@ -100,7 +100,9 @@ def test_any_text_survives_the_tokenizer(tokenizer, text):
     sentence = " ".join(text.split())
     (ids,) = tokenizer.encode([sentence])
     assert tokenizer.decode([ids]) == [sentence]
-    assert not {*tokenizer.tokenizer.all_special_ids, *tokenizer.frame(models.FORWARD).before_source} & set(ids)
+    assert not {*tokenizer.tokenizer.all_special_ids, *tokenizer.prompt_template(models.FORWARD).before_source} & set(
+        ids
+    )
 
 
 def test_the_tokenizer_learns_from_training_rows_alone(prepared, toy_corpus, tmp_path):

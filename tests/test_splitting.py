@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 
 from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.data import snapshots, store
-from lrmt.jobs.data.fitness import require_training_rows
 from lrmt.jobs.data.keys import cell_keys, inner_sentence_keys, sentence_key
 from lrmt.jobs.data.lineage import Lineage
 from lrmt.jobs.data.prepared import open_prepared
 from lrmt.jobs.data.readers.streams import Fetcher
 from lrmt.jobs.data.text_splitter import write_text_split
+from lrmt.jobs.data.validation import require_training_rows
 from lrmt.jobs.languages.characters import JoinedSentences
 from lrmt.jobs.recipes.validation import parse_recipe
 from testbed import toy

@@ -17,7 +17,7 @@ from lrmt.jobs.runtime.torch_builds import BUILDS, TORCH_VERSION, Build, explain
 from lrmt.scheduler.settings import Settings
 from lrmt.worker.card_check import require_usable_card
 from lrmt.worker.devices import find_device, machine_id, try_lock
-from lrmt.worker.presence import announce, post_of
+from lrmt.worker.presence import announce, service_machine
 
 ROOT = Path(__file__).parent.parent
 CU130, CU126, CU129 = BUILDS
@@ -161,13 +161,13 @@ def test_with_a_broker_only_work_for_this_card_is_refused(plug_in, monkeypatch):
     settings = Settings.from_environment()
     require_usable_card(settings)
     with settings.open_database().transaction() as session:
-        announce(session, post_of(settings), os.getpid(), Role.WORKER, RTX_2060.uuid)
+        announce(session, service_machine(settings), os.getpid(), Role.WORKER, RTX_2060.uuid)
     with pytest.raises(InputError, match=RTX_2060.driver):
         require_usable_card(settings)
     with settings.open_database().transaction() as session:
         announce(
             session,
-            post_of(settings).replace(machine_id(settings.lock_folder), "another"),
+            service_machine(settings).replace(machine_id(settings.lock_folder), "another"),
             1,
             Role.WORKER,
             "GPU-elsewhere",

@@ -14,7 +14,7 @@ from celery import Celery, beat
 
 from lrmt.db.connection import OUTAGES, Database
 from lrmt.db.models import Role, now
-from lrmt.scheduler.broker import create_app, nudge
+from lrmt.scheduler.broker import create_app, notify_workers
 from lrmt.scheduler.schedules import fire_due
 from lrmt.scheduler.settings import Settings
 from lrmt.worker import presence, timing
@@ -43,7 +43,7 @@ class DatabaseScheduler(beat.Scheduler):
                     presence.announce(session, self._announce_on, os.getpid(), Role.SCHEDULER)
             for step in steps:
                 logger.info("Queued %s", step.run_id)
-                nudge(self.app, step)
+                notify_workers(self.app, step)
         return timing.SECONDS_BETWEEN_TICKS
 
 
@@ -59,7 +59,7 @@ def serve_schedules(settings: Settings) -> None:
     database = settings.open_database()
     home.include_database(settings)
     log_to_stderr(home)
-    machine = presence.post_of(settings)
+    machine = presence.service_machine(settings)
     service = beat_service(create_app(settings), database, home, announce_on=machine)
     signal.signal(signal.SIGTERM, lambda *_: service.stop())
     try:

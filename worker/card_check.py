@@ -6,7 +6,7 @@ from lrmt.jobs.runtime.torch_builds import installed_build
 from lrmt.scheduler.settings import Settings
 from lrmt.worker.devices import find_device
 from lrmt.worker.isolation import call_isolated
-from lrmt.worker.presence import alive, post_of
+from lrmt.worker.presence import alive, service_machine
 
 
 def require_usable_card(settings: Settings) -> None:
@@ -33,4 +33,4 @@ def _all_workers_use_this_card(settings: Settings) -> bool:
         return False
     with settings.open_database().transaction() as session:
         places = {(worker.machine, worker.device) for worker in alive(session, settings, Role.WORKER)}
-    return places == {(post_of(settings), device)}
+    return places == {(service_machine(settings), device)}

@@ -26,7 +26,7 @@ _HEARTBEAT_TIMEOUT = timedelta(seconds=30)
 _ROW_LIFETIME = timedelta(days=7)
 
 
-def post_of(settings: Settings) -> str:
+def service_machine(settings: Settings) -> str:
     """Returns the name that services announce as their machine: the machine's id, and which database file they serve.
 
     A copied or moved home has the rows of the original's services, and none of those serves it.
@@ -51,7 +51,7 @@ def withdraw(session: Session, machine: str) -> None:
 
 def alive(session: Session, settings: Settings, role: Role) -> list[Service]:
     """Returns the living services of this role that serve this database."""
-    machine = post_of(settings)
+    machine = service_machine(settings)
     services = session.scalars(select(Service).where(Service.role == role))
     return [service for service in services if _is_alive(service, machine)]
 
@@ -91,8 +91,8 @@ def start_worker_if_needed(database: Database, settings: Settings) -> bool:
         )
         # The worker takes a second to announce itself, and another submit in that time must not start a second one.
         with database.transaction() as session:
-            announce(session, post_of(settings), process.pid, Role.WORKER, "starting")
-            announce(session, post_of(settings), process.pid, Role.SCHEDULER)
+            announce(session, service_machine(settings), process.pid, Role.WORKER, "starting")
+            announce(session, service_machine(settings), process.pid, Role.SCHEDULER)
     return True
 
 

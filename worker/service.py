@@ -14,7 +14,7 @@ from lrmt.db.models import Role, Step
 from lrmt.jobs.core import disk
 from lrmt.jobs.steps.registry import STEP_KINDS
 from lrmt.scheduler import queue
-from lrmt.scheduler.broker import create_app, nudge
+from lrmt.scheduler.broker import create_app, notify_workers
 from lrmt.scheduler.schedules import all_schedules
 from lrmt.scheduler.settings import Settings
 from lrmt.worker import presence, timing
@@ -34,7 +34,7 @@ class WorkerService:
         self._home = HomeWatch(settings.home)
         self._database = settings.open_database()
         self._home.include_database(settings)
-        self._machine = presence.post_of(settings)
+        self._machine = presence.service_machine(settings)
         self._app = create_app(settings)
         self._beat = beat_service(self._app, self._database, self._home) if with_scheduler else None
         self._runner = StepRunner(self._database, settings, self._home)
@@ -139,7 +139,7 @@ class WorkerService:
         with self._database.transaction() as session:
             step = queue.head(session)
         if step:
-            nudge(self._app, step)
+            notify_workers(self._app, step)
         return step
 
     def _run_if_undelivered(self, step: Step | None) -> None:

@@ -17,12 +17,12 @@ from lrmt.jobs.data.audio_survey import require_room_for_sound
 from lrmt.jobs.data.cleaning import RowStatus
 from lrmt.jobs.data.earlier_splits import earlier_splits, record_split
 from lrmt.jobs.data.findings import Findings
-from lrmt.jobs.data.fitness import UNUSED_CORPUS_WARNING, errors_under, unused_corpora
 from lrmt.jobs.data.keys import Hashes, hash_each
 from lrmt.jobs.data.prepared import PACKS_FILE, Part, PreparedCorpus, read_clips, write_index
 from lrmt.jobs.data.readers.reading import is_local_corpus
 from lrmt.jobs.data.readers.streams import Fetcher
 from lrmt.jobs.data.splitting import Split, SplitContext, hold_out, holdout_count, picking_order, seeded_holdout
+from lrmt.jobs.data.validation import UNUSED_CORPUS_WARNING, errors_under, unused_corpora
 from lrmt.jobs.languages.normalising import normalise
 from lrmt.jobs.recipes.corpora import Corpus, Holdout
 from lrmt.jobs.recipes.orthography import rules_for_recipe

@@ -8,15 +8,15 @@ from pathlib import Path
 import numpy as np
 
 from lrmt.jobs.core import disk
-from lrmt.jobs.data.audio.durations import Seconds, estimate_rows, estimate_seconds
+from lrmt.jobs.data.audio.estimates import Seconds, estimate_rows, estimate_seconds
 from lrmt.jobs.data.audio.manifests import SIDES, Group, read_groups
 from lrmt.jobs.data.audio.packs import BYTES_PER_SAMPLE, LONGEST_SECONDS, DecodedClip, DecodedPacks
 from lrmt.jobs.data.audio.waveforms import RATE, SHORTEST
-from lrmt.jobs.data.fitness import errors_under
 from lrmt.jobs.data.prepared import Part, PreparedCorpus
 from lrmt.jobs.data.readers.streams import Fetcher
 from lrmt.jobs.data.run_data import runs_folder
 from lrmt.jobs.data.splitting import holdout_count
+from lrmt.jobs.data.validation import errors_under
 from lrmt.jobs.recipes.corpora import Corpus
 from lrmt.jobs.recipes.schema import Recipe
 

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from lrmt.jobs.core import files
 from lrmt.jobs.core.locations import Location, is_local
-from lrmt.jobs.data import cleaning, suspicions
+from lrmt.jobs.data import cleaning, diagnostics
 from lrmt.jobs.data.findings import Findings
 from lrmt.jobs.data.keys import RowKeys
 from lrmt.jobs.data.prepared import Part
@@ -144,7 +144,7 @@ def _write_snapshot(
 ) -> None:
     snapshot.folder.mkdir()
     sha256, findings = _write_batches(snapshot, name, corpus, rules, fetcher)
-    suspicions.explain_garbled_rows(findings)
+    diagnostics.explain_garbled_rows(findings)
 
     statuses = snapshot.array("statuses")
     if corpus.role != "test" and corpus.clean.duplicates:
@@ -174,10 +174,10 @@ def _write_batches(
         outputs = [stack.enter_context(snapshot.file(field).open("wb")) for field in cleaning.CleanedBatch._fields]
         for batch in reader.batches():
             if not rows_written:  # The first batch speaks for the whole corpus.
-                suspicions.judge_columns(batch, languages, corpus.clean, findings)
+                diagnostics.judge_columns(batch, languages, corpus.clean, findings)
                 sides = zip(languages, (batch.sources, batch.targets), strict=True)
                 scripts = [declared_script(language) or detect_script(side) for language, side in sides]
-            suspicions.find_garbled_rows(batch, findings)
+            diagnostics.find_garbled_rows(batch, findings)
             cleaned = cleaning.clean_batch(batch, corpus, rules, scripts, findings)
             cleaned = cleaned._replace(sentence_rows=cleaned.sentence_rows + rows_written)
             rows_written += len(cleaned.keys)

@@ -12,7 +12,6 @@ from lrmt.jobs.core import files
 from lrmt.jobs.data.cleaning import RowStatus, RowStatuses, is_held_out, may_be_held_out
 from lrmt.jobs.data.earlier_splits import earlier_splits, record_split
 from lrmt.jobs.data.findings import EXAMPLES_PER_REASON, Findings
-from lrmt.jobs.data.fitness import UNUSED_CORPUS_WARNING, errors_under, unused_corpora
 from lrmt.jobs.data.keys import NO_KEYS, Mask, RowKeys, union
 from lrmt.jobs.data.prepared import Part, PreparedCorpus, write_index
 from lrmt.jobs.data.readers.reading import is_local_corpus
@@ -20,6 +19,7 @@ from lrmt.jobs.data.readers.streams import Fetcher
 from lrmt.jobs.data.run_data import DamagedDataError
 from lrmt.jobs.data.snapshots import Snapshot, take_snapshot
 from lrmt.jobs.data.splitting import SplitContext, hold_out, picking_order, seeded_holdout
+from lrmt.jobs.data.validation import UNUSED_CORPUS_WARNING, errors_under, unused_corpora
 from lrmt.jobs.languages.orthography import InputRules
 from lrmt.jobs.recipes.orthography import rules_for_recipe
 from lrmt.jobs.recipes.schema import Recipe

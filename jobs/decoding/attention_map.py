@@ -24,7 +24,7 @@ class AttentionMap(NamedTuple):
 def attention_map(translator: Translator, sentence: str, direction: Direction) -> AttentionMap:
     """Translates the sentence, and returns the cross-attention averaged over all layers and heads."""
     tokenizer = translator.tokenizer
-    template = tokenizer.frame(direction)
+    template = tokenizer.prompt_template(direction)
     (source,), _ = translator.tokenize([sentence], direction)
     (encoder_output,) = translator.encode([source])
     (hypothesis,) = translator.search([encoder_output], direction)
@@ -56,6 +56,6 @@ def _mean_cross_attention(transformer: Transformer, encoder_output: Tensor, deco
     ids = torch.tensor([decoder_inputs], device=transformer.device)
     positions = torch.arange(len(decoder_inputs), device=transformer.device)
     with transformer.using(decoder):
-        self_attention = transformer.own_view(decoder, torch.ones_like(ids), causal=True)
+        self_attention = transformer.self_attention_context(decoder, torch.ones_like(ids), causal=True)
         transformer.decode(ids, positions, self_attention, AttentionContext(no_mask, record_attention))
     return torch.cat(by_layer).mean(0)

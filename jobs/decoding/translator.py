@@ -68,7 +68,7 @@ class Translator:
 
     def tokenize(self, sentences: Sequence[str], direction: Direction) -> tuple[list[list[int]], int]:
         """Returns each sentence's token ids within the model's prompt, and how many had to be cut to fit."""
-        template = self.tokenizer.frame(direction)
+        template = self.tokenizer.prompt_template(direction)
         room = MAX_SOURCE_TOKENS - len(template.before_source) - len(template.after_source)
         encoded = self.tokenizer.encode(sentences)
         sources = [template.before_source + ids[:room] + template.after_source for ids in encoded]
@@ -98,7 +98,7 @@ class Translator:
         """Yields the best hypothesis for each of the outputs of `encode`, in order."""
         transformer = self.transformer
         beams = self._size.beams
-        prompt = self.tokenizer.frame(direction).decoder_prompt
+        prompt = self.tokenizer.prompt_template(direction).decoder_prompt
         lengths = [len(output) for output in encoder_outputs]
 
         def planned_size(start: int) -> int:

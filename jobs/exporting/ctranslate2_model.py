@@ -30,7 +30,7 @@ def write_ctranslate2(trained: TrainedModel, tokenizer: PretrainedTokenizer, fol
     projection.bias = projection.bias.clone() if projection.has_bias() else torch.zeros(len(target_vocabulary))
     projection.bias[tokenizer.pad] = _FORBIDDEN_LOGIT
 
-    start = start_token(tokenizer, tokenizer.frame(trained.directions[0]).decoder_prompt)
+    start = start_token(tokenizer, tokenizer.prompt_template(trained.directions[0]).decoder_prompt)
     spec.config.decoder_start_token = None if start is None else target_vocabulary[start]
     spec.config.eos_token = target_vocabulary[tokenizer.end]
     spec.config.bos_token = target_vocabulary[tokenizer.end]

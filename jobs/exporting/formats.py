@@ -62,7 +62,7 @@ def _write_for_transformers(model: TrainedModel, folder: Path) -> str:
     if run_folder := run_holding(model.checkpoint):
         with suppress(DamagedDataError):  # Without the file, the export is traced by its model card.
             lineage_of_run(run_folder).save(folder)
-    prompt = tokenizer.frame(model.directions[0]).decoder_prompt
+    prompt = tokenizer.prompt_template(model.directions[0]).decoder_prompt
     generation = {
         "decoder_start_token_id": prompt[0],
         "eos_token_id": tokenizer.end,

@@ -91,7 +91,7 @@ def _tokenize(model: TrainedModel, tokenizer: PretrainedTokenizer, direction: Di
 
 def _generate(model: TrainedModel, tokenizer: PretrainedTokenizer, direction: Direction) -> list[str]:
     """Every setting is written out, since the base model's own generation settings were not used for the scores."""
-    prompt = tokenizer.frame(direction).decoder_prompt
+    prompt = tokenizer.prompt_template(direction).decoder_prompt
     settings = f"num_beams={model.recipe.decoding.beams}, decoder_start_token_id={prompt[0]}"
     if len(prompt) > 1:
         settings += f", forced_bos_token_id={prompt[1]}"
@@ -108,7 +108,7 @@ def _translate_batch(model: TrainedModel, tokenizer: PretrainedTokenizer, direct
     beams = model.recipe.decoding.beams
     # At its default patience, CTranslate2 stops at the first hypotheses to end, which are shorter than those scored.
     patience = 3 if beams > 1 else 1
-    prompt = tokenizer.frame(direction).decoder_prompt
+    prompt = tokenizer.prompt_template(direction).decoder_prompt
     target_prefix = prompt if start_token(tokenizer, prompt) is None else prompt[1:]
     return [
         *_tokenize(model, tokenizer, direction, tensors="np"),

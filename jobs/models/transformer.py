@@ -87,12 +87,12 @@ class Transformer:
             memory = self.encode(batch.source)
             mask = additive_mask(_same_sentence(sentences, batch.source[2]), self.dtype)
             source = self.cross_attention_context(memory, mask, rows=len(ids))
-        return self.decode(ids, positions, self.own_view(self.decoder, sentences, causal=True), source)
+        return self.decode(ids, positions, self.self_attention_context(self.decoder, sentences, causal=True), source)
 
     def encode(self, source: Tensor) -> Tensor:
         """Takes token ids, positions and sentence numbers [3, rows, length], and returns [rows * length, width]."""
         ids, positions, sentences = source
-        own = self.own_view(self.encoder, sentences, causal=False)
+        own = self.self_attention_context(self.encoder, sentences, causal=False)
         return self._run_layers(self.encoder, self._embed(self.encoder, ids, positions), own, None)
 
     def encode_frames(self, clips: Sequence[Tensor]) -> Tensor:
@@ -120,7 +120,7 @@ class Transformer:
         """Projects hidden [rows * length, width], and returns it as [rows, heads, length, head width]."""
         return project(layer, hidden, self.training).view(rows, len(hidden) // rows, stack.heads, -1).transpose(1, 2)
 
-    def own_view(self, stack: Stack, sentences: Tensor, causal: bool) -> AttentionContext:
+    def self_attention_context(self, stack: Stack, sentences: Tensor, causal: bool) -> AttentionContext:
         """Returns self-attention's context for sentence numbers [rows, length]. A token sees only its own sentence."""
         visible = _same_sentence(sentences, sentences)
         mask = additive_mask(visible.tril() if causal else visible, self.dtype)

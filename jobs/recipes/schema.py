@@ -114,15 +114,6 @@ class Recipe(Section):
     probes: dict[Name, Annotated[Words, Field(max_length=20)]] = {}
 
     @classmethod
-    def model_validate(cls, obj: Any, **options: Any) -> Self:
-        # BRIDGE(lead): the lead replaces Recipe.model_validate by recipes.validation.parse_recipe by script; ignore it.
-        from importlib import import_module
-
-        if cls is Recipe:
-            return import_module("lrmt.jobs.recipes.validation").parse_recipe(obj)  # type: ignore[no-any-return]
-        return super().model_validate(obj, **options)
-
-    @classmethod
     @abstractmethod
     def _with_task_defaults(cls, document: dict[str, Any]) -> dict[str, Any]:
         """Returns the document with the task's defaults filled in. Malformed parts are left for pydantic to report."""

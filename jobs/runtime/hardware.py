@@ -50,7 +50,7 @@ class Hardware:
     def dtype(self) -> torch.dtype:
         return DTYPES[self.precision]
 
-    def hold_to(self, size: int) -> None:
+    def limit_memory(self, size: int) -> None:
         """Makes CUDA's allocator reuse what it has cached, and not grow past `size` bytes. Other devices ignore it."""
         if self.device.type == "cuda":
             _cap_cuda_memory(size)

@@ -4,8 +4,6 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 LABELS = {"chrf++": "chrF++", "bleu": "BLEU", "chrf": "chrF", "ter": "TER", "wer": "WER", "cer": "CER"}
-# BRIDGE(figures): use lrmt.jobs.tasks.task_for(recipe).metrics instead
-BY_TASK = {"translation": ("chrf++", "bleu", "chrf", "ter"), "speech": ("wer", "cer")}
 LOWER_IS_BETTER = {"ter", "wer", "cer"}
 
 TER_MAX_WORDS = 256  # No output is longer at the default `decoding.max_tokens`.

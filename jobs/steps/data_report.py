@@ -7,13 +7,13 @@ from typing import Any
 
 from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.core.locations import Location, name_after
-from lrmt.jobs.data.fitness import require_every_corpus_used
 from lrmt.jobs.data.lineage import Lineage, lineage_of_base
 from lrmt.jobs.data.prepared import PreparedCorpus, open_prepared
 from lrmt.jobs.data.readers.reading import PairReader
 from lrmt.jobs.data.readers.streams import Fetcher
 from lrmt.jobs.data.run_data import runs_folder
 from lrmt.jobs.data.store import prepare_corpora
+from lrmt.jobs.data.validation import require_every_corpus_used
 from lrmt.jobs.languages.builtin import guess_language
 from lrmt.jobs.models.base_model import BaseModel
 from lrmt.jobs.models.scratch import outline_model

@@ -5,12 +5,12 @@ from pathlib import Path
 from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.core.locations import is_local
 from lrmt.jobs.core.redaction import redact
-from lrmt.jobs.data.fitness import require_every_corpus_used, require_training_rows
 from lrmt.jobs.data.lineage import Lineage
 from lrmt.jobs.data.prepared import open_prepared
 from lrmt.jobs.data.readers.hub import is_on_hub, pin_revision
 from lrmt.jobs.data.readers.streams import Fetcher
 from lrmt.jobs.data.store import local_part
+from lrmt.jobs.data.validation import require_every_corpus_used, require_training_rows
 from lrmt.jobs.models.base_model import find_base_model
 from lrmt.jobs.recipes.corpora import Corpus
 from lrmt.jobs.recipes.orthography import rules_for_recipe

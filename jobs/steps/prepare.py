@@ -9,12 +9,12 @@ from typing import Any
 
 from lrmt.jobs.core import files
 from lrmt.jobs.core.reporting import Reporter, report_or_stop
-from lrmt.jobs.data.fitness import require_training_rows
 from lrmt.jobs.data.lineage import lineage_of_base
 from lrmt.jobs.data.prepared import PreparedCorpus
 from lrmt.jobs.data.readers.streams import Fetcher
 from lrmt.jobs.data.run_data import DATA_FOLDER, runs_folder
 from lrmt.jobs.data.store import complete_run_data
+from lrmt.jobs.data.validation import require_training_rows
 from lrmt.jobs.languages.orthography import save_rules
 from lrmt.jobs.models.base_model import BaseModel
 from lrmt.jobs.models.scratch import describe_new_model

@@ -75,7 +75,7 @@ def _set_up(
     reporter.progress(0.0, "loading the model")
     remember_device(device, spec.cache)
     hardware = Hardware.of(device, plan.precision)
-    hardware.hold_to(device.budget(recipe.memory.limit) - plan.graphs)
+    hardware.limit_memory(device.budget(recipe.memory.limit) - plan.graphs)
     # Adapters, and a model from scratch, draw their first weights as they are built.
     torch.manual_seed(recipe.seed)
     return builder.build(device, plan, hardware), hardware

@@ -116,7 +116,7 @@ def oriented(pairs: Sequence[Pair], direction: Direction) -> tuple[list[str], li
 
 
 def _encode(pairs: Sequence[Pair], tokenizer: TextTokenizer, direction: Direction) -> list[tuple[list[int], list[int]]]:
-    template = tokenizer.frame(direction)
+    template = tokenizer.prompt_template(direction)
     sources, targets = oriented(pairs, direction)
     return [
         (template.before_source + source + template.after_source, [*template.decoder_prompt, *target, tokenizer.end])

@@ -48,7 +48,7 @@ class TextTokenizer:
         return {
             "backend": self._backend.state(),
             "ids": [self.end, self.pad, self._unknown, sorted(self._control_ids)],
-            "templates": {direction.name: list(self.frame(direction)) for direction in directions},
+            "templates": {direction.name: list(self.prompt_template(direction)) for direction in directions},
         }
 
     @staticmethod
@@ -57,7 +57,7 @@ class TextTokenizer:
         tokenizer._stored_templates = {name: PromptTemplate(*parts) for name, parts in state["templates"].items()}
         return tokenizer
 
-    def frame(self, direction: Direction) -> PromptTemplate:
+    def prompt_template(self, direction: Direction) -> PromptTemplate:
         """Returns the token ids that go around each sentence in this direction."""
         return self._stored_templates[direction.name]
 
@@ -144,5 +144,5 @@ class PretrainedTokenizer(TextTokenizer):
             piece = self.tokenizer.convert_ids_to_tokens(index)
         return piece
 
-    def frame(self, direction: Direction) -> PromptTemplate:
+    def prompt_template(self, direction: Direction) -> PromptTemplate:
         return self._make_template(self, direction)

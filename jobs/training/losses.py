@@ -33,7 +33,7 @@ class _Softmax(NamedTuple):
     trained_columns: Tensor | None  # These are the columns of the rows that are trained. None means all of them.
 
 
-class ExactLoss:
+class ChunkedCrossEntropyLoss:
     """Cross-entropy with a softmax over the whole vocabulary.
 
     Label smoothing shapes the gradient alone. The value stays plain cross-entropy, so it compares with dev loss.
@@ -76,7 +76,7 @@ class ExactLoss:
         return _linear_cross_entropy(hidden, trained_weight, softmax, columns, counted, torch.is_grad_enabled())
 
 
-class SampledLoss(ExactLoss):
+class SampledSoftmaxLoss(ChunkedCrossEntropyLoss):
     """Cross-entropy with a sampled softmax: the corpus's own tokens, and a sample that stands in for all the others."""
 
     def __init__(self, architecture: Architecture, used_tokens: Tokens, smoothing: float = 0.0) -> None:

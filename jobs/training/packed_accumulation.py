@@ -10,10 +10,10 @@ from lrmt.jobs.runtime.cuda_graphs import WIDTH_MULTIPLE, CudaGraphRunner
 from lrmt.jobs.runtime.memory_planner import row_tokens
 from lrmt.jobs.tokenizers.examples import Example
 from lrmt.jobs.training.accumulation import GradientAccumulator
-from lrmt.jobs.training.losses import ExactLoss
+from lrmt.jobs.training.losses import ChunkedCrossEntropyLoss
 
 
-def summed_loss(transformer: Transformer, loss: ExactLoss, batch: Batch) -> Tensor:
+def summed_loss(transformer: Transformer, loss: ChunkedCrossEntropyLoss, batch: Batch) -> Tensor:
     """Runs the forward pass, and returns the loss summed over every target position that is not padding."""
     _, _, sentence_numbers, labels = batch.target
     return loss(transformer.forward(batch), labels.flatten(), sentence_numbers.flatten() > 0)
@@ -32,7 +32,7 @@ class PackedGradientAccumulator(GradientAccumulator[Example]):
     def __init__(
         self,
         transformer: Transformer,
-        loss: ExactLoss,
+        loss: ChunkedCrossEntropyLoss,
         parameters: Sequence[nn.Parameter],
         micro_batch_tokens: int,
         use_graphs: bool = False,

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lrmt.jobs.data.fitness import unused_corpora
 from lrmt.jobs.data.prepared import PreparedCorpus
+from lrmt.jobs.data.validation import unused_corpora
 from lrmt.jobs.recipes.phases import Phase
 from lrmt.jobs.recipes.schema import Recipe
 

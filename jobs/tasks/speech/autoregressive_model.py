@@ -18,7 +18,7 @@ from lrmt.jobs.models.pretrained import open_pretrained
 from lrmt.jobs.recipes.schema import Recipe
 from lrmt.jobs.runtime.hardware import Hardware
 from lrmt.jobs.tasks.speech.model import SpeechModel, Transcript
-from lrmt.jobs.training.losses import ExactLoss
+from lrmt.jobs.training.losses import ChunkedCrossEntropyLoss
 
 # Speech in Devanagari takes about 25 tokens a second, so a transcript that is longer than these allow is a loop.
 _MOST_TOKENS_PER_SECOND = 32
@@ -38,7 +38,7 @@ class AutoregressiveModel(SpeechModel):
         self._tokenizer = family.open_tokenizer(recipe)
         model = open_pretrained(family, family.files.folder)
         super().__init__(family, model, None, recipe, hardware, adapted=adapted, for_training=for_training)
-        self._cross_entropy = ExactLoss(self.transformer.architecture)
+        self._cross_entropy = ChunkedCrossEntropyLoss(self.transformer.architecture)
 
     def _describe(self) -> Architecture:
         architecture = self._family.describe(self._model)
@@ -60,7 +60,7 @@ class AutoregressiveModel(SpeechModel):
 
         ids = padded[:, :-1].clamp_min(0)
         positions = torch.arange(ids.shape[1], device=ids.device).expand_as(ids)
-        own = transformer.own_view(transformer.decoder, torch.ones_like(ids), causal=True)
+        own = transformer.self_attention_context(transformer.decoder, torch.ones_like(ids), causal=True)
         sees_every_frame = memory.new_zeros(1, 1, 1, len(features[0]))
         source = transformer.cross_attention_context(memory, sees_every_frame, rows=len(ids))
         hidden = transformer.decode(ids, positions, own, source).view(*ids.shape, -1)  # [clips, tokens - 1, width]

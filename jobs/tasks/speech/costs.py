@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from lrmt.jobs.data.audio.durations import Seconds
+from lrmt.jobs.data.audio.estimates import Seconds
 from lrmt.jobs.data.audio_survey import Survey, sound_needs, survey_corpora
-from lrmt.jobs.data.fitness import require_training_rows
 from lrmt.jobs.data.readers.streams import Fetcher
+from lrmt.jobs.data.validation import require_training_rows
 from lrmt.jobs.models.base_model import BaseModel, find_base_model
 from lrmt.jobs.recipes.phases import Phase
 from lrmt.jobs.recipes.schema import BASELINE, Recipe

@@ -10,12 +10,12 @@ from lrmt.jobs.core.locations import is_local
 from lrmt.jobs.data.audio.manifests import read_groups
 from lrmt.jobs.data.audio_splitter import find_heard_clips, write_audio_split
 from lrmt.jobs.data.audio_survey import require_room_for_sound
-from lrmt.jobs.data.fitness import errors_under
 from lrmt.jobs.data.lineage import Lineage
 from lrmt.jobs.data.prepared import Part, PreparedCorpus, open_prepared
 from lrmt.jobs.data.readers.streams import Fetcher
 from lrmt.jobs.data.splitting import SplitWriter
 from lrmt.jobs.data.store import prepare_corpora
+from lrmt.jobs.data.validation import errors_under
 from lrmt.jobs.languages.normalising import normalise
 from lrmt.jobs.models.base_model import BaseModel
 from lrmt.jobs.recipes.corpora import Corpus

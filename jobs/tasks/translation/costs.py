@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lrmt.jobs.core import disk
-from lrmt.jobs.data.fitness import require_training_rows
 from lrmt.jobs.data.prepared import PreparedCorpus, open_prepared
 from lrmt.jobs.data.readers.streams import Fetcher
 from lrmt.jobs.data.run_data import runs_folder
 from lrmt.jobs.data.store import prepare_corpora
 from lrmt.jobs.data.text_splitter import write_text_split
+from lrmt.jobs.data.validation import require_training_rows
 from lrmt.jobs.models.base_model import BaseModel
 from lrmt.jobs.models.families import MAX_SOURCE_TOKENS
 from lrmt.jobs.models.scratch import outline_model

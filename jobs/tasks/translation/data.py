@@ -7,8 +7,8 @@ from pathlib import Path
 
 from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.core.locations import Location, is_local
+from lrmt.jobs.data.diagnostics import judge_columns
 from lrmt.jobs.data.findings import Findings
-from lrmt.jobs.data.fitness import errors_under, refuse_swapped_columns
 from lrmt.jobs.data.lineage import Lineage, lineage_of_run
 from lrmt.jobs.data.prepared import PreparedCorpus
 from lrmt.jobs.data.readers.columns import MissingColumnError
@@ -16,8 +16,8 @@ from lrmt.jobs.data.readers.reading import Batch, PairReader, needs_whole_file
 from lrmt.jobs.data.readers.streams import Fetcher, File
 from lrmt.jobs.data.snapshots import Snapshot, take_snapshot
 from lrmt.jobs.data.splitting import SplitWriter
-from lrmt.jobs.data.suspicions import judge_columns
 from lrmt.jobs.data.text_splitter import write_text_split
+from lrmt.jobs.data.validation import errors_under, refuse_swapped_columns
 from lrmt.jobs.models.base_model import BaseModel
 from lrmt.jobs.recipes.corpora import Corpus
 from lrmt.jobs.recipes.orthography import rules_for_recipe

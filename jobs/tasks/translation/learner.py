@@ -24,7 +24,7 @@ from lrmt.jobs.tasks.translation.phase_data import PhaseData
 from lrmt.jobs.tokenizers.examples import Example, Examples, oriented
 from lrmt.jobs.training.accumulation import count_tokens, split_by_tokens
 from lrmt.jobs.training.learner import DEV_ROWS_AS_PROBES, SAMPLE_ROWS, DevCheck, OnProgress, UpdateLoss
-from lrmt.jobs.training.losses import ExactLoss, SampledLoss
+from lrmt.jobs.training.losses import ChunkedCrossEntropyLoss, SampledSoftmaxLoss
 from lrmt.jobs.training.packed_accumulation import PackedGradientAccumulator, label_count, summed_loss
 
 
@@ -66,11 +66,11 @@ class TranslationLearner:
         self._dev_batcher = AdaptiveBatcher(PackedGradientAccumulator.too_large)
 
         architecture = model.transformer.architecture
-        self._dev_loss = ExactLoss(architecture)
+        self._dev_loss = ChunkedCrossEntropyLoss(architecture)
         if data.softmax_tokens is None:
-            loss = ExactLoss(architecture, phase.label_smoothing)
+            loss = ChunkedCrossEntropyLoss(architecture, phase.label_smoothing)
         else:
-            loss = SampledLoss(architecture, data.softmax_tokens, phase.label_smoothing)
+            loss = SampledSoftmaxLoss(architecture, data.softmax_tokens, phase.label_smoothing)
         model.transformer.recompute = plan.recompute
         self._accumulator = PackedGradientAccumulator(
             model.transformer, loss, self.parameters, plan.micro_batch_tokens, use_graphs=plan.graphs > 0, log=log

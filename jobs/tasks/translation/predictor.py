@@ -39,7 +39,7 @@ class TranslationPredictor:
         self._loaded: dict[Path | None, Translator] = {}  # It holds one model at most.
         self._tokenizers: dict[bool, PretrainedTokenizer] = {}  # The key says whether the run has added tokens.
         self.hardware = Hardware.of(device, plan.precision)
-        self.hardware.hold_to(plan.needed)
+        self.hardware.limit_memory(plan.needed)
         self.method: dict[str, Any] = {
             "device": device.label,
             "precision": plan.precision,

@@ -25,7 +25,7 @@ from lrmt.jobs.recipes.phases import Phase
 from lrmt.jobs.runtime.device import gibibytes
 from lrmt.jobs.runtime.hardware import Hardware, open_device
 from lrmt.jobs.tokenizers.examples import Example
-from lrmt.jobs.training.losses import ExactLoss, SampledLoss
+from lrmt.jobs.training.losses import ChunkedCrossEntropyLoss, SampledSoftmaxLoss
 from lrmt.jobs.training.optimizer import Optimizer
 from lrmt.jobs.training.packed_accumulation import PackedGradientAccumulator, label_count
 
@@ -85,7 +85,9 @@ def _padded(sequences: list[np.ndarray], padding: int) -> Tensor:
     return pad_sequence([torch.from_numpy(each).long() for each in sequences], batch_first=True, padding_value=padding)
 
 
-def _accumulator(model: TrainableModel, loss: ExactLoss, micro_batch_tokens: int) -> PackedGradientAccumulator:
+def _accumulator(
+    model: TrainableModel, loss: ChunkedCrossEntropyLoss, micro_batch_tokens: int
+) -> PackedGradientAccumulator:
     use_graphs = model.transformer.device.type == "cuda"
     return PackedGradientAccumulator(model.transformer, loss, model.parameters, micro_batch_tokens, use_graphs)
 
@@ -93,7 +95,7 @@ def _accumulator(model: TrainableModel, loss: ExactLoss, micro_batch_tokens: int
 def _gradients_match(base: BaseModel, hardware: Hardware) -> tuple[bool, str]:
     """Compares the gradients of a full fine-tune with those that transformers computes on the CPU in fp32."""
     model = TrainableModel(base, Model(base=base.name, adapter=None), hardware)
-    accumulator = _accumulator(model, ExactLoss(model.transformer.architecture), micro_batch_tokens=512)
+    accumulator = _accumulator(model, ChunkedCrossEntropyLoss(model.transformer.architecture), micro_batch_tokens=512)
     reference = transformers.M2M100ForConditionalGeneration.from_pretrained(base.folder)
     loss_scale = 256.0
     errors = []
@@ -114,7 +116,7 @@ def _qlora_learns(base: BaseModel, hardware: Hardware) -> tuple[bool, str]:
     """Trains LoRA on NF4 weights with the sampled softmax, and requires the loss to fall."""
     settings = Model(base=base.name, quantization="nf4", adapter=Lora(targets=["all-linear"]))
     model = TrainableModel(base, settings, hardware)
-    loss = SampledLoss(model.transformer.architecture, np.arange(_USED_TOKENS, dtype=np.int32))
+    loss = SampledSoftmaxLoss(model.transformer.architecture, np.arange(_USED_TOKENS, dtype=np.int32))
     accumulator = _accumulator(model, loss, micro_batch_tokens=2048)
     optimizer = Optimizer(model.parameters, Phase(name="check", corpus="check"), hardware)
     losses = []
