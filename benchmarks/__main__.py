@@ -14,6 +14,7 @@ from lrmt.jobs.runtime.device import STEP_ENVIRONMENT
 
 SELF_CONTAINED = {
     "check": "benchmarks.__main__:check_device",
+    "resuming": "benchmarks.resuming:compare",
     "training": "benchmarks.training:compare_with_peers",
     "evaluation": "benchmarks.evaluation:at_600m",
     "memory": "benchmarks.memory:compare_with_forecasts",

@@ -174,7 +174,7 @@ def toy_corpus(tmp_path_factory):
 @pytest.fixture(scope="session")
 def random_model(tmp_path_factory):
     """From a name in `families.NAMES` to that model's folder."""
-    from tests import families
+    from testbed import families
 
     return cache(lambda name: families.save(name, tmp_path_factory.mktemp(name)))
 

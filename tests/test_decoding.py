@@ -11,8 +11,8 @@ from lrmt.jobs.models.families.t5 import task_prefix
 from lrmt.jobs.recipes.schema import Direction
 from lrmt.jobs.scoring.metrics import measure
 from lrmt.jobs.tokenizers.examples import Examples
-from testbed import toy
-from tests import families, models
+from testbed import families, toy
+from tests import models
 from tests.models import BACKWARD, FORWARD, translator
 
 PAIRS = toy.pairs(30, seed=7777, lexicon=toy.STANDARD)

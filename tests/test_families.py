@@ -25,8 +25,8 @@ from lrmt.jobs.models.transformer import Transformer
 from lrmt.jobs.recipes.models import Lora
 from lrmt.jobs.runtime.model_shape import ModelShape
 from lrmt.jobs.tokenizers.text_tokenizer import PromptTemplate
-from testbed import miniature, toy
-from tests import families, homes, models
+from testbed import families, miniature, toy
+from tests import homes, models
 from tests.cards import from_card
 
 

@@ -19,8 +19,8 @@ from lrmt.jobs.training import losses
 from lrmt.jobs.training.accumulation import split_by_tokens
 from lrmt.jobs.training.losses import ChunkedCrossEntropyLoss, SampledSoftmaxLoss
 from lrmt.jobs.training.packed_accumulation import PackedGradientAccumulator, label_count, summed_loss
-from testbed import miniature, toy
-from tests import families, models
+from testbed import families, miniature, toy
+from tests import models
 from tests.models import distance, flat
 
 PAIRS = toy.pairs(40, seed=5)

@@ -21,9 +21,9 @@ from lrmt.jobs.models.trained_model import TrainedModel
 from lrmt.jobs.recipes.validation import parse_recipe
 from lrmt.jobs.steps.checkpoint_choice import best_checkpoint
 from lrmt.jobs.steps.contract import StepSpec, run_step
-from testbed import sharding, toy
+from testbed import families, sharding, toy
 from testbed.sharding import INDEX, SHARDS
-from tests import families, models
+from tests import models
 
 
 @pytest.fixture

@@ -18,8 +18,8 @@ from lrmt.jobs.tokenizers.examples import Examples
 from lrmt.jobs.training.checkpoints import Checkpoints
 from lrmt.jobs.training.losses import ChunkedCrossEntropyLoss
 from lrmt.jobs.training.packed_accumulation import PackedGradientAccumulator, label_count
-from testbed import toy
-from tests import families, models
+from testbed import families, toy
+from tests import models
 
 PAIRS = [("fiŋe dua", "hoŋŋuse ʒree"), ("ʒ sika", "money ŋ")]
 

@@ -23,9 +23,9 @@ from lrmt.jobs.runtime.hardware import open_cpu
 from lrmt.jobs.scoring.metrics import measure
 from lrmt.jobs.tasks.translation.predictor import TranslationPredictor
 from lrmt.jobs.training.checkpoints import Checkpoints
-from testbed import toy
+from testbed import families, toy
 from testbed.mock_hub import serving, upload_handler
-from tests import families, models
+from tests import models
 from tests.cards import card_program, from_card
 
 
