@@ -25,7 +25,7 @@ from lrmt.scheduler.settings import Settings
 from lrmt.scheduler.upgrading import runs_to_upgrade
 from lrmt.worker.recovery import recover_local_steps
 
-_SECONDS_UNTIL_STALE = 24 * 3600  # anything newer may belong to a step that is running
+_SECONDS_UNTIL_STALE = 24 * 3600  # Anything newer may belong to a step that is running.
 
 
 def delete(run: str) -> dict[str, Any]:
@@ -74,7 +74,8 @@ def prune(dry_run: bool = False) -> dict[str, Any]:
         spare = {path: disk.size_of(path) for path in candidates if not _holds_any(path, needed)}
         if spare and not dry_run:
             with transaction() as session:
-                if not queue.lock_run(session, run_id) or not _prunable(session, run_id):  # `retry` came first
+                # The run may have been deleted or retried since it was listed.
+                if not queue.lock_run(session, run_id) or not _prunable(session, run_id):
                     continue
                 steps = Checkpoint.step_id.in_([step.id for step, _ in phases])
                 session.execute(delete_rows(Checkpoint).where(steps, Checkpoint.path.in_(map(str, spare))))
@@ -98,7 +99,7 @@ def _is_in_use(run: Run) -> bool:
 
 
 def _references(session: Session) -> Iterator[tuple[str, Path]]:
-    """(who, a path that it reads) for every run and schedule."""
+    """Yields (run or schedule, path) for each local path that a run or a schedule reads."""
 
     def of_corpora(corpora: Mapping[str, Any]) -> list[str]:
         return [location for corpus in corpora.values() for location in corpus["from"]]
@@ -124,16 +125,19 @@ def _holds_any(folder: Path, paths: list[Path]) -> bool:
 
 
 def _spare_files(folder: Path, phases: list[tuple[Step, list[Checkpoint]]], is_scheduled: bool) -> Iterator[Path]:
-    """An unfinished phase keeps all that `retry` might fall back on, and a scheduled run its newest checkpoint.
+    """Yields the checkpoints and leftovers that a run which has ended can do without.
 
-    That is either of the last two, since the very last may be an average that dev rejected.
+    An unfinished phase keeps all that `retry` might fall back on. A scheduled run keeps its last two checkpoints,
+    because a schedule may score the newest, and the very last may be an average that dev rejected.
     """
     newest = [each.path for _, checkpoints in phases for each in checkpoints][-2:] if is_scheduled else []
     for step, checkpoints in phases:
         phase_folder = folder / "phases" / str(step.phase)
         spare = [Path(each.path) for each in checkpoints if not each.best and each.path not in newest]
-        if step.state == State.SUCCEEDED and spare:
-            yield from spare if any(is_intact(Path(each.path)) for each in checkpoints if each.best) else ()
+        best = [Path(each.path) for each in checkpoints if each.best]
+        # If the best checkpoint is damaged, the others are all that the phase has left.
+        if step.state == State.SUCCEEDED and spare and any(map(is_intact, best)):
+            yield from spare
         yield from Checkpoints(phase_folder).damaged()
         yield from filter(_is_stale, phase_folder.glob(f"{files.SCRATCH_PREFIX}*"))  # another run may be merging there
     yield from folder.glob(f".attempts/*/{files.SCRATCH_PREFIX}*")
@@ -157,7 +161,10 @@ def _is_stale(path: Path) -> bool:
 
 
 def _remove(folder: Path) -> int:
-    """Renamed first, so that a crash cannot leave half of it in use. That takes no room on a full disk."""
+    """Deletes a folder, and returns its size in bytes.
+
+    It is renamed first, so that a crash cannot leave half of it in use. Renaming takes no room on a full disk.
+    """
     size = disk.size_of(folder)
     with suppress(FileNotFoundError):
         hidden = folder.with_name(files.SCRATCH_PREFIX + folder.name.removeprefix(files.SCRATCH_PREFIX))

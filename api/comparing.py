@@ -12,6 +12,7 @@ from lrmt.db import queries
 from lrmt.db.models import Evaluation, Run
 from lrmt.jobs.core import files
 from lrmt.jobs.core.errors import InputError, suggest
+from lrmt.jobs.core.names import BASELINE
 from lrmt.jobs.scoring.names import LOWER_IS_BETTER
 from lrmt.jobs.scoring.stored import chosen_models
 from lrmt.jobs.tasks import task_for
@@ -49,7 +50,10 @@ class _Side(NamedTuple):
 
 
 def compare(first: str, second: str) -> dict[str, Any]:
-    """Each is a run, for the model that it uses in each direction, or RUN:MODEL for a phase or the baseline."""
+    """Compares two models' recipes and scores.
+
+    Each argument is RUN, for the model that the run uses in each direction, or else RUN:PHASE or RUN:baseline.
+    """
     with reading_runs(*(name.partition(":")[0] for name in (first, second))):
         return _compare(_side(first), _side(second))
 
@@ -88,7 +92,6 @@ def _described(side: _Side) -> dict[str, Any]:
 
 def _side(name: str) -> _Side:
     from lrmt.api.differences import settings_of
-    from lrmt.jobs.recipes.schema import BASELINE
     from lrmt.jobs.recipes.validation import parse_recipe
 
     start, _, named_model = name.partition(":")
@@ -231,7 +234,7 @@ def _command(side: _Side, score: Score) -> str | None:
 
 def _evaluate(side: _Side, score: Score, test: str, *options: str) -> str | None:
     compared = side.models.get(score["direction"])
-    if not compared or compared["model"] not in ("baseline", side.chosen[score["direction"]]):
+    if not compared or compared["model"] not in (BASELINE, side.chosen[score["direction"]]):
         return None  # `evaluate` scores only the baseline and the model that the run uses
     words = ["evaluate", side.trained_run, "--checkpoint", "best", "--test", test, *options, "--wait"]
     return shlex.join(["lrmt-jobs", *words])

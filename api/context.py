@@ -40,7 +40,7 @@ def transaction() -> Iterator[Session]:
 
 
 def watch_home() -> HomeWatch:
-    """For a command that keeps asking. If the home is moved, asking again would create an empty one."""
+    """Watches the home for a command that polls, which would otherwise create an empty home once it is moved."""
     settings = Settings.from_environment()
     database(settings)
     (home := HomeWatch(settings.home)).include_database(settings)
@@ -48,7 +48,7 @@ def watch_home() -> HomeWatch:
 
 
 def patiently(read: Callable[[Session], Result]) -> Result:
-    """A run carries on through an outage of the database, so following one does too."""
+    """Repeats `read` through an outage of the database, since the run that is being followed survives one too."""
     while True:
         try:
             with transaction() as session:
@@ -58,7 +58,7 @@ def patiently(read: Callable[[Session], Result]) -> Result:
 
 
 def find_run(session: Session, name: str) -> Run:
-    """By its id, or by any start of it that fits one run only."""
+    """Returns the run with this id, or the only run whose id starts with it."""
     matches = [exact] if (exact := session.get(Run, name)) else queries.runs_starting_with(session, name)
     if not matches or not name:
         raise InputError(f"there is no run '{name}'. `lrmt-jobs runs` lists them.")

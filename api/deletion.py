@@ -26,7 +26,7 @@ def reading_runs(*names: str) -> Iterator[None]:
     had_folder = {run: folder.exists() for run, folder in folders.items()}  # A queued run may have none yet.
 
     def check() -> None:
-        # Both are asked: the folder goes a moment before the record, and a reader that writes there makes it again.
+        # Both are checked: `delete` removes the folder before the record, and a command may create the folder again.
         with transaction() as session:
             for run, folder in folders.items():
                 if not session.get(Run, run) or (had_folder[run] and not folder.exists()):

@@ -9,7 +9,7 @@ _HASH_LETTERS = 16
 
 
 def settings_of(recipe: Recipe, prepared: Mapping[str, Any]) -> dict[str, Any]:
-    """Under the keys that --set takes, with what `prepare` found behind the recipe's paths and names."""
+    """Returns a run's settings by their --set keys, with the data hashes and the revision that `prepare` recorded."""
     document = recipe.as_json()
     document["phases"] = {phase["name"]: phase for phase in document["phases"]}
     found = {

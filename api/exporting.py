@@ -9,6 +9,7 @@ from lrmt.api.models import trained_model
 from lrmt.api.records import results, show
 from lrmt.jobs.core import files
 from lrmt.jobs.core.errors import InputError, suggest
+from lrmt.jobs.core.names import BASELINE
 from lrmt.jobs.tasks import task_named
 
 FORMATS = ("merged", "adapter", "ctranslate2", "tensorboard")
@@ -83,7 +84,7 @@ def _write_model(run: str, kind: str, backward: bool | None, path: Path) -> None
     shown = [
         each
         for each in scores
-        if (each["run"], each["direction"]) in scored_in and each["model"] in ("baseline", checkpoint[0])
+        if (each["run"], each["direction"]) in scored_in and each["model"] in (BASELINE, checkpoint[0])
     ]
     latest = {
         (each["test_set_hash"], each["direction"], each["model"], each["signature"], each["metric"]): each
@@ -104,4 +105,4 @@ def _write_curves(record: dict[str, Any], path: Path) -> None:
                     for step, value in curve:
                         writer.add_scalar(f"{phase}/{name.replace('++', '_pp')}", value, step)
         for written in list(draft.iterdir()):
-            written.rename(draft / "events.out.tfevents.0")  # in place of a name that holds this machine's
+            written.rename(draft / "events.out.tfevents.0")  # The default name would reveal the computer's name.

@@ -56,7 +56,7 @@ def read_pairs(
 
 
 def read_lines(path: str | Path, encoding: str = "utf-8") -> Iterator[str]:
-    """Of a local text file, as a corpus's are read."""
+    """Returns the lines of a local text file, decoded as a corpus would be."""
     from lrmt.jobs.core.locations import Location
     from lrmt.jobs.data.readers.streams import File
 

@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 
 
 def translator(run: str, backward: bool | None = None, keyboard: bool = False) -> "LineTranslator":
-    """Call the result with lines, for one translation each. It runs on the CPU, so it never disturbs training."""
+    """Returns a function that translates a list of lines. It runs on the CPU, so it never disturbs training."""
     from lrmt.jobs.models.trained_model import pick_direction
 
     with reading_runs(run):
@@ -34,7 +34,7 @@ def translator(run: str, backward: bool | None = None, keyboard: bool = False) -
 
 
 def transcribe(run: str, recordings: Sequence[str | Path]) -> Iterator[dict[str, str]]:
-    """{file, text} for each recording, in order, on the CPU. One that cannot be read whole also has an `error`."""
+    """Yields {file, text} for each recording, using the CPU. One that cannot be read whole also has an `error`."""
     paths = list(map(Path, recordings))
     for path in paths:
         if not path.is_file():

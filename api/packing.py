@@ -59,7 +59,7 @@ def pack(run: str, output: str | Path) -> dict[str, Any]:
 
 
 def _records(session: Session, run_id: str) -> list[dict[str, Any]]:
-    """The first run of the line comes first, and evaluations come last."""
+    """Returns the records to pack: the oldest ancestor's first, then the run's, and then its evaluations'."""
     line = [find_run(session, run_id)]
     if evaluation := line[0].evaluation:
         raise InputError(f"{run_id} is an evaluation of {evaluation.subject_id}; name that run")
@@ -73,7 +73,7 @@ def _records(session: Session, run_id: str) -> list[dict[str, Any]]:
 
 
 def _check_data(records: list[dict[str, Any]], settings: Settings) -> None:
-    """Damage is found, and if possible mended, while the corpora are still at hand."""
+    """Checks the runs' data before packing, and rebuilds damaged rows while the corpora are still at hand."""
     from lrmt.jobs.core.reporting import Reporter
     from lrmt.jobs.data.run_data import DATA_FOLDER, SUBMITTED_FOLDER, DamagedDataError  # slow to import
     from lrmt.jobs.data.store import keep_local_corpora
@@ -95,7 +95,7 @@ def _check_data(records: list[dict[str, Any]], settings: Settings) -> None:
 
 
 def _base_model(first: dict[str, Any], settings: Settings) -> tuple[dict[str, str], dict[str, Path]]:
-    """For a base in a local folder: its path mapped to its place in a home, and its files by name in the pack."""
+    """Returns a local base model's path mapped to its place in a home, and its files by their names in the pack."""
     from lrmt.jobs.data.lineage import LINEAGE_FILE  # slow to import
     from lrmt.jobs.models.base_model import find_base_model
     from lrmt.jobs.recipes.validation import parse_recipe

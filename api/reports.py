@@ -80,12 +80,12 @@ def nights_picture(scores: Sequence[Mapping[str, Any]]) -> dict[str, str]:
 
 @lru_cache(64)
 def _gain(run: str, model: str, _scores_so_far: int) -> dict[str, Any]:
-    """The paired tests take seconds, and a page is opened many times."""
+    """Compares a run with its baseline. The result is cached, because the paired tests take seconds."""
     return compare(f"{run}:baseline", f"{run}:{model}")
 
 
 def _live_curves(record: Mapping[str, Any]) -> dict[str, str]:
-    """For a run that has not drawn its own yet."""
+    """Draws the training curves of a run whose `plot` step has not run yet."""
     from lrmt.jobs.plots.curves import PhaseCurves, draw_curves
     from lrmt.jobs.plots.style import png_bytes
     from lrmt.jobs.recipes.validation import parse_recipe

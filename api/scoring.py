@@ -21,7 +21,10 @@ def score(
     tokenizer: str = "13a",
     encoding: str = "utf-8",
 ) -> list[dict[str, Any]]:
-    """Files of one sentence a line. By default chrF++, BLEU, chrF and TER."""
+    """Scores a file of outputs against files of references, each with one sentence a line.
+
+    The default metrics are chrF++, BLEU, chrF and TER.
+    """
     from lrmt.jobs.scoring.metrics import check_tokenizer, measure
 
     for given, known in (*((metric, LABELS) for metric in metrics), (tokenizer, BLEU_TOKENIZERS)):
@@ -31,22 +34,23 @@ def score(
         raise InputError("give a list of one or more reference files")
     check_tokenizer(tokenizer)
     texts = _aligned([hypotheses, *references], encoding)
-    written, *wanted = composed = [[unicodedata.normalize("NFC", line) for line in lines] for lines in texts]
+    composed = [[unicodedata.normalize("NFC", line) for line in lines] for lines in texts]
+    outputs, *reference_sets = composed
     # sacreBLEU itself would count the two forms of é as different, so the signature says when they were joined.
     mark = "|unicode:NFC" if composed != texts else ""
     scores = []
     for metric in dict.fromkeys(metrics or TRANSLATION.metrics):
-        found = measure(metric, written, *wanted, tokenizer=tokenizer)
+        found = measure(metric, outputs, *reference_sets, tokenizer=tokenizer)
         if TER_BOUND_MARK in found.signature:
             logger.warning(TER_BOUND_NOTE)
         low, high = found.interval()
-        figures = {"value": found.value, "low": low, "high": high, "sentences": len(written)}
+        figures = {"value": found.value, "low": low, "high": high, "sentences": len(outputs)}
         scores.append({"metric": metric, **figures, "signature": found.signature + mark})
     return scores
 
 
 def _aligned(paths: Sequence[str | Path], encoding: str) -> list[list[str]]:
-    """Blank lines after the last reference do not count. Before it, a blank output is an output."""
+    """Returns each file's lines up to the last reference, blank ones included. Raises InputError if they differ."""
     from lrmt.api.inputs import read_lines
 
     texts = [[line.strip() for line in read_lines(path, encoding)] for path in paths]

@@ -75,7 +75,7 @@ def _unpack(archive: zipfile.ZipFile, settings: Settings) -> dict[str, Any]:
 
 
 def _check_ancestors_here(archive: zipfile.ZipFile, record: Mapping[str, Any], new: set[str], home: Path) -> None:
-    """This home's copy of an ancestor may have been paused, or trained on to other weights."""
+    """Refuses the pack if this home's copy of an ancestor lacks the checkpoint that the packed run builds on."""
     from lrmt.jobs.recipes.validation import parse_recipe
 
     for ancestor in parse_recipe(record["recipe"]).model.ancestors:
@@ -90,7 +90,7 @@ def _check_ancestors_here(archive: zipfile.ZipFile, record: Mapping[str, Any], n
 
 
 def _read_records(archive: zipfile.ZipFile, home: Path) -> tuple[str, dict[str, dict[str, Any]]]:
-    """The id of the run that was packed, and every run's record by its id."""
+    """Returns the id of the run that was packed, and every run's record by its id."""
     for member in archive.infolist():
         # A member that is stored as it is cannot unpack to more than the pack's own size.
         if member.compress_type != zipfile.ZIP_STORED or member.flag_bits & 1:
@@ -135,7 +135,7 @@ def _require_inside(path: str, folder: Path) -> None:
 
 
 def _members_by_folder(archive: zipfile.ZipFile, records: Mapping[str, Any]) -> dict[Path, list[zipfile.ZipInfo]]:
-    """By `runs/ID` or `bases/ID/NAME`."""
+    """Groups the pack's files by their folder, which is `runs/ID` or `bases/ID/NAME`."""
     members: dict[Path, list[zipfile.ZipInfo]] = {}
     for member in archive.infolist():
         if member.filename == RECORDS_FILE:
@@ -152,7 +152,7 @@ def _members_by_folder(archive: zipfile.ZipFile, records: Mapping[str, Any]) -> 
 
 
 def _extract(archive: zipfile.ZipFile, member: zipfile.ZipInfo, path: Path) -> None:
-    """Always as a plain file, so that no link can lead out of the home. zipfile checks its checksum."""
+    """Extracts a member as a plain file, so that no link can lead out of the home. zipfile verifies its checksum."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with archive.open(member) as source, path.open("xb") as target:
         shutil.copyfileobj(source, target)
@@ -161,7 +161,7 @@ def _extract(archive: zipfile.ZipFile, member: zipfile.ZipInfo, path: Path) -> N
 
 
 def _check_corpus_names(folder: Path, record: Mapping[str, Any]) -> None:
-    """`evaluate` names folders after them."""
+    """Refuses a corpus that the recipe does not name, since `evaluate` uses such names for folders."""
     from lrmt.jobs.data.prepared import INDEX_FILE  # slow to import
 
     for index in folder.glob(f"*/{INDEX_FILE}"):

@@ -8,6 +8,7 @@ from sqlalchemy.orm import Session
 
 from lrmt.db import queries
 from lrmt.db.models import UNFINISHED, Evaluation, Run, Schedule, State, Step
+from lrmt.jobs.core.names import BASELINE
 from lrmt.jobs.steps.registry import TRAIN_PHASE
 from lrmt.scheduler.cron import next_after
 from lrmt.scheduler.planning import plan_evaluation
@@ -50,7 +51,7 @@ def latest_trained(session: Session, which: ColumnElement[bool], checkpoint: str
     has_checkpoint = Step.state == State.SUCCEEDED
     if checkpoint != "best":
         has_checkpoint = or_(Step.checkpoints.any(), (Step.state == State.RUNNING) & (Step.progress > 0))
-    is_training = (Step.kind == TRAIN_PHASE.name) & (Step.phase != "baseline")
+    is_training = (Step.kind == TRAIN_PHASE.name) & (Step.phase != BASELINE)
     query = select(Run).where(which, Run.steps.any(is_training & has_checkpoint))
     return session.scalar(query.order_by(Run.created_at.desc()).limit(1))
 

@@ -261,7 +261,7 @@ def test_after_running_out_of_memory_every_clip_is_still_transcribed(speech_mode
     assert batches == [7] and all(each["text"] for each in expected)
     assert transcripts(most_clips=2) == expected
     assert batches == [7, 4, 2, 2, 2, 1]
-    with pytest.raises(LrmtError, match="one clip does not fit"):
+    with pytest.raises(LrmtError, match="too little memory to transcribe"):
         transcripts(most_clips=0)
 
 
@@ -295,36 +295,25 @@ def test_a_dev_check_that_runs_out_of_memory_gives_the_same_scores(prepared, sho
         assert curves(cramped)[name] == pytest.approx(curves(roomy)[name], rel=1e-4)
 
 
-def test_a_phase_resumes_with_its_plan_as_running_out_of_memory_left_it(prepared, short_recipe, monkeypatch):
-    def train(spec, reporter, has_a_shortage):
-        """The shortage comes once, at the first update. Probing memory again would not find it."""
-        backward, calls = GradientAccumulator._backward, itertools.count()
+def test_a_phase_resumes_with_its_first_plan_even_after_a_passing_shortage(prepared, short_recipe, monkeypatch):
+    spec = prepared(short_recipe)
+    backward, calls = GradientAccumulator._backward, itertools.count()
 
-        def short_of_memory(accumulator, loss):
-            return run_out_of_memory() if has_a_shortage and next(calls) == 1 else backward(accumulator, loss)
+    def short_of_memory_once(accumulator, loss):
+        return run_out_of_memory() if next(calls) == 1 else backward(accumulator, loss)
 
-        with monkeypatch.context() as patch:
-            patch.setattr(GradientAccumulator, "_backward", short_of_memory)
-            run_step("train_phase", spec, reporter)
-
-    def saved_plan(spec):
-        return files.read_json(spec.phase_folder("main") / "memory_plan.json")
-
-    unbroken, broken = prepared(short_recipe, "unbroken"), prepared(short_recipe, "broken")
-    train(unbroken, Reporter(), has_a_shortage=True)
+    monkeypatch.setattr(GradientAccumulator, "_backward", short_of_memory_once)
+    recorder, lines = Recorder(("training", 2)), []
+    recorder.log = lines.append
     with pytest.raises(Stopped):
-        train(broken, Recorder(("measuring on dev", 0)), has_a_shortage=False)
-    planned = saved_plan(broken)
-    with pytest.raises(Stopped):
-        train(broken, Recorder(("training", 2)), has_a_shortage=True)
-    assert saved_plan(broken)["tokens_per_pass"] < planned["tokens_per_pass"]
-    assert list(saved_plan(broken)) == STORED_PLAN_KEYS
+        run_step("train_phase", spec, recorder)
+    assert any(line.startswith("Out of memory") for line in lines)
+    plan = files.read_json(spec.phase_folder("main") / "memory_plan.json")
+    assert list(plan) == STORED_PLAN_KEYS
 
     monkeypatch.setattr(hardware, "_MARGIN", 1 << 50)  # So little memory is now free that a new plan would be refused.
-    train(broken, Reporter(), has_a_shortage=False)
-    assert saved_plan(broken) == saved_plan(unbroken)
-    first, second = (sorted(spec.phase_folder("main").glob("step-000004/*.safetensors")) for spec in (unbroken, broken))
-    assert first and [path.read_bytes() for path in first] == [path.read_bytes() for path in second]
+    facts = run_step("train_phase", spec, Reporter()).facts
+    assert facts.get("tokens_per_pass", facts.get("frames_per_pass")) == plan["tokens_per_pass"]
 
 
 def test_training_the_rows_in_use_gives_them_their_exact_gradient_and_spares_the_rest(random_model, tmp_path):

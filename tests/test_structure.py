@@ -1,6 +1,7 @@
 """The promises of docs/architecture.md that import-linter cannot check."""
 
 import ast
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -42,10 +43,17 @@ def test_the_search_for_comparisons_finds_this_one():
     assert len(comparisons_with(["speech"], [Path(__file__)])) == 2
 
 
-def test_no_code_asks_which_task_or_step_kind_it_serves():
+def test_no_code_compares_a_task_or_a_step_kind_with_a_literal_name():
     names = [TRANSLATION.name, SPEECH.name, *(kind.name for kind in registry.STEP_KINDS)]
     # The records of hub datasets have a field that happens to be named "translation".
     assert comparisons_with(names, [path for path in SOURCE if path.parent.name != "readers"]) == []
+
+
+def test_only_the_commands_that_serve_one_task_name_it():
+    a_task = re.compile(r"\b(TRANSLATION|SPEECH|TranslationTask|SpeechTask)\b")
+    naming = [path for path in SOURCE if a_task.search(path.read_text())]
+    outside_tasks = {str(path.relative_to(ROOT)) for path in naming if "tasks" not in path.relative_to(ROOT).parts}
+    assert outside_tasks == {"api/models.py", "api/scoring.py"}
 
 
 def test_only_the_families_ask_which_family_a_model_is():
@@ -53,6 +61,7 @@ def test_only_the_families_ask_which_family_a_model_is():
     assert comparisons_with(["m2m_100", "mbart", "marian", "t5", "wav2vec2", "whisper"], others) == []
 
 
+@pytest.mark.slow
 def test_the_tasks_and_the_step_kinds_import_no_heavy_library():
     program = "import sys, lrmt.jobs.tasks, lrmt.jobs.steps.registry; print(*sys.modules)"
     imported = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout

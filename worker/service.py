@@ -93,7 +93,8 @@ class WorkerService:
     def _run_step(self, step_id: int) -> None:
         with logging_errors("run a step"):
             self._runner.run(step_id)
-            self._offer_head()
+            if following := self._step_to_offer():
+                notify_workers(self._app, following)
 
     def _keep_reconciling(self) -> None:
         while not self._finished.is_set():
@@ -118,7 +119,10 @@ class WorkerService:
         self._announce()
         with self._database.transaction() as session:
             self._leases.reclaim_expired(session)
-        self._run_if_undelivered(self._offer_head())
+        step = self._step_to_offer()
+        self._run_if_undelivered(step)  # This comes first, because sending blocks while the broker does not answer.
+        if step:
+            notify_workers(self._app, step)
         if self._is_needed():
             self._busy_at = time.monotonic()
         elif time.monotonic() - self._busy_at > timing.IDLE_SECONDS_BEFORE_EXIT:
@@ -132,15 +136,12 @@ class WorkerService:
                     presence.announce(session, self._machine, os.getpid(), Role.SCHEDULER)
             self._announced_at = time.monotonic()
 
-    def _offer_head(self) -> Step | None:
-        """If the device is free, sends a message for the head of the queue, and returns that step."""
+    def _step_to_offer(self) -> Step | None:
+        """Returns the head of the queue, if this worker's device is free to take it."""
         if self._runner.closing.is_set() or not self._runner.is_free():
             return None
         with self._database.transaction() as session:
-            step = queue.head(session)
-        if step:
-            notify_workers(self._app, step)
-        return step
+            return queue.head(session)
 
     def _run_if_undelivered(self, step: Step | None) -> None:
         """The one fallback from Celery: calls the task directly for a step that its messages have not started in time.

@@ -7,6 +7,7 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 from lrmt.api.views.wording import Record, local_time
+from lrmt.jobs.core.names import BASELINE
 from lrmt.jobs.scoring.names import (
     LABELS,
     LOWER_IS_BETTER,
@@ -136,6 +137,6 @@ def _cell(score: Record, marks: _Marks) -> str:
 
 def _without_repeated_baselines(history: Sequence[Record]) -> list[Record]:
     identity = itemgetter("evaluates", "test_set", "test_set_hash", "direction", "metric", "signature")
-    first = {identity(score): score["hypotheses"] for score in reversed(history) if score["model"] == "baseline"}
+    first = {identity(score): score["hypotheses"] for score in reversed(history) if score["model"] == BASELINE}
     kept = set(first.values())
-    return [score for score in history if score["model"] != "baseline" or score["hypotheses"] in kept]
+    return [score for score in history if score["model"] != BASELINE or score["hypotheses"] in kept]

@@ -9,6 +9,7 @@ from typing import Any
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
+from lrmt.jobs.core.names import BASELINE
 from lrmt.jobs.plots import style
 from lrmt.jobs.scoring.names import LABELS, signature_marks
 from lrmt.jobs.scoring.stored import StoredScore, includes_seen_rows, interval_of
@@ -27,7 +28,7 @@ def draw_phases(scores: Sequence[StoredScore]) -> Figure:
 
 def draw_nights(scores: Sequence[StoredScore]) -> Figure:
     """Draws the scores of later evaluations by date. A test set that has changed starts a new line."""
-    trained = [score for score in scores if score["model"] != "baseline"]
+    trained = [score for score in scores if score["model"] != BASELINE]
     title = "Test scores over time, with 95% intervals"
     figure = _draw(trained, title, position=lambda score: datetime.fromisoformat(score["date"]))
     for axes in figure.axes:

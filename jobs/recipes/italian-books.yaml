@@ -11,7 +11,7 @@ corpora:
     from: hub:Helsinki-NLP/opus_books
     config: en-it
     columns: [en, it]
-    holdout: {dev: 0.02, test: 0.08}  # 90/10, with the tenth divided so that test rows choose nothing
+    holdout: {dev: 0.02, test: 0.08}  # 90/10, with the tenth divided so that the best checkpoint is chosen on dev and not on test
 phases:
   - name: main
     corpus: books

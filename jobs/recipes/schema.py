@@ -12,14 +12,13 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from pydantic import ByteSize, Field, Tag, field_validator, model_validator
 
 from lrmt.jobs.core.errors import suggest
+from lrmt.jobs.core.names import BASELINE
 from lrmt.jobs.recipes.bleu_tokenizers import BleuTokenizer
 from lrmt.jobs.recipes.corpora import Corpus, Orthography
 from lrmt.jobs.recipes.fields import NAME_OR_KEYS, Count, Fraction, Name, PositiveCount, Section, Words
 from lrmt.jobs.recipes.models import Model
 from lrmt.jobs.recipes.phases import Phase
 
-# The name under which the model without this run's training is scored. No phase may take it.
-BASELINE = "baseline"
 # `model.base` names an earlier run by this prefix and the run's id.
 RUN_PREFIX = "run:"
 

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
+from lrmt.jobs.core.names import BASELINE
 from lrmt.jobs.recipes.phases import Phase, with_default_sizes, with_phase_defaults
-from lrmt.jobs.recipes.schema import BASELINE, RUN_PREFIX, Baseline, Recipe
+from lrmt.jobs.recipes.schema import RUN_PREFIX, Baseline, Recipe
 
 _PHASE_DEFAULTS = {"learning_rate": 3e-4, "warmup": 0.1, "checkpoint_every": "epoch"}
 # A lone linear layer needs a higher learning rate than adapters do, and a weak baseline would flatter them.

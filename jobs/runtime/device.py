@@ -23,8 +23,8 @@ class Device:
     kind: str  # It is cuda, mps or cpu.
     name: str
     fast_half: str | None  # This is the 16-bit precision that the device computes quickly, if there is one.
-    available: int  # This process may take so many bytes in all.
-    overhead: int  # So many of those are not tensors, but CUDA's context and kernels, or Python and its libraries.
+    available: int  # These are all the bytes that this process may take.
+    overhead: int  # This part of them is not tensors, but CUDA's context and kernels, or Python and its libraries.
     fast_int8: bool = False
 
     @property

@@ -30,15 +30,12 @@ class ModelShape:
     vocabulary: int = 0
     tables: int = 0  # The number of embedding tables. Tables that are tied count as one.
     front_end_weights: int = 0  # The weights of the convolutions that turn sound into frames.
+    front_end_bytes_per_frame: int = 0  # The memory that those convolutions take while they work on one clip.
     window_seconds: int | None = None  # Every clip is padded to this length, if the model needs that.
 
     @property
     def has_encoder(self) -> bool:
         return self.encoder_layers > 0
-
-    @property
-    def has_decoder(self) -> bool:
-        return self.decoder_layers > 0
 
     @property
     def layers(self) -> int:

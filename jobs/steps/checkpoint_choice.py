@@ -13,7 +13,8 @@ from typing import NamedTuple
 from lrmt.jobs.core import files
 from lrmt.jobs.core.checksums import STATE_FILE, is_intact
 from lrmt.jobs.core.errors import LrmtError
-from lrmt.jobs.recipes.schema import BASELINE, Baseline, Direction
+from lrmt.jobs.core.names import BASELINE
+from lrmt.jobs.recipes.schema import Baseline, Direction
 from lrmt.jobs.scoring.history import STARTING_STEP, dev_ranks, is_below_baseline, is_start_best
 from lrmt.jobs.steps.contract import StepSpec
 from lrmt.jobs.training.checkpoints import Checkpoints, best_first, step_of

@@ -160,7 +160,7 @@ class StepSpec:
     def base(self, reporter: Reporter | None = None) -> BaseModel:
         """Returns the base model that `prepare` recorded, after checking that its files are still the same."""
         model = self.recipe.model
-        if model.base is None:
+        if not model.base:  # The model is from scratch.
             return BaseModel.from_scratch(self.text_folder)
         record = read_inputs(self.training_folder)
         base = BaseModel(model.base, Path(os.path.normpath(self.training_folder / record["model"])), record["commit"])

@@ -5,12 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from lrmt.jobs.core import files
+from lrmt.jobs.core.names import BASELINE
 from lrmt.jobs.core.reporting import Reporter, report_or_stop
 from lrmt.jobs.data.readers.streams import Fetcher
 from lrmt.jobs.data.run_data import SUBMITTED_FOLDER
 from lrmt.jobs.decoding.outputs import Hypotheses
 from lrmt.jobs.models.families import MAX_SOURCE_TOKENS
-from lrmt.jobs.recipes.schema import BASELINE, Baseline, Direction
+from lrmt.jobs.recipes.schema import Baseline, Direction
 from lrmt.jobs.runtime.cores import sharing_cores
 from lrmt.jobs.scoring.metrics import measure
 from lrmt.jobs.scoring.output_checks import count_faults

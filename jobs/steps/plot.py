@@ -6,13 +6,13 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from lrmt.jobs.core import files
+from lrmt.jobs.core.names import BASELINE
 from lrmt.jobs.core.reporting import Reporter, report_or_stop
 from lrmt.jobs.plots.attention import draw_attention
 from lrmt.jobs.plots.curves import PhaseCurves, draw_curves
 from lrmt.jobs.plots.progress import draw_phases
 from lrmt.jobs.plots.sentences import draw_distributions, draw_lengths
 from lrmt.jobs.plots.style import font_notes, letters_without_a_font, save_png
-from lrmt.jobs.recipes.schema import BASELINE
 from lrmt.jobs.scoring.outputs import Outputs
 from lrmt.jobs.scoring.stored import chosen_models
 from lrmt.jobs.steps.contract import StepResult, StepSpec

@@ -7,9 +7,10 @@ from typing import Any
 import torch
 
 from lrmt.jobs.core import files
+from lrmt.jobs.core.names import BASELINE
 from lrmt.jobs.core.reporting import KeptCheckpoint, Reporter, report_or_stop
 from lrmt.jobs.recipes.phases import Phase
-from lrmt.jobs.recipes.schema import BASELINE, Baseline, Direction
+from lrmt.jobs.recipes.schema import Baseline, Direction
 from lrmt.jobs.runtime.calibration import remember_device
 from lrmt.jobs.runtime.cores import sharing_cores
 from lrmt.jobs.runtime.device import Device

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from lrmt.jobs.core.names import BASELINE
 from lrmt.jobs.recipes.phases import Phase
-from lrmt.jobs.recipes.schema import BASELINE
 from lrmt.jobs.scoring.history import (
     STARTING_STEP,
     Curves,

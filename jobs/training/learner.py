@@ -39,7 +39,7 @@ class Learner(Protocol):
     dev_name: str | None  # This names the corpus that supplies the dev set, if there is one.
     is_pretrained: bool  # It is false if a part that the model cannot do without starts from random weights.
     speed_metric: str  # This names the curve of `UpdateLoss.tokens` a second.
-    speed_decimals: int | None  # A run's facts round that speed to so many places, or with None to an integer.
+    speed_decimals: int | None  # A run's facts round that speed to this many places, or with None to an integer.
 
     @property
     def parameters(self) -> Sequence[nn.Parameter]:
@@ -69,7 +69,10 @@ class Learner(Protocol):
         """Scores the outputs for the first `SAMPLE_ROWS` training rows. This serves a phase with no dev set."""
 
     def score_checkpoint(self, checkpoint: Path, direction: Direction, on_progress: OnProgress) -> float:
-        """Returns a checkpoint's dev score in the task's leading metric. Its weights replace those in memory."""
+        """Returns a checkpoint's dev score, where higher is better. Its weights replace those in memory.
+
+        It is called only for a run that trains several directions.
+        """
 
     def facts(self) -> dict[str, Any]:
         """Returns the sizes and settings that the step records about this phase."""

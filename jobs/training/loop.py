@@ -27,7 +27,6 @@ from lrmt.jobs.scoring.history import (
 from lrmt.jobs.training.checkpoints import Checkpoints, best_first
 from lrmt.jobs.training.learner import Learner, UpdateLoss
 from lrmt.jobs.training.optimizer import Optimizer, learning_rate
-from lrmt.jobs.training.saved_plan import update_saved_plan
 
 # Between dev checks, checkpoints come as often as these bounds allow, while taking at most this share of the time.
 SECONDS_BETWEEN_CHECKPOINTS = (60, 300)
@@ -51,7 +50,6 @@ class TrainingLoop:
         self._reporter = reporter
         self._folder = folder
         self._checkpoints = Checkpoints(folder)
-        self._saved_plan = learner.plan
         self._optimizer = Optimizer(
             learner.parameters, phase, hardware, learner.plan.optimizer_bits, learner.layer_matrices
         )
@@ -186,10 +184,6 @@ class TrainingLoop:
 
     def _save(self) -> None:
         started = time.monotonic()
-        # The plan is saved with the checkpoint, and not when memory runs out, so that resuming repeats the same splits.
-        if self._learner.plan != self._saved_plan:
-            self._saved_plan = self._learner.plan
-            update_saved_plan(self._folder, self._saved_plan)
         with self._checkpoints.writing(self.history.step) as folder:
             self._learner.save(folder)
             # Given a path in place of a file, torch would not say that the disk is full.

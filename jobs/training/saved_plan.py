@@ -1,7 +1,8 @@
 """The memory plan that a phase keeps beside its checkpoints.
 
 The plan decides the precision and how an update is split, and so the exact weights. The memory that is free may differ
-when a phase resumes, so the phase follows its saved plan and does not make a new one.
+when a phase resumes, so the phase follows its saved plan and does not make a new one. What a phase gives up after
+running out of memory is not saved, because the shortage may have been a passing one and would then slow it for good.
 """
 
 from collections.abc import Callable
@@ -34,12 +35,6 @@ def resume_or_make_plan(folder: Path, device: Device, make_plan: Callable[[int |
     plan = make_plan(optimizer_bits)
     files.write_json(path, _serialize(plan) | {"device": device.label})
     return plan
-
-
-def update_saved_plan(folder: Path, plan: TrainingPlan) -> None:
-    """Replaces the saved plan with one that running out of memory has changed. The device stays as it was."""
-    path = folder / _PLAN_FILE
-    files.write_json(path, files.read_json(path) | _serialize(plan))
 
 
 def _serialize(plan: TrainingPlan) -> dict[str, Any]:

@@ -37,12 +37,12 @@ def _corpus_lines(name: str, corpus: Record) -> Iterator[str]:
         yield f"  {len(unknown):,} characters are <unk> to the base model:"
         for each in unknown[:_CHARACTERS_SHOWN]:
             code = ord(each["character"])
-            fate = "added" if each["added"] else "not added"
+            outcome = "added" if each["added"] else "not added"
             where = f"{each['count']:,} times, as on line {each['line']}"
-            yield f"      {visible(each['character'])} U+{code:04X}, {where}; {fate}"
+            yield f"      {visible(each['character'])} U+{code:04X}, {where}; {outcome}"
     for part, length in corpus.get("over_length", {}).items():
-        fate = "left out" if part == "train" else "cut"
+        outcome = "left out" if part == "train" else "cut"
         about = "about " if length["estimated"] else ""
-        yield f"  {about}{length['rows']:,} {part} rows are over {length['tokens']} tokens, and will be {fate}"
+        yield f"  {about}{length['rows']:,} {part} rows are over {length['tokens']} tokens, and will be {outcome}"
     if corpus["dropped"].keys() - {"empty", "low_score"}:
         yield f"  every dropped row: {corpus['dropped_file']}"

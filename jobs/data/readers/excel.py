@@ -14,7 +14,7 @@ from lrmt.jobs.data.readers.columns import HEADER_SEARCH_ROWS, ColumnSpec, Row, 
 from lrmt.jobs.data.readers.registry import register_reader
 from lrmt.jobs.data.readers.streams import File
 
-_ESCAPED_CONTROL = re.compile("_x00[01][0-9A-F]_")  # Excel stores control characters, such as a carriage return, so.
+_ESCAPED_CONTROL = re.compile("_x00[01][0-9A-F]_")  # Excel writes a carriage return as _x000D_, and so on.
 _FIXED_DIGITS_FORMAT = re.compile(r"(?P<whole>0+)(?:\.(?P<decimals>0+))?(?P<percent>%?)")  # such as 000 or 0.00%
 
 

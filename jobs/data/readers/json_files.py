@@ -23,7 +23,7 @@ def read_json(file: File, spec: ColumnSpec) -> Iterator[Row]:
 
 
 def _is_json_lines(file: File) -> bool:
-    """It is if the first line is a whole record, unless that line is all there is and holds a list."""
+    """Returns whether the first line is a whole record. A lone line that holds a list is plain JSON instead."""
     opening = next((piece for piece in file.text() if piece.strip()), "").lstrip()
     first_line, _, rest = opening.partition("\n")
     try:

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from lrmt.jobs.data.audio.waveforms import Samples
 
 _MASK_VECTOR = "masked_spec_embed"
+# Convolving a waveform holds three fp32 copies of the first layer's output, which is 64 steps of 512 channels a frame.
+_CONVOLUTION_BYTES_PER_FRAME = 3 * 512 * 64 * 4
 
 
 class Wav2Vec2(CtcFamily):
@@ -61,6 +63,7 @@ class Wav2Vec2(CtcFamily):
             feed_forward=config["intermediate_size"],
             encoder_layers=config["num_hidden_layers"],
             front_end_weights=12 * width**2,  # This estimate is near enough for a forecast.
+            front_end_bytes_per_frame=_CONVOLUTION_BYTES_PER_FRAME,
         )
 
     def settle(self, recipe: Recipe) -> Model:

@@ -1,7 +1,8 @@
 """Setting up the training of one speech phase."""
 
+from lrmt.jobs.core.names import BASELINE
 from lrmt.jobs.models.base_model import BaseModel
-from lrmt.jobs.recipes.schema import BASELINE, Recipe
+from lrmt.jobs.recipes.schema import Recipe
 from lrmt.jobs.runtime.device import Device
 from lrmt.jobs.runtime.hardware import Hardware
 from lrmt.jobs.runtime.memory_planner import TrainingPlan

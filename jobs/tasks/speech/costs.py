@@ -4,13 +4,14 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from lrmt.jobs.core.names import BASELINE
 from lrmt.jobs.data.audio.estimates import Seconds
 from lrmt.jobs.data.audio_survey import Survey, sound_needs, survey_corpora
 from lrmt.jobs.data.readers.streams import Fetcher
 from lrmt.jobs.data.validation import require_training_rows
 from lrmt.jobs.models.base_model import BaseModel, find_base_model
 from lrmt.jobs.recipes.phases import Phase
-from lrmt.jobs.recipes.schema import BASELINE, Recipe
+from lrmt.jobs.recipes.schema import Recipe
 from lrmt.jobs.runtime.device import Device
 from lrmt.jobs.runtime.memory_planner import element_bytes
 from lrmt.jobs.tasks.costs import KEPT_CHECKPOINTS, EvaluationCost, Operations, PhaseCost, RunCost

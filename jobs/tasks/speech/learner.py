@@ -19,11 +19,12 @@ from lrmt.jobs.scoring.history import SAMPLE_CER
 from lrmt.jobs.scoring.metrics import measure
 from lrmt.jobs.tasks.speech.model import SpeechModel, Transcript
 from lrmt.jobs.tasks.speech.phase_data import SpeechData, TranscribedClip
-from lrmt.jobs.tasks.speech.recogniser import CLIP_TOO_LARGE
 from lrmt.jobs.training.accumulation import GradientAccumulator, batch_in_order
 from lrmt.jobs.training.learner import DEV_ROWS_AS_PROBES, SAMPLE_ROWS, DevCheck, OnProgress, UpdateLoss
 
 Result = TypeVar("Result")
+
+_CLIP_TOO_LARGE = "one clip does not fit in memory. Lower model.max_seconds, or free the device."
 
 
 class Utterance(NamedTuple):
@@ -68,7 +69,7 @@ class _FeatureCache:
 
 
 class _SpeechGradientAccumulator(GradientAccumulator[Utterance]):
-    too_large = CLIP_TOO_LARGE
+    too_large = _CLIP_TOO_LARGE
 
     def __init__(
         self, model: SpeechModel, features: _FeatureCache, micro_batch_frames: int, log: Callable[[str], None]
@@ -111,7 +112,7 @@ class SpeechLearner:
         self._data = SpeechData(recipe, phase, corpora, fits=self._can_write)
         self._features = _FeatureCache(model, cache_bytes)
         self._accumulator = _SpeechGradientAccumulator(model, self._features, plan.micro_batch_tokens, log)
-        self._dev_batcher = AdaptiveBatcher(CLIP_TOO_LARGE)
+        self._dev_batcher = AdaptiveBatcher(_CLIP_TOO_LARGE)
         model.transformer.recompute = plan.recompute
 
         self.parameters = model.parameters
@@ -201,8 +202,7 @@ class SpeechLearner:
         return {SAMPLE_CER: measure("cer", outputs, [text for _, text in rows]).value}
 
     def score_checkpoint(self, checkpoint: Path, direction: Direction, on_progress: OnProgress) -> float:
-        self._model.load(checkpoint)
-        return self.measure_dev(on_progress).scores["dev_wer"]
+        raise NotImplementedError("checkpoints are compared by direction, and a speech run has only one")
 
     def save(self, folder: Path) -> None:
         self._model.save(folder)

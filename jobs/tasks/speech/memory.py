@@ -13,8 +13,6 @@ FRAMES_PER_SECOND = RATE // SAMPLES_PER_FRAME
 TRAINED_SHARE = 0.03  # No usual adapter and head come to this share of the base model's weights.
 _BYTES_PER_TRAINED_WEIGHT = 16  # The weight, its gradient and Adam's two moments are all in fp32.
 _MOST_MICRO_BATCH_FRAMES = {"cpu": 2000, "cuda": 12_000, "mps": 6000}
-# Convolving one clip's waveform holds three fp32 copies of the first layer's output.
-_CONVOLUTION_BYTES_PER_FRAME = 3 * 512 * 64 * 4
 _LIBRARIES = 96 * MIB
 _SLACK = 1.3  # This allows for what the allocator cannot reuse.
 
@@ -58,10 +56,8 @@ class _TrainingCosts:
         per_frame = self._bytes_per_frame(precision, recompute)
         frames_that_fit = int((budget - resident) / per_frame)
         frames = max(self._longest_frames, min(_MOST_MICRO_BATCH_FRAMES[self._device.kind], frames_that_fit))
-        working = frames * per_frame
-        if self._shape.window_seconds is None:
-            # A model without a fixed window convolves the waveform itself, which can take more than all its layers.
-            working = max(working, self._longest_frames * _CONVOLUTION_BYTES_PER_FRAME)
+        # Convolving the longest clip can take more memory than a whole micro-batch does in the layers.
+        working = max(frames * per_frame, self._longest_frames * self._shape.front_end_bytes_per_frame)
         return TrainingPlan(
             precision=precision,
             optimizer_bits=32,

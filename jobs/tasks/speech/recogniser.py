@@ -15,7 +15,7 @@ from lrmt.jobs.tasks.speech.model import SpeechModel, Transcript
 from lrmt.jobs.training.accumulation import batch_in_order
 
 ENGINE = "lrmt-speech-2"  # Scores record this name, and it is part of the key of stored outputs.
-CLIP_TOO_LARGE = "one clip does not fit in memory. Lower model.max_seconds, or free the device."
+_PIECE_TOO_LARGE = "there is too little memory to transcribe. Close other programs that use the device, and try again."
 
 
 class _Piece(NamedTuple):
@@ -33,7 +33,7 @@ class Recogniser:
         self._model = model
         self._batch_frames = batch_frames
         self._beams = beams
-        self._batcher = AdaptiveBatcher(CLIP_TOO_LARGE)
+        self._batcher = AdaptiveBatcher(_PIECE_TOO_LARGE)
 
     def transcribe(self, cells: Sequence[str], on_progress: Callable[[float], None]) -> Hypotheses:
         """Returns a transcript of each clip of a prepared corpus. `on_progress` is given the share that is done."""

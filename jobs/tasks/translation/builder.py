@@ -23,9 +23,7 @@ class TranslationLearnerBuilder(LearnerBuilder):
         inputs.reporter.progress(0.0, "tokenizing")
         self._inputs = inputs
         self._tokenizer = inputs.base.open_tokenizer()
-        self._data = PhaseData(
-            inputs.recipe, inputs.phase, inputs.corpora, self._tokenizer, inputs.base.shape, on_chunk
-        )
+        self._data = PhaseData(inputs.recipe, inputs.phase, inputs.corpora, self._tokenizer, inputs.base, on_chunk)
 
     def plan_memory(self, device: Device, optimizer_bits: int | None) -> TrainingPlan:
         recipe, base = self._inputs.recipe, self._inputs.base

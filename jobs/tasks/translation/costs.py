@@ -61,7 +61,7 @@ class _CostCounter:
         self._tokenizer = base.open_tokenizer(recipe.model.new_languages)
 
     def phase(self, phase: Phase) -> PhaseCost:
-        data = PhaseData(self._recipe, phase, self._corpora, self._tokenizer, self._base.shape)
+        data = PhaseData(self._recipe, phase, self._corpora, self._tokenizer, self._base)
         plan = plan_training(self._recipe, self._base, self._device, data.workload)
         dev_lengths = self._lengths(data.dev, data.directions)
         # Dev is also checked once before the first update.

@@ -9,9 +9,10 @@ import numpy as np
 from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.data.prepared import PreparedCorpus
 from lrmt.jobs.data.readers.reading import Pair
+from lrmt.jobs.models.base_model import BaseModel
 from lrmt.jobs.recipes.orthography import rules_for_recipe
 from lrmt.jobs.recipes.phases import Phase
-from lrmt.jobs.recipes.schema import Baseline, Direction, Recipe
+from lrmt.jobs.recipes.schema import Direction, Recipe
 from lrmt.jobs.runtime.model_shape import ModelShape
 from lrmt.jobs.tasks.translation.memory import Workload
 from lrmt.jobs.tokenizers.examples import Example, Examples, Tokens
@@ -40,7 +41,7 @@ class PhaseData:
         phase: Phase,
         corpora: Mapping[str, PreparedCorpus],
         tokenizer: PretrainedTokenizer,
-        shape: ModelShape,
+        base: BaseModel,
         on_chunk: Callable[[], None] = lambda: None,
     ) -> None:
         self._added_ids = np.array(tokenizer.added_ids, np.int32)
@@ -70,11 +71,11 @@ class PhaseData:
             rules = target_rules if direction.swapped else source_rules
             self.probes[direction] = rules.apply(recipe.probes.get(direction.source, []))
 
-        self.softmax_tokens = self._choose_softmax_tokens(recipe, shape)
+        self.softmax_tokens = self._choose_softmax_tokens(recipe, base)
         self.trained_tokens = None
-        if self.softmax_tokens is not None and shape.tables == 1 and not recipe.model.adapter:
+        if self.softmax_tokens is not None and base.shape.tables == 1 and not recipe.model.adapter:
             self.trained_tokens = self._tokens_in_use(with_sources=True)
-        self.workload = self._workload(phase, shape)
+        self.workload = self._workload(phase, base.shape)
 
     def update(self, step: int) -> list[Example]:
         """Returns the examples of the update numbered `step`, from 0."""
@@ -88,13 +89,13 @@ class PhaseData:
         candidates = [example for examples in self.train for example in examples.longest(count)]
         return sorted(candidates, key=lambda example: -example.tokens)[:count]
 
-    def _choose_softmax_tokens(self, recipe: Recipe, shape: ModelShape) -> Tokens | None:
+    def _choose_softmax_tokens(self, recipe: Recipe, base: BaseModel) -> Tokens | None:
         # An untrained output row needs negative gradients, so only a pretrained model may sample the softmax.
-        if recipe.training.softmax != "sampled" or recipe.baseline is not Baseline.BASE_MODEL:
+        if recipe.training.softmax != "sampled" or not base.is_pretrained:
             return None
         # Sampling is an approximation, so it is used only where it at least halves the output layer.
         targets = self._tokens_in_use(with_sources=False)
-        return targets if 2 * sampled_rows(len(targets)) <= shape.vocabulary else None
+        return targets if 2 * sampled_rows(len(targets)) <= base.shape.vocabulary else None
 
     def _tokens_in_use(self, with_sources: bool) -> Tokens:
         """Added tokens always count as in use, so that a model also learns where not to write them."""
@@ -107,9 +108,10 @@ class PhaseData:
         if phase.batch_tokens:
             # In an update that is filled by tokens, each corpus can go over its share by one example.
             longest_update = min(longest_update, phase.batch_tokens + len(self.train) * longest_example)
+        softmax_rows = shape.vocabulary if self.softmax_tokens is None else sampled_rows(len(self.softmax_tokens))
         return Workload(
             longest_example=longest_example,
             longest_update=int(longest_update),
-            softmax_rows=shape.vocabulary if self.softmax_tokens is None else sampled_rows(len(self.softmax_tokens)),
+            softmax_rows=softmax_rows,
             trained_rows=None if self.trained_tokens is None else len(self.trained_tokens),
         )

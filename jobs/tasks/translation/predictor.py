@@ -37,7 +37,7 @@ class TranslationPredictor:
             base.shape, device.kind, plan.precision, plan.room, decoding.beams, decoding.max_tokens
         )
         self._loaded: dict[Path | None, Translator] = {}  # It holds one model at most.
-        self._tokenizers: dict[bool, PretrainedTokenizer] = {}  # The key says whether the run has added tokens.
+        self._tokenizers: dict[str, PretrainedTokenizer] = {}  # The key says whether the run has added tokens.
         self.hardware = Hardware.of(device, plan.precision)
         self.hardware.limit_memory(plan.needed)
         self.method: dict[str, Any] = {
@@ -101,8 +101,9 @@ class TranslationPredictor:
     def _tokenizer(self, checkpoint: Path | None) -> PretrainedTokenizer:
         """The base model is scored untouched: with its own tokenizer, and a related code for a language it lacks."""
         model = replace(self._base, text_folder=checkpoint)
-        has_additions = model.additions is not None
-        if has_additions not in self._tokenizers:
-            stand_ins = None if has_additions else self._new_languages
-            self._tokenizers[has_additions] = model.open_tokenizer(stand_ins)
-        return self._tokenizers[has_additions]
+        # All of a run's checkpoints carry the same extended tokenizer, so it is opened once.
+        kind = "base" if model.additions is None else "extended"
+        if kind not in self._tokenizers:
+            stand_ins = self._new_languages if kind == "base" else None
+            self._tokenizers[kind] = model.open_tokenizer(stand_ins)
+        return self._tokenizers[kind]

@@ -1,0 +1,4 @@
+"""Names that are stored with runs, and that every layer reads."""
+
+# The name under which the model without this run's training is scored. No phase may take it.
+BASELINE = "baseline"
