@@ -1,6 +1,6 @@
 """A recipe's `corpora` and `orthography` sections."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -33,6 +33,7 @@ class Cleaning(Section):
     min_characters: PositiveCount = 1
     max_characters: PositiveCount = 2000
     max_ratio: Annotated[float, Field(gt=1), Numeric] | None = 3.0
+    drop_most: bool = False
 
 
 class Corpus(Section):
@@ -55,6 +56,15 @@ class Corpus(Section):
     role: Literal["train", "dev", "test"] = "train"
     holdout: Holdout = Holdout()
     clean: Cleaning = Cleaning()
+    # The version of reading and cleaning. Runs and schedules that were stored with version 1 keep it.
+    reader_version: Literal[1, 2] = 2
+
+    @model_validator(mode="before")
+    @classmethod
+    def _keep_stored_reader_version(cls, given: Any) -> Any:
+        """A stored corpus has all its defaults written out, so one that lacks this key is older than the key."""
+        is_stored = isinstance(given, dict) and given.keys() >= {"encoding", "revision", "limit", "role", "clean"}
+        return {"reader_version": 1} | given if is_stored else given
 
     @property
     def is_stored_as_typed(self) -> bool:
