@@ -21,8 +21,9 @@ from lrmt.jobs.data.readers.reading import Pair
 _PEER = "opusfilter==3.3.1"
 # The other benchmarks set this variable as a worker does for its steps, but a user's shell does not.
 _AS_IN_A_SHELL = {"GLIBC_TUNABLES": ""}
-_SCRIPTS = {"Latn": "Latin", "Deva": "Devanagari"}
-_SIZES = [("Twi", 4_000), ("Twi", 200_000), ("Nepali", 200_000), ("Spanish", 200_000)]
+_SCRIPTS = {"Latn": "Latin", "Deva": "Devanagari", "Ethi": "Ethiopic", "Khmr": "Khmer"}
+_SIZES = [("Twi", 4_000), *((name, 200_000) for name in ("Twi", "Nepali", "Amharic", "Khmer", "Spanish"))]
+_FROM_NTREX = {"Amharic": "amh_Ethi", "Khmer": "khm_Khmr"}
 
 
 def compare_with_opusfilter(bench: Bench) -> None:
@@ -77,6 +78,9 @@ def _corpus(bench: Bench, name: str) -> tuple[tuple[str, str], list[Pair]]:
         return ("twi_Latn", "eng_Latn"), bench.pairs()
     if name == "Spanish":
         return ("eng_Latn", "spa_Latn"), read_pairs(bench.data / "spanish/spa-eng.zip")
+    if language := _FROM_NTREX.get(name):
+        files = [bench.data / f"ntrex/first-600.{code}" for code in (language[:3], "eng")]
+        return (language, "eng_Latn"), read_pairs(*files)
     return ("npi_Deva", "eng_Latn"), read_pairs(
         *(bench.data / f"nepali/wikipedia.test.ne-en.{code}" for code in ("ne", "en"))
     )

@@ -47,7 +47,7 @@ def test_english_abbreviations_end_no_sentence_under_any_code(code):
 
 @pytest.mark.parametrize(
     ("text", "script"),
-    [("Ɛyɛ me dɛ.", "Latin"), ("म Accra जान्छु भनेर", "Devanagari"), ("東京のホテル", "Cjk"), ("12 ...", None)],
+    [("Ɛyɛ me dɛ.", "Latn"), ("म Accra जान्छु भनेर", "Deva"), ("東京のホテル", "Hani"), ("12 ...", None)],
 )
 def test_the_main_script_is_that_of_most_letters(text, script):
     assert scripts.main_script(text) == script
@@ -55,7 +55,7 @@ def test_the_main_script_is_that_of_most_letters(text, script):
 
 def test_a_script_is_detected_only_if_nearly_every_sentence_is_in_it():
     nepali, english = "म घर जान्छु।", "I go."
-    assert scripts.detect_script([nepali] * 9 + [english]) == "Devanagari"
+    assert scripts.detect_script([nepali] * 9 + [english]) == "Deva"
     assert scripts.detect_script([nepali] * 8 + [english] * 2) is None
     assert scripts.detect_script(["123"]) is None
     sentences = JoinedSentences([nepali, english, "123", "म Accra जान्छु।"])

@@ -45,7 +45,7 @@ def test_keyboard_repair_knows_words_from_numbers_and_brackets(typed, right):
 
 def test_real_greek_and_other_languages_are_left_alone():
     assert TWI.apply(["ελπίδα, Ελλάδα, y3"]) == ["ελπίδα, Ελλάδα, y3"]
-    assert [rules_for(*given).apply(["yε"])[0] for given in (["eng_Latn"], ["twi", "none"], ["gaa", "twi"])] == [
+    assert [rules_for(*given).apply(["yε"])[0] for given in (["eng_Latn"], ["twi", "none"], ["hau", "twi"])] == [
         "yε",
         "yε",
         "yɛ",

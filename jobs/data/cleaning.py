@@ -16,9 +16,12 @@ from lrmt.jobs.data.findings import Findings
 from lrmt.jobs.data.keys import Hashes, Mask, RowKeys, cell_keys, hash_each
 from lrmt.jobs.data.readers.columns import parse_number
 from lrmt.jobs.data.readers.reading import Batch
+from lrmt.jobs.data.spellings import SpelledColumn, spell_column
 from lrmt.jobs.languages.characters import JoinedSentences
 from lrmt.jobs.languages.orthography import InputRules
-from lrmt.jobs.languages.scripts import mostly_outside
+from lrmt.jobs.languages.scripts import SYLLABLE_WEIGHT, mostly_outside
+from lrmt.jobs.languages.variants import PlainSpellings
+from lrmt.jobs.languages.zawgyi import rows_in_zawgyi
 from lrmt.jobs.recipes.corpora import Cleaning, Corpus
 
 # This is added to both lengths before they are compared, so that "No." and "Absolutely not." are no mismatch.
@@ -40,6 +43,9 @@ class RowStatus(IntEnum):
     TOO_LONG = 9
     LENGTH_RATIO = 10
     UNUSED = 11  # fit for training, but in a corpus that no phase trains on
+    # A duplicate with other keys, since it is typed in another way. It has its own place in the order in which rows are
+    # drawn, so it may be held out. If it is not, it ends as DUPLICATE.
+    RESPELLED = 12
 
 
 RowStatuses = NDArray[np.int8]  # [rows]
@@ -52,7 +58,8 @@ class CleanedBatch(NamedTuple):
     keys: Hashes  # [rows, 2]
     sentence_keys: Hashes  # [sentences], as in `RowKeys`
     sentence_rows: NDArray[np.int64]  # [sentences], counted from the batch's first row
-    fingerprints: Hashes  # [rows], of the exact text, for finding duplicates
+    fingerprints: Hashes  # [rows], equal for duplicates that have the same keys
+    plain_fingerprints: Hashes  # [rows], equal for all duplicates
     lengths: NDArray[np.int32]  # [rows, 2], in characters
     statuses: RowStatuses
     lines: NDArray[np.int64]  # [rows], in the user's file
@@ -66,7 +73,7 @@ def is_held_out(statuses: RowStatuses) -> Mask:
 
 
 def may_be_held_out(statuses: RowStatuses) -> Mask:
-    """Returns whether each cleaned row may be drawn for dev or test. One that is unfit only by its length may."""
+    """Returns whether each cleaned row may be drawn for dev or test. One unfit only by length or spelling may."""
     return np.asarray((statuses == RowStatus.TRAIN) | (statuses >= RowStatus.TOO_SHORT))
 
 
@@ -88,23 +95,30 @@ def clean_batch(
             findings.add_repairs(repair, batch.lines, before, repaired)
 
     sources, targets = map(JoinedSentences, repaired)
-    keys = RowKeys.of_columns(cell_keys(sources), cell_keys(targets))
+    source_column = _spell(batch.sources, sources, rules[0], corpus.clean.keyboard)
+    target_column = _spell(batch.targets, targets, rules[1], corpus.clean.keyboard)
+    keys = RowKeys.of_columns(source_column.keys, target_column.keys)
     statuses = np.full(len(batch.lines), RowStatus.TRAIN, np.int8)
-    if not is_test_set:
+    in_zawgyi = _find_zawgyi(batch, (sources, targets), findings) if corpus.reader_version > 1 else []
+    if not is_test_set and corpus.clean.wrong_script:
+        statuses[in_zawgyi] = RowStatus.WRONG_SCRIPT
+        syllable_weight = SYLLABLE_WEIGHT if corpus.reader_version > 1 else 1
         for side, script in zip((sources, targets), scripts, strict=True):
-            if corpus.clean.wrong_script and script:
-                statuses[mostly_outside(side, script)] = RowStatus.WRONG_SCRIPT
-        if corpus.clean.untranslated:
-            statuses[keys.cells[:, 0] == keys.cells[:, 1]] = RowStatus.UNTRANSLATED
+            if script:
+                statuses[mostly_outside(side, script, syllable_weight)] = RowStatus.WRONG_SCRIPT
+    if not is_test_set and corpus.clean.untranslated:
+        statuses[keys.cells[:, 0] == keys.cells[:, 1]] = RowStatus.UNTRANSLATED
 
     stored = original if is_test_set else repaired
     text = ("\n".join(map("\t".join, zip(*stored, strict=True))) + "\n").encode()
+    fingerprints, plain_fingerprints = _fingerprints(text, source_column.plain, target_column.plain, keys.cells)
     return CleanedBatch(
         text=text,
         keys=keys.cells,
         sentence_keys=keys.sentences,
         sentence_rows=keys.sentence_rows,
-        fingerprints=hash_each(text.split(b"\n")[:-1]),
+        fingerprints=fingerprints,
+        plain_fingerprints=plain_fingerprints,
         lengths=np.stack([sources.lengths, targets.lengths], axis=1).astype(np.int32),
         statuses=statuses,
         lines=np.array(batch.lines, np.int64),
@@ -113,12 +127,12 @@ def clean_batch(
     )
 
 
-def mark_duplicates(statuses: RowStatuses, fingerprints: Hashes, scores: NDArray[np.float64]) -> None:
+def mark_duplicates(statuses: RowStatuses, fingerprints: Hashes, scores: NDArray[np.float64], mark: RowStatus) -> None:
     """Marks repeated rows, in place. The first of each stays or, if there are scores, the one that scores best."""
     order = np.lexsort((-scores, fingerprints)) if len(scores) else np.argsort(fingerprints, kind="stable")
     ordered = fingerprints[order]
     repeats = order[1:][ordered[1:] == ordered[:-1]]
-    statuses[repeats[statuses[repeats] == RowStatus.TRAIN]] = RowStatus.DUPLICATE
+    statuses[repeats[statuses[repeats] == RowStatus.TRAIN]] = mark
 
 
 def mark_lengths(statuses: RowStatuses, lengths: NDArray[np.int32], settings: Cleaning) -> None:
@@ -149,6 +163,37 @@ def mark_low_scores(statuses: RowStatuses, scores: NDArray[np.float64], fingerpr
     places_for_tied = top - np.count_nonzero(is_fit & (scores > threshold))
     statuses[may_be_held_out(statuses) & (scores < threshold)] = RowStatus.LOW_SCORE
     statuses[tied[np.argsort(fingerprints[tied])[places_for_tied:]]] = RowStatus.LOW_SCORE
+
+
+def _spell(typed: list[str], repaired: JoinedSentences, rules: InputRules, keyboard: bool) -> SpelledColumn:
+    if rules.version == 1:  # A stored run's lost split must come out as it did, when no other spellings were compared.
+        return SpelledColumn(cell_keys(repaired), PlainSpellings(repaired.texts, [], []))
+    if rules.first_version is None or typed == repaired.texts:
+        return spell_column(repaired)
+    as_first_repaired = typed
+    for repair in InputRules.repairs(keyboard):
+        as_first_repaired = rules.first_version.repair(repair, as_first_repaired)
+    return spell_column(repaired, as_first_repaired)
+
+
+def _find_zawgyi(batch: Batch, sides: Sequence[JoinedSentences], findings: Findings) -> list[int]:
+    """Returns the rows that have a side in Zawgyi, counted from 0, and adds them to `findings`."""
+    rows = sorted({row for side in sides for row in rows_in_zawgyi(side)})
+    lines = [batch.lines[row] for row in rows]
+    findings.add("zawgyi", lines, [batch.sources[row] for row in rows], [batch.targets[row] for row in rows])
+    return rows
+
+
+def _fingerprints(text: bytes, sources: PlainSpellings, targets: PlainSpellings, keys: Hashes) -> tuple[Hashes, Hashes]:
+    """Returns the `fingerprints` and the `plain_fingerprints` of the rows in `text`, whose cells have these keys."""
+    rows = text.split(b"\n")[:-1]
+    reworded = list({*sources.reworded, *targets.reworded})
+    for row in {*sources.changed, *targets.changed}:
+        rows[row] = f"{sources.texts[row]}\t{targets.texts[row]}".encode()
+    plain_fingerprints = hash_each(rows)
+    fingerprints = plain_fingerprints.copy()
+    fingerprints[reworded] += keys[reworded].sum(axis=1)
+    return fingerprints, plain_fingerprints
 
 
 def _parse_scores(batch: Batch, corpus: Corpus) -> NDArray[np.float64]:

@@ -13,27 +13,47 @@ from lrmt.jobs.data.readers.reading import Batch
 from lrmt.jobs.languages.builtin import share_resembling
 from lrmt.jobs.languages.characters import JoinedSentences
 from lrmt.jobs.languages.codes import three_letter_code
-from lrmt.jobs.languages.scripts import declared_script, mostly_outside
+from lrmt.jobs.languages.scripts import expected_script, mostly_outside
 from lrmt.jobs.recipes.corpora import Cleaning
 
 # This matches a continuation byte of UTF-8, as Latin-1 or Windows-1252 would show it.
 _CONTINUATION = "[\x80-\xbf" + re.escape(bytes(range(0x80, 0xA0)).decode("cp1252", "ignore")) + "]"
+# Clean text has these after an accented letter too: «ÉTÉ», CAFÉ®, está…”, and Czech's váš….
+_ORDINARY = "[’‘´”“»«…–—®™šžŠŽ]"
+
+
+def _two_byte_mojibake(lead: str) -> re.Pattern[str]:
+    """Matches a two-byte character that was read as an accented capital and one more character."""
+    return re.compile(
+        rf"{lead}(?:(?!{_ORDINARY}){_CONTINUATION}"
+        # What follows the capital may be ordinary. It is not where the capital stands inside a lower-case word.
+        rf"|(?<=[a-z].){_CONTINUATION}"
+        # Nor is it where it runs on into a word, unless it is an apostrophe, which is a letter of Guarani and others.
+        rf"|(?<![A-Z].)(?![’‘´]){_CONTINUATION}\w)"
+    )
+
+
 # The patterns of garbled text are listed by reason, then by their first character, which is quick to look for.
 _GARBLED_TEXT = {
     "mojibake": {
-        # Two-byte characters. An accented capital before a closing mark, as in «ÉTÉ», is ordinary at a word's end.
-        **{lead: re.compile(rf"{lead}{_CONTINUATION}(?<![»”’…])|{lead}{_CONTINUATION}\w") for lead in "ÂÃÄÅÆÉÊÐÑØÙ"},
+        **{lead: _two_byte_mojibake(lead) for lead in "ÂÃÄÅÆÉÊÐÑØÙ"},
         # Three-byte characters.
-        **{lead: re.compile(lead + _CONTINUATION + "{2}") for lead in "àáâ"},
+        **{lead: re.compile(rf"{lead}(?!{_ORDINARY}{{2}}){_CONTINUATION}{{2}}") for lead in "àáâ"},
         "\ufffd": re.compile("\ufffd"),
     },
     # A question mark runs on into lower-case letters, and neither follows punctuation nor starts a URL's query.
     "lost_letters": {"?": re.compile(r"\?(?<![^\s\w?]\?)(?<![/=]\?)[a-zɛɔ]+\b(?!=)")},
 }
+_QUESTION_MARKS = "?؟？፧՞\u037e"
+ZAWGYI_EXPLANATION = (
+    "are Burmese in Zawgyi, not Unicode. The two look alike in their own fonts, but a model reads them as different "
+    "text. Convert the file to Unicode with a Zawgyi converter."
+)
 _EXPLANATIONS = {
     "mojibake": "look like mojibake: UTF-8 that was once read as another encoding. Export the file again, as UTF-8.",
     "lost_letters": "have a ? inside a word, as when letters such as ɛ are saved in an encoding that lacks them. "
     "In Excel, save as CSV UTF-8.",
+    "zawgyi": ZAWGYI_EXPLANATION,
 }
 _ROWS_JUDGED = 400
 _SHARE_THAT_SHOWS_NUMBERS = 0.9
@@ -52,7 +72,10 @@ def find_garbled_rows(batch: Batch, findings: Findings) -> None:
         if positions:
             cell_ends = np.cumsum(np.fromiter(map(len, cells), np.intp) + 1)
             is_garbled = np.zeros(row_count, bool)
-            is_garbled[cell_ends.searchsorted(positions, "right") % row_count] = True
+            for cell in np.unique(cell_ends.searchsorted(positions, "right")).tolist():
+                other_side = cells[(cell + row_count) % len(cells)]
+                if reason != "lost_letters" or _has_spare_question_marks(cells[cell], other_side):
+                    is_garbled[cell % row_count] = True
             garbled = batch.where(is_garbled.tolist())
             findings.add(reason, garbled.lines, garbled.sources, garbled.targets)
 
@@ -74,6 +97,12 @@ def judge_columns(batch: Batch, languages: Sequence[str], settings: Cleaning, fi
     if settings.check_columns and (sign := _sign_of_swapping(sides, findings.headings, languages)):
         findings.swapped = f"the columns look swapped: {sign}. Reverse `columns`, or the two files."
         findings.warnings.append(findings.swapped)
+
+
+def _has_spare_question_marks(text: str, translation: str) -> bool:
+    """Tells whether a text has more question marks than questions. A real one may merely lack the space after it."""
+    questions = max(text.count("¿"), sum(map(translation.count, _QUESTION_MARKS)))
+    return text.count("?") > questions
 
 
 def _sign_of_swapping(sides: Sequence[list[str]], headings: Sequence[str], languages: Sequence[str]) -> str | None:
@@ -105,7 +134,7 @@ def _sign_of_swapping(sides: Sequence[list[str]], headings: Sequence[str], langu
 def _resemblance(side: list[str], language: str) -> float:
     """Returns the share of the sentences that could be in the language, by their script and by its telltale words."""
     share = 1.0
-    if script := declared_script(language):
+    if script := expected_script(language):
         share -= float(mostly_outside(JoinedSentences(side), script).mean())
     with_telltales = share_resembling(side, language)
     return share if with_telltales is None else min(share, with_telltales)

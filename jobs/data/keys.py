@@ -4,7 +4,8 @@ A key is a 64-bit hash of a text's wording: its letters and digits, without case
 a key, and a cell of several sentences also has one for each of them. `sentence_key` and `inner_sentence_keys` define
 the keys, and `cell_keys` computes the same ones for a whole column at once.
 
-Models carry these keys in their lineage, so a change to how they are made must deal with the files that users have.
+Models carry these keys in their lineage, and splits are drawn by them, so how they are made must never change. To see
+through a further way of typing, a cell gets the keys of its plain spelling as well as its own.
 """
 
 import unicodedata
@@ -41,15 +42,27 @@ class CellKeys(NamedTuple):
     """The keys of one column's cells."""
 
     whole: Hashes  # [rows]
-    sentences: Hashes  # [sentences], from the cells that hold more than one
+    sentences: Hashes  # [sentences], from the cells that hold more than one, and from other spellings of any cell
     sentence_rows: NDArray[np.int64]  # [sentences], the row of each
+
+    def with_spellings(self, rows: Sequence[int], spellings: Sequence[str]) -> "CellKeys":
+        """Adds the keys of other spellings of some cells. `spellings` has one for every row, but only `rows` count."""
+        if not rows:
+            return self
+        more = cell_keys(JoinedSentences([spellings[row] for row in rows]))
+        row_of = np.array(rows, np.int64)
+        return CellKeys(
+            self.whole,
+            np.concatenate([self.sentences, more.whole, more.sentences]),
+            np.concatenate([self.sentence_rows, row_of, row_of[more.sentence_rows]]),
+        )
 
 
 class RowKeys(NamedTuple):
     """The keys of both sides of some rows. A cell of one sentence has that sentence's key."""
 
     cells: Hashes  # [rows, 2]
-    sentences: Hashes  # [sentences], from the cells that hold more than one
+    sentences: Hashes  # [sentences], as in `CellKeys`
     sentence_rows: NDArray[np.int64]  # [sentences], the row of each
 
     @classmethod

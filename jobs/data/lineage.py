@@ -15,9 +15,10 @@ from zipfile import BadZipFile
 import numpy as np
 
 from lrmt.jobs.core.errors import InputError
-from lrmt.jobs.data.keys import NO_KEYS, Hashes, RowKeys, cell_keys, union
+from lrmt.jobs.data.keys import NO_KEYS, Hashes, RowKeys, union
 from lrmt.jobs.data.prepared import Part, PreparedCorpus
 from lrmt.jobs.data.run_data import DATA_FOLDER, INPUTS_FILE, TEXT_FOLDER, DamagedDataError, open_checked, read_inputs
+from lrmt.jobs.data.spellings import spell_column
 from lrmt.jobs.languages.characters import JoinedSentences
 from lrmt.jobs.languages.orthography import InputRules, saved_rules
 from lrmt.jobs.recipes.models import Model
@@ -109,16 +110,23 @@ def _read_keys(part: Part, rules: Sequence[InputRules], keyboard: bool = False) 
 
     Both languages' repairs are made on both sides, since an ancestor may have had its columns the other way round.
     """
+    first_rules = [each.first_version or each for each in rules]
     pairs = part.read()
     while batch := list(islice(pairs, _ROWS_AT_A_TIME)):
         columns = []
-        for side, column in enumerate(map(list, zip(*batch, strict=True))):
-            if keyboard:
-                column = rules[side].apply(column, keyboard=True)
-            for language_rules in rules:
-                column = language_rules.apply(column)
-            columns.append(cell_keys(JoinedSentences(column)))
+        for side, column in enumerate(zip(*batch, strict=True)):
+            repaired = JoinedSentences(_repaired(column, side, rules, keyboard))
+            as_first_repaired = None if first_rules == list(rules) else _repaired(column, side, first_rules, keyboard)
+            columns.append(spell_column(repaired, as_first_repaired).keys)
         yield RowKeys.of_columns(*columns)
+
+
+def _repaired(column: Sequence[str], side: int, rules: Sequence[InputRules], keyboard: bool) -> Sequence[str]:
+    if keyboard:
+        column = rules[side].apply(column, keyboard=True)
+    for language_rules in rules:
+        column = language_rules.apply(column)
+    return column
 
 
 def _lineage_of_folder(folder: Path, runs: Path) -> Lineage:

@@ -18,28 +18,34 @@ from numpy.typing import NDArray
 from lrmt.jobs.core import files
 from lrmt.jobs.core.locations import Location, is_local
 from lrmt.jobs.data import cleaning, diagnostics
+from lrmt.jobs.data.cleaning import RowStatus
 from lrmt.jobs.data.findings import Findings
 from lrmt.jobs.data.keys import RowKeys
+from lrmt.jobs.data.mass_drops import refuse_dropping_most
 from lrmt.jobs.data.prepared import Part
 from lrmt.jobs.data.readers.hub import is_on_hub
 from lrmt.jobs.data.readers.reading import PairReader
 from lrmt.jobs.data.readers.streams import Fetcher
 from lrmt.jobs.languages.orthography import InputRules
-from lrmt.jobs.languages.scripts import declared_script, detect_script
+from lrmt.jobs.languages.scripts import declared_script, detect_script, expected_script
 from lrmt.jobs.recipes.corpora import Corpus
 
 # Raise this when reading, cleaning or splitting changes, so that older cache entries are not reused.
-RULES_VERSION = 3
+RULES_VERSION = 4
+# Stored runs did not check these living scripts unless a language's code named them.
+_UNDETECTED_BY_FIRST_VERSION = ("Cans", "Hmng", "Kali", "Lana", "Mtei", "Olck", "Sylo", "Tale", "Talu", "Tavt")
 _DESCRIPTION_FILE = "snapshot.json"
 # Each field of a cleaned batch is appended to a file. One file keeps an older name, which users' snapshots have.
 _FILE_NAMES = {field: field for field in cleaning.CleanedBatch._fields} | {"statuses": "fates"}
-_TEMPORARY_FIELDS = ("fingerprints", "lengths", "scores")  # These are needed only while a snapshot is made.
+# These are needed only while a snapshot is made.
+_TEMPORARY_FIELDS = ("fingerprints", "plain_fingerprints", "lengths", "scores")
 _TWO_COLUMN_FIELDS = ("keys", "lengths")
 _DTYPES = {
     "keys": np.uint64,
     "sentence_keys": np.uint64,
     "sentence_rows": np.int64,
     "fingerprints": np.uint64,
+    "plain_fingerprints": np.uint64,
     "lengths": np.int32,
     "statuses": np.int8,
     "lines": np.int64,
@@ -148,12 +154,20 @@ def _write_snapshot(
 
     statuses = snapshot.array("statuses")
     if corpus.role != "test" and corpus.clean.duplicates:
-        cleaning.mark_duplicates(statuses, snapshot.array("fingerprints"), snapshot.array("scores"))
+        scores = snapshot.array("scores")
+        cleaning.mark_duplicates(statuses, snapshot.array("fingerprints"), scores, RowStatus.DUPLICATE)
+        respelled = RowStatus.RESPELLED if any(corpus.holdout.sizes) else RowStatus.DUPLICATE
+        cleaning.mark_duplicates(statuses, snapshot.array("plain_fingerprints"), scores, respelled)
     if corpus.role == "train":
         cleaning.mark_lengths(statuses, snapshot.array("lengths"), corpus.clean)
     if corpus.top:
         cleaning.mark_low_scores(statuses, snapshot.array("scores"), snapshot.array("fingerprints"), corpus.top)
     statuses.tofile(snapshot.file("statuses"))
+    # Swapped columns have a refusal of their own, and a stored run was accepted as it is.
+    if corpus.reader_version > 1 and not findings.swapped:
+        languages = [each.language for each in rules]
+        rows = Part(str(snapshot.text), len(statuses), sha256)
+        refuse_dropping_most(rows, statuses, snapshot.array("lines"), languages, corpus.clean, findings)
 
     for field in _TEMPORARY_FIELDS:
         snapshot.file(field).unlink()
@@ -176,7 +190,7 @@ def _write_batches(
             if not rows_written:  # The first batch speaks for the whole corpus.
                 diagnostics.judge_columns(batch, languages, corpus.clean, findings)
                 sides = zip(languages, (batch.sources, batch.targets), strict=True)
-                scripts = [declared_script(language) or detect_script(side) for language, side in sides]
+                scripts = [_script_of(language, side, corpus.reader_version) for language, side in sides]
             diagnostics.find_garbled_rows(batch, findings)
             cleaned = cleaning.clean_batch(batch, corpus, rules, scripts, findings)
             cleaned = cleaned._replace(sentence_rows=cleaned.sentence_rows + rows_written)
@@ -186,6 +200,18 @@ def _write_batches(
                 output.write(values)  # type: ignore[arg-type]
             fetcher.on_progress(f"reading {name}: {findings.rows:,} rows")
     return digest.hexdigest(), findings
+
+
+def _script_of(language: str, sentences: Sequence[str], version: int) -> str | None:
+    """Returns the script that a column's rows must be in, or None if they may be in any."""
+    if version > 1:
+        return expected_script(language) or detect_script(sentences)
+    if declared := declared_script(language):
+        return declared
+    detected = detect_script(sentences)
+    if detected in _UNDETECTED_BY_FIRST_VERSION:
+        return None
+    return detected
 
 
 def _checksums(snapshot: Snapshot) -> dict[str, str]:

@@ -101,6 +101,7 @@ class TextSplitter:
             sides[eligible] = self._hold_out(name, keys, eligible, sides[eligible])
         # A row that is left for training keeps what cleaning said of it, such as that it is too long.
         statuses = np.where(eligible & (sides != RowStatus.TRAIN), sides, cleaned)
+        statuses[statuses == RowStatus.RESPELLED] = RowStatus.DUPLICATE
 
         self._test_keys = union(self._test_keys, keys.of_rows(statuses == RowStatus.TEST))
         self._held_out_keys = union(self._held_out_keys, keys.of_rows(is_held_out(statuses)))

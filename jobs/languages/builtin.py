@@ -25,6 +25,7 @@ class Orthography(BaseModel):
 
     Attributes:
         look_alikes: The right spelling for each character that only looks like one of the language's letters.
+        look_alikes_in_words: The same, for characters that are replaced only in a word of Latin letters.
         keyboard: The letter that each digit or bracket stands for when people type without the right keyboard.
         keyboard_exceptions: Words in which those digits and brackets mean themselves, such as `3pm`.
     """
@@ -32,6 +33,7 @@ class Orthography(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
     look_alikes: dict[_Character, _Replacement] = {}
+    look_alikes_in_words: dict[_Character, _Replacement] = {}
     keyboard: dict[_Character, _Replacement] = {}
     keyboard_exceptions: list[str] = []
 

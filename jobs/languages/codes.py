@@ -4,11 +4,21 @@ Users write a language as NLLB does (`twi_Latn`), as a BCP 47 tag (`ak-GH`), as 
 The `iso639` package is slow to import, so the functions that need it import it themselves.
 """
 
+import difflib
 import re
+import unicodedata
+from functools import cache
+
+from lrmt.jobs.core.errors import InputError
 
 _SEPARATOR = re.compile(r"[_-]")
 _SCRIPT_CODE_LENGTH = 4
 _TWO_OR_THREE_LETTER_CODES = ("pt1", "pt3")  # These are iso639's names for the parts of the standard.
+_EVERY_KIND_OF_CODE = ("pt1", "pt2b", "pt2t", "pt3", "pt5")
+_PRIVATE_USE = re.compile(r"x|q[a-t][a-z]")
+# Models still use these codes, which ISO 639-1 has withdrawn or never had.
+_CODES_OF_MODELS = ("in", "iw", "ji", "jw", "mo", "ns", "sh")
+_LEAST_LIKENESS_OF_A_SLIP = 0.8
 
 
 def language_subtag(code: str) -> str:
@@ -106,3 +116,87 @@ def is_major_language_name(word: str) -> bool:
 
     name = word.title()
     return is_language(name, "name") and bool(Lang(name).pt2t)
+
+
+def shortest_code(label: str) -> str:
+    """Returns the code by which CLDR knows a language: `ee` for `ewe_Latn` or `Ewe`, but `gaa` for `gaa_Latn`.
+
+    A label that names no language gives its language subtag.
+    """
+    from iso639 import Lang
+
+    code = three_letter_code(label)
+    if not code:
+        return language_subtag(label)
+    return Lang(code).pt1 or code
+
+
+def require_known_language(code: str) -> None:
+    """Raises InputError, with a suggestion, for a mistyped code or name such as `twii`.
+
+    Only the first part is judged, so any script, region or dialect may follow it. A private-use code is allowed. So is
+    a name with a capital that ISO 639 lacks, such as Wixarika, unless it looks like a slip for one that it has.
+    """
+    subtag = language_subtag(code)
+    if _is_code(subtag) or _plain_name(subtag) in _codes_by_name():
+        return
+    nearest = _nearest_code(subtag)
+    is_own_name = code.istitle() and len(subtag) > 3 and not script_subtag(code)
+    if is_own_name and not nearest:
+        return
+    message = f"'{code}' is not a language's code or name."
+    if nearest:
+        message += f" Did you mean '{nearest}{code.strip()[len(subtag) :]}' ({english_name(nearest)})?"
+    raise InputError(
+        f"{message} Use an ISO 639 code, as in twi_Latn. For a language that has none, use one from qaa to qtz."
+    )
+
+
+def _is_code(subtag: str) -> bool:
+    from iso639 import Lang, is_language
+    from iso639.exceptions import DeprecatedLanguageValue, InvalidLanguageValue
+
+    if _PRIVATE_USE.fullmatch(subtag) or subtag in _CODES_OF_MODELS or is_language(subtag, _EVERY_KIND_OF_CODE):
+        return True
+    try:
+        Lang(subtag)
+    except DeprecatedLanguageValue:
+        return True  # NLLB has codes, such as `ajp`, that have since been withdrawn.
+    except InvalidLanguageValue:
+        pass
+    return False
+
+
+def _plain_name(name: str) -> str:
+    """Returns the letters of a name in lower case, without accents."""
+    return "".join(filter(str.isalpha, unicodedata.normalize("NFD", name.casefold())))
+
+
+@cache
+def _codes_by_name() -> dict[str, str]:
+    """Returns a code for each language's name, and for each word of a longer one: people call Modern Greek "Greek"."""
+    from iso639 import iter_langs
+
+    larger_first = sorted(iter_langs(), key=lambda each: not each.pt2t)
+    names = [(name, each.pt3 or each.pt5) for each in larger_first for name in (each.name, *each.other_names())]
+    words = [(word, code) for name, code in names for word in re.split(r"[ -]", name)]
+    codes: dict[str, str] = {}
+    for name, code in names + words:
+        if len(plain := _plain_name(name)) > 3:
+            codes.setdefault(plain, code)
+    return codes
+
+
+def _nearest_code(subtag: str) -> str | None:
+    """Returns the code of the language whose code or name is a slip away, preferring the larger languages."""
+    from iso639 import iter_langs
+
+    languages = [each for each in iter_langs() if each.pt3]
+    larger = {each.pt3: each.pt3 for each in languages if each.pt2t}
+    larger_names = {name: code for name, code in _codes_by_name().items() if code in larger}
+    everything = {each.pt3: each.pt3 for each in languages} | _codes_by_name()
+    for codes in (larger, larger_names, everything):
+        alike = [each for each in codes if abs(len(each) - len(subtag)) <= 1 and each[0] == subtag[:1]]
+        if nearest := difflib.get_close_matches(_plain_name(subtag), alike, 1, _LEAST_LIKENESS_OF_A_SLIP):
+            return codes[nearest[0]]
+    return None

@@ -1,53 +1,69 @@
 """Which script, or writing system, a letter, a sentence or a language is written in.
 
-A script is named either by its ISO 15924 code (`Deva`) or as in Unicode's character names (`Devanagari`).
+Scripts are named by their ISO 15924 codes, such as `Deva`. A letter's script is its Script property in Unicode.
 """
 
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
 import regex
+from fontTools import unicodedata as unicode_scripts  # type: ignore[import-untyped]
 from numpy.typing import NDArray
 
 from lrmt.jobs.languages.characters import CharacterTable, JoinedSentences, code_points
-from lrmt.jobs.languages.codes import script_subtag
+from lrmt.jobs.languages.codes import language_subtag, script_subtag
 
-_JAPANESE = ["Hani", "Hira", "Kana"]
-_KOREAN = ["Hang", "Hani"]
+LATIN = "Latn"
+_SHARED = ("Zyyy", "Zinh", "Zzzz")  # Unicode gives these to characters of several scripts, or of none.
+_JAPANESE = ("Hani", "Hira", "Kana")
+_KOREAN = ("Hang", "Hani")
+# NLLB's `sat_Beng` is Santali in Ol Chiki, whatever the code says. Santali is also really written in Bengali letters.
+_SANTALI = "Olck or Beng"
 # The Unicode scripts that make up each writing system that is not simply one of them.
 _UNICODE_SCRIPTS = {
-    "Hans": ["Hani"],
-    "Hant": ["Hani"],
+    "Hans": ("Hani",),
+    "Hant": ("Hani",),
+    "Hani": _JAPANESE,
     "Jpan": _JAPANESE,
-    "Cjk": _JAPANESE,
-    "Hiragana": _JAPANESE,
     "Kore": _KOREAN,
     "Hang": _KOREAN,
-    "Hangul": _KOREAN,
+    _SANTALI: ("Olck", "Beng"),
 }
-_IN_EVERY_SCRIPT = regex.compile(r"[^\p{L}\p{M}]|\p{Script=Common}|\p{Script=Inherited}")
-_NEUTRAL, _NATIVE, _FOREIGN = 0, 1, 2  # What a character is to a script. The last two are distinct bits.
+# A letter of these scripts is a whole syllable, which takes about three letters of an alphabet.
+_SYLLABIC = ("Bamu", "Cans", "Cher", "Ethi", "Hang", "Hani", "Hira", "Kana", "Mend", "Vaii", "Yiii")
+SYLLABLE_WEIGHT = 3
+_LETTER_OR_MARK = regex.compile(r"[\p{L}\p{M}]")
+# Unicode's line breaking class SA is that of Thai, Lao, Khmer, Myanmar and the Tai scripts.
+_UNSPACED = regex.compile(
+    r"[\p{Line_Break=SA}\p{Script=Tibt}\p{Script=Java}\p{Script=Bali}\p{Script=Bugi}\p{Script=Batk}"
+    r"\p{Script=Hani}\p{Script=Hira}\p{Script=Kana}\p{Script=Yiii}]"
+)
+_FOREIGN_SHIFT = 8  # A character's weight is in the low bits of a number if it is native, and above them if foreign.
 _FIRST_GREEK = 0x370  # Every letter before it is used with the Latin script.
 _MAX_SHARE_IN_OTHER_SCRIPTS = 0.1
 
 
 @cache
-def letter_script(letter: str) -> str:
-    """Returns the script of a letter, which is the first word of its Unicode name: `Latin`, `Devanagari`, `Cjk`.
+def letter_script(character: str) -> str | None:
+    """Returns the script of a letter or mark, or None for any other character and for one that scripts share."""
+    script: str = unicode_scripts.script(character)
+    if script in _SHARED or not _LETTER_OR_MARK.match(character):
+        return None
+    return script
 
-    The result is empty for a character that has no name.
-    """
-    return unicodedata.name(letter, "").partition(" ")[0].title()
+
+def script_name(script: str) -> str:
+    """Returns a script's name in English, such as `Devanagari` for `Deva`."""
+    return " or ".join(unicode_scripts.script_name(each) for each in _UNICODE_SCRIPTS.get(script, [script]))
 
 
 def is_non_latin_letter(character: str) -> bool:
     """Tells whether a character is a letter of a script other than Latin. Modifier letters count as Latin."""
     if ord(character) < _FIRST_GREEK or not character.isalpha():
         return False
-    return letter_script(character) not in ("Latin", "Modifier")
+    return letter_script(character) not in (LATIN, None)
 
 
 def has_non_latin_letter(text: str) -> bool:
@@ -57,73 +73,78 @@ def has_non_latin_letter(text: str) -> bool:
     return any(is_non_latin_letter(chr(code)) for code in candidates.tolist())
 
 
+def is_unspaced(text: str) -> bool:
+    """Tells whether a text has a character of a script that puts no spaces between words."""
+    return bool(_UNSPACED.search(text))
+
+
 def main_script(text: str) -> str | None:
-    """Returns the script that most of a text's letters are in, or None if it has no letters."""
-    counts = Counter[str]()
-    for letter in filter(str.isalpha, text):
-        script = letter_script(letter)
-        if script in ("Hiragana", "Katakana"):  # Japanese mixes these with Chinese characters.
-            script = "Cjk"
-        counts[script] += 1
-    if not counts:
+    """Returns the script that most of a text is in, or None if it has no letters. Japanese counts as `Hani`."""
+    weights = Counter[str]()
+    for character, count in Counter(text).items():
+        if script := letter_script(character):
+            weights["Hani" if script in _JAPANESE else script] += count * _weight(script, SYLLABLE_WEIGHT)
+    if not weights:
         return None
-    return counts.most_common(1)[0][0]
+    return weights.most_common(1)[0][0]
 
 
 def declared_script(language: str) -> str | None:
     """Returns the script that a language code names, such as `Deva` for `npi_Deva`, or None if it names none."""
     script = script_subtag(language)
-    if script and _is_known_script(script):
+    if script and (script in _UNICODE_SCRIPTS or unicode_scripts.script_name(script, None)):
         return script
     return None
 
 
-def detect_script(sentences: Sequence[str]) -> str | None:
-    """Returns the script that nearly all the sentences are in, or None. This serves languages whose code names none."""
-    letters = Counter(filter(str.isalpha, "".join(sentences)))
-    if not letters:
-        return None
-    commonest_letter = letters.most_common(1)[0][0]
-    script = letter_script(commonest_letter)
-    if not _is_known_script(script):
-        return None
-    if mostly_outside(JoinedSentences(sentences), script).mean() > _MAX_SHARE_IN_OTHER_SCRIPTS:
-        return None
+def expected_script(language: str) -> str | None:
+    """Returns the script in which to expect a language's text. That is the declared one, unless the code misleads."""
+    script = declared_script(language)
+    if script == "Beng" and language_subtag(language) == "sat":
+        return _SANTALI
     return script
 
 
-def mostly_outside(sentences: JoinedSentences, script: str) -> NDArray[np.bool_]:
+def detect_script(sentences: Sequence[str]) -> str | None:
+    """Returns the script that nearly all the sentences are in, or None. This serves languages whose code names none."""
+    script = main_script("".join(sentences))
+    if script and mostly_outside(JoinedSentences(sentences), script).mean() <= _MAX_SHARE_IN_OTHER_SCRIPTS:
+        return script
+    return None
+
+
+def mostly_outside(
+    sentences: JoinedSentences, script: str, syllable_weight: int = SYLLABLE_WEIGHT
+) -> NDArray[np.bool_]:
     """Tells for each sentence whether less than a third of its letters are in the script. The shape is [sentences].
 
-    A third is enough, because names often stay in a foreign script. Digits, punctuation and joiners are not counted.
+    A third is enough, because names often stay in a foreign script. Digits, punctuation and joiners are not counted,
+    and a letter that is a whole syllable counts as `syllable_weight` letters.
     """
-    kinds = _character_kinds(script)(sentences.codes)
+    weights = _character_weights(script, syllable_weight)(sentences.codes)
+    foreign_positions = np.flatnonzero(weights >= 1 << _FOREIGN_SHIFT)
     count = len(sentences.texts)
-    foreign = np.bincount(sentences.rows_of(np.flatnonzero(kinds == _FOREIGN)), minlength=count)
-    if not foreign.any():
+    if not len(foreign_positions):
         return np.zeros(count, bool)
-    native = np.add.reduceat(kinds & _NATIVE, sentences.starts)
+    foreign = np.bincount(sentences.rows_of(foreign_positions), weights[foreign_positions] >> _FOREIGN_SHIFT, count)
+    weights[foreign_positions] = 0
+    native = np.add.reduceat(weights, sentences.starts, dtype=np.uint32)
     return np.asarray(foreign > 2 * native)
 
 
-def _is_known_script(name: str) -> bool:
-    if not name:
-        return False
-    try:
-        _character_kinds(name)
-    except regex.error:
-        return False
-    return True
+def _weight(script: str, syllable_weight: int) -> int:
+    return syllable_weight if script in _SYLLABIC else 1
 
 
 @cache
-def _character_kinds(script: str) -> CharacterTable:
-    """Returns a table of what each character is to the script. Raises `regex.error` if Unicode has no such script."""
-    native = regex.compile("|".join(rf"\p{{Script={each}}}" for each in _UNICODE_SCRIPTS.get(script, [script])))
+def _character_weights(script: str, syllable_weight: int) -> CharacterTable:
+    native = _UNICODE_SCRIPTS.get(script, (script,))
 
-    def kind(character: str) -> int:
-        if _IN_EVERY_SCRIPT.match(character):
-            return _NEUTRAL
-        return _NATIVE if native.match(character) else _FOREIGN
+    def weigh(character: str) -> int:
+        own_script = letter_script(character)
+        if own_script is None:
+            return 0
+        weight = _weight(own_script, syllable_weight)
+        return weight if own_script in native else weight << _FOREIGN_SHIFT
 
-    return CharacterTable(kind)
+    return CharacterTable(weigh)

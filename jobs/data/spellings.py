@@ -1,0 +1,31 @@
+"""The keys of a column of text under every spelling by which its cells may be recognised."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from lrmt.jobs.data.keys import CellKeys, cell_keys
+from lrmt.jobs.languages.characters import JoinedSentences
+from lrmt.jobs.languages.variants import PlainSpellings, plain_spellings
+
+
+class SpelledColumn(NamedTuple):
+    """One side of some rows, ready to be compared with others."""
+
+    keys: CellKeys
+    plain: PlainSpellings  # A cell counts as reworded if its whole key may not be that of its plain spelling.
+
+
+def spell_column(repaired: JoinedSentences, as_first_repaired: Sequence[str] | None = None) -> SpelledColumn:
+    """Returns the keys of repaired cells, with those of their plain spellings.
+
+    `as_first_repaired` holds the same cells under the first version of the rules, if that repaired fewer letters. The
+    whole keys are then of that text, because splits were drawn by them and stored models carry them.
+    """
+    plain = plain_spellings(repaired)
+    if as_first_repaired is None or as_first_repaired == repaired.texts:
+        return SpelledColumn(cell_keys(repaired).with_spellings(plain.reworded, plain.texts), plain)
+    pairs = enumerate(zip(as_first_repaired, repaired.texts, strict=True))
+    different = [row for row, (first, latest) in pairs if first != latest]
+    plain = plain._replace(reworded=sorted({*plain.reworded, *different}))
+    keys = cell_keys(JoinedSentences(as_first_repaired))
+    return SpelledColumn(keys.with_spellings(plain.reworded, plain.texts), plain)

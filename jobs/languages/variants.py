@@ -1,0 +1,120 @@
+"""Ways of typing the same text, which the checks for duplicates and leaks see through.
+
+A plain spelling is only ever compared, and never stored or shown. So it may join letters that some language keeps
+apart: two sentences that differ in nothing else are the same sentence for these checks.
+"""
+
+import unicodedata
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from lrmt.jobs.languages.characters import JoinedSentences, SequenceFinder
+from lrmt.jobs.languages.encodings import signs_of_double_encoding, unify_encodings
+
+# These are letters or marks to Unicode, or become marks in NFKC, so replacing them changes a sentence's wording.
+_LETTER_VARIANTS = {
+    # The okina, the saltillo and the other apostrophe-like letters, and the accents that are typed in their place.
+    **dict.fromkeys("ʻʼʽʹʾʿˈˊˋꞌꞋՙߴߵ´᾽᾿", "'"),
+    **dict.fromkeys("ʺˮ", '"'),
+    "ː": ":",
+    "ꞏ": "·",
+    # Clicks.
+    "ǀ": "|",
+    "ǁ": "||",
+    "ǂ": "#",
+    "ǃ": "!",
+    # Tatweel and its N'Ko counterpart only stretch a word, and these marks only select a shape.
+    **dict.fromkeys("\u0640\u07fa\u034f\u180b\u180c\u180d\u180f\ufe0e\ufe0f", ""),
+    # Arabic, Persian and Urdu keyboards have different characters for yeh, kaf, heh and the digits.
+    **dict.fromkeys("\u06cc\u0649", "\u064a"),
+    "\u06a9": "\u0643",
+    **dict.fromkeys("\u06c1\u06d5", "\u0647"),
+    "\u06c0": "\u0647\u0654",
+    "\u06c2": "\u0647\u0654",
+    "\u06c3": "\u0629",
+    **{chr(0x6F0 + digit): chr(0x660 + digit) for digit in range(10)},
+    # Khmer's subscripts DA and TA have one shape, as do Myanmar's zero and WA.
+    "\u17d2\u178a": "\u17d2\u178f",
+    "\u1040": "\u101d",
+    # Yiddish digraphs.
+    "\u05f0": "\u05d5\u05d5",
+    "\u05f1": "\u05d5\u05d9",
+    "\u05f2": "\u05d9\u05d9",
+    # Marks below a letter: the cedilla for Romanian's comma, a line for Yoruba's dot, and a minus sign for a macron.
+    **dict(zip("șțȘȚ", "şţŞŢ", strict=True)),
+    "\u0329": "\u0323",
+    "\u0320": "\u0331",
+    # Letters with a twin in another alphabet: schwa, Ewe's capital D, Chuvash's and Ossetian's vowels, palochka.
+    **dict(zip("\u01dd\u04d9\u018e\u04d8", "əəƏƏ", strict=True)),
+    **dict.fromkeys("\u00d0\u0189", "\u0110"),
+    **dict.fromkeys("\u00f0\u0256", "\u0111"),
+    **dict(zip("\u04d1\u04d7\u04ab\u04d5\u04d0\u04d6\u04aa\u04d4", "ăĕçæĂĔÇÆ", strict=True)),
+    **dict.fromkeys("\u04c0\u04cf", "I"),
+    # These typed full stops are no letters, but they change where a cell's sentences end.
+    "፡፡": "።",
+    "৷": "।",
+}
+_PUNCTUATION_VARIANTS = {
+    **dict.fromkeys("’‘‛`′׳՚", "'"),
+    **dict.fromkeys("≠‡", "#"),
+    "‖": "||",
+    "꞉": ":",
+    "\u0f0c": "\u0f0b",  # Tibetan's syllable mark has a form that forbids a line break.
+    # Direction marks, joiners and invisible word separators.
+    **dict.fromkeys("\u200e\u200f\u061c\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069", ""),
+    **dict.fromkeys("\u200b\u200c\u200d\u2060\u180e", ""),
+}
+_VARIANTS = _LETTER_VARIANTS | _PUNCTUATION_VARIANTS
+_PUNCTUATION, _LETTER, _ENCODING = 1, 2, 4  # These are the kinds of variant, as distinct bits.
+
+
+class PlainSpellings(NamedTuple):
+    """The plain spellings of some sentences."""
+
+    texts: Sequence[str]  # one for each sentence
+    changed: list[int]  # the sentences that may differ from their plain spelling
+    reworded: list[int]  # those of them in which more than punctuation and invisible characters may differ
+
+
+def plain_spelling(text: str) -> str:
+    """Returns the one spelling that all the ways of typing a text share, in NFC and with single spaces."""
+    plain = unify_encodings(text)
+    for variant, replacement in _VARIANTS.items():
+        plain = plain.replace(variant, replacement)
+    return _tidied(plain) or text
+
+
+def plain_spellings(sentences: JoinedSentences) -> PlainSpellings:
+    """Returns `plain_spelling` of sentences that are in NFC and have single spaces, many times faster."""
+    positions, kinds = _variant_finder()(sentences)
+    if not len(positions):
+        return PlainSpellings(sentences.texts, [], [])
+    changed = sentences.rows_containing(positions)
+    present = set(map(chr, np.unique(sentences.codes[positions]).tolist()))
+    joined = "\n".join([sentences.texts[row] for row in changed])
+    for variant, replacement in _VARIANTS.items():
+        if variant[-1] in present:
+            joined = joined.replace(variant, replacement)
+
+    texts = list(sentences.texts)
+    for row, plain in zip(changed, joined.split("\n"), strict=True):
+        texts[row] = _tidied(plain) or texts[row]
+    for row in sentences.rows_containing(positions[kinds >= _ENCODING]):  # Few sentences have these.
+        texts[row] = plain_spelling(sentences.texts[row])
+    return PlainSpellings(texts, changed, sentences.rows_containing(positions[kinds >= _LETTER]))
+
+
+def _tidied(text: str) -> str:
+    """Removing a character may leave two spaces together, or a letter beside a mark that it combines with."""
+    if "  " in text:
+        text = " ".join(text.split())
+    return unicodedata.normalize("NFC", text.strip())
+
+
+@cache
+def _variant_finder() -> SequenceFinder:
+    kinds = dict.fromkeys(_PUNCTUATION_VARIANTS, _PUNCTUATION) | dict.fromkeys(_LETTER_VARIANTS, _LETTER)
+    return SequenceFinder(kinds | dict.fromkeys(signs_of_double_encoding(), _ENCODING))
