@@ -23,7 +23,10 @@ logger = logging.getLogger(__name__)
 
 
 def translator(run: str, backward: bool | None = None, keyboard: bool = False) -> "LineTranslator":
-    """Returns a function that translates a list of lines. It runs on the CPU, so it never disturbs training."""
+    """Returns a function that translates a list of lines. It runs on the CPU, so it never disturbs training.
+
+    Its method `with_sentences` takes the same list, and returns {source, translation, sentences} for each line.
+    """
     from lrmt.jobs.models.trained_model import pick_direction
 
     with reading_runs(run):

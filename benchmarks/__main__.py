@@ -38,6 +38,7 @@ ON_REAL_TEXT = {
     "corpora": "benchmarks.corpora:compare_with_opusfilter",
     "corpora-formats": "benchmarks.corpora:compare_formats",
     "corpora-20m": "benchmarks.corpora:at_twenty_million",
+    "sentences": "benchmarks.sentences:measure",
     "disturbed": "benchmarks.disturbed:compare",
     "chaos": "benchmarks.chaos:run_chaos",
 }

@@ -40,7 +40,7 @@ def test_only_larger_languages_count_as_headings():
 
 @pytest.mark.parametrize("code", ["eng_Latn", "en", "en-GB", "EN"])
 def test_english_abbreviations_end_no_sentence_under_any_code(code):
-    paragraph = "It was Ghana vs. Togo."
+    paragraph = "It rains, esp. Tuesdays."
     assert split_sentences(paragraph, code) == [paragraph]
     assert len(split_sentences(paragraph, "twi_Latn")) == 2
 

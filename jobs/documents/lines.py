@@ -2,44 +2,73 @@
 
 import logging
 from collections.abc import Sequence
-from itertools import islice
 from pathlib import Path
+from typing import TypedDict
 
 from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.decoding.attention_map import attention_map
 from lrmt.jobs.decoding.translator import Translator
-from lrmt.jobs.languages.orthography import InputRules
+from lrmt.jobs.languages.long_text import cut_anywhere
+from lrmt.jobs.languages.orthography import load_rules
+from lrmt.jobs.languages.sentence_rules import load_sentence_rules
 from lrmt.jobs.languages.sentence_splitting import split_sentences
 from lrmt.jobs.models.families import MAX_SOURCE_TOKENS
-from lrmt.jobs.recipes.schema import Direction
+from lrmt.jobs.models.trained_model import TrainedModel
+from lrmt.jobs.recipes.schema import Direction, Recipe
 
 logger = logging.getLogger(__name__)
 
-_MOST_TOKENS_PER_PART = MAX_SOURCE_TOKENS // 2
+
+class TranslatedSentence(TypedDict):
+    source: str  # This is what the model read, after the repairs to spelling.
+    translation: str
+
+
+class TranslatedLine(TypedDict):
+    source: str  # This is the line as it was given.
+    translation: str
+    sentences: list[TranslatedSentence]
 
 
 class LineTranslator:
-    """Translates lines in one direction, after applying the source language's spelling `rules`.
+    """Translates lines in one direction, by the rules for spelling and sentence ends that the `model` carries.
 
     `keyboard` says that the lines were typed with stand-ins for letters that the keyboard lacks.
     """
 
-    def __init__(self, translator: Translator, rules: InputRules, direction: Direction, keyboard: bool) -> None:
+    def __init__(self, translator: Translator, model: TrainedModel, direction: Direction, keyboard: bool) -> None:
         self.direction = direction
         self._translator = translator
-        self._rules = rules
+        self._input_rules = load_rules(model.checkpoint, direction.source)
+        self._sentence_rules = load_sentence_rules(model.checkpoint, direction.source)
+        self._most_tokens = _most_source_tokens(model.recipe)
         self._keyboard = keyboard
 
     def __call__(self, lines: Sequence[str]) -> list[str]:
-        """Returns a translation of each line.
+        """Returns a translation of each line."""
+        return [line["translation"] for line in self.with_sentences(lines)]
+
+    def with_sentences(self, lines: Sequence[str]) -> list[TranslatedLine]:
+        """Returns each line with its translation, and with the sentences into which it was cut.
 
         A line is translated sentence by sentence, because a model that was trained on single sentences drops the
         rest of a paragraph. A sentence that occurs several times is translated once.
         """
-        paragraphs = self._split_into_sentences(lines)
+        paragraphs = [
+            [part for sentence in sentences for part in self._split_to_fit(sentence)]
+            for sentences in self._split_into_sentences(lines)
+        ]
         distinct = list(dict.fromkeys(sentence for paragraph in paragraphs for sentence in paragraph))
-        translations = dict(zip(distinct, self._translate_sentences(distinct), strict=True))
-        return [" ".join(translations[each] for each in paragraph if translations[each]) for paragraph in paragraphs]
+        outputs = self._translator.translate(distinct, self.direction).sentences if distinct else []
+        translations = dict(zip(distinct, outputs, strict=True))
+        return [
+            TranslatedLine(
+                source=line,
+                translation=" ".join(translations[each] for each in paragraph if translations[each]),
+                sentences=[TranslatedSentence(source=each, translation=translations[each]) for each in paragraph],
+            )
+            for line, paragraph in zip(lines, paragraphs, strict=True)
+        ]
 
     def draw_attention(self, sentence: str, path: str | Path) -> None:
         """Translates one sentence, and saves a heat map of the model's attention as a PNG file."""
@@ -59,24 +88,21 @@ class LineTranslator:
             logger.warning(note)
 
     def _split_into_sentences(self, lines: Sequence[str]) -> list[list[str]]:
-        return [split_sentences(line, self.direction.source) for line in self._rules.apply(lines, self._keyboard)]
-
-    def _translate_sentences(self, sentences: Sequence[str]) -> list[str]:
-        if not sentences:
-            return []
-        parts_by_sentence = [self._split_to_fit(sentence) for sentence in sentences]
-        all_parts = [part for parts in parts_by_sentence for part in parts]
-        outputs = iter(self._translator.translate(all_parts, self.direction).sentences)
-        return [" ".join(islice(outputs, len(parts))) for parts in parts_by_sentence]
+        repaired = self._input_rules.apply(lines, self._keyboard)
+        return [split_sentences(line, self.direction.source, self._sentence_rules) for line in repaired]
 
     def _split_to_fit(self, sentence: str) -> list[str]:
-        """Halves a very long sentence, at a space if one is near, until the model can read all of each part."""
+        """Cuts a very long sentence, between words if it has any, until the model can translate all of each part."""
         # A sentence has no more tokens than bytes, so most need not be tokenized here.
-        if len(sentence.encode()) < _MOST_TOKENS_PER_PART:
+        if len(sentence.encode()) < self._most_tokens or len(sentence) == 1:
             return [sentence]
-        if len(self._translator.tokenizer.encode([sentence])[0]) <= _MOST_TOKENS_PER_PART:
+        tokens = len(self._translator.tokenizer.encode([sentence])[0])
+        if tokens <= self._most_tokens:
             return [sentence]
-        middle = len(sentence) // 2
-        space = sentence.find(" ", middle, len(sentence) * 3 // 4)
-        cut = space + 1 if space >= 0 else middle
-        return self._split_to_fit(sentence[:cut].strip()) + self._split_to_fit(sentence[cut:])
+        parts = cut_anywhere(sentence, max(1, len(sentence) * self._most_tokens // tokens))
+        return [piece for part in parts for piece in self._split_to_fit(part)]
+
+
+def _most_source_tokens(recipe: Recipe) -> int:
+    """A source may be as long as the rows that the run trained on, or leave room for an output of twice its length."""
+    return min(MAX_SOURCE_TOKENS // 2, max(recipe.model.max_tokens, recipe.decoding.max_tokens // 2))

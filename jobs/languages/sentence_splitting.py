@@ -1,49 +1,155 @@
-"""Cutting a paragraph into sentences, in languages that no splitter has rules for."""
+"""Cutting a paragraph into sentences, in any script.
 
-import re
+The rules go by the characters of the text, so they hold whatever language a run was trained on. What the run has
+learned from its corpus refines them. Where they are in doubt they cut, since a model may drop a sentence whose start
+was missed, but it does translate both halves of one that was cut wrongly.
+"""
+
 from collections.abc import Iterator
+from itertools import pairwise
 
-import sentencex
+import regex
 
-from lrmt.jobs.languages.codes import is_english
+from lrmt.jobs.languages.abbreviations import is_abbreviation, is_surely_whole
+from lrmt.jobs.languages.long_text import cut_between_words
+from lrmt.jobs.languages.sentence_marks import SMALL_NUMBER, Case, Mark, MarkKind, find_marks, first_case
+from lrmt.jobs.languages.sentence_rules import NOTHING_LEARNED, SentenceRules
 
-_INITIALS = r"\w\. \w{1,3}\."  # An example is "a. C."
-# This matches a word with a full stop, or one of ? ! and the danda, and then a space. Its groups are that word and the
-# first letter of what follows.
-_POSSIBLE_END = re.compile(rf"""(?:(?<![\w.])(?!{_INITIALS})(\w+)\.["'”’»]?|[?!।])\s+(?=["'“‘«¿¡]?(\w))""")
-_LONGEST_ABBREVIATION = 4
+_LONGEST_SENTENCE = 600  # Text of more characters is probably several sentences whose ends are not marked.
+_LONGEST_THAI_SENTENCE = 200  # Thai marks no ends, so its parts are kept near the length of one sentence.
+_THAI_LETTER = regex.compile(r"\p{Thai}")
+
+_LETTER = regex.compile(r"\p{L}")
+_LAST_LETTER = regex.compile(r"(?r)\p{L}")
+_MORE_PUNCTUATION = regex.compile(r"\s?(?:[,،、，፣]|\p{Terminal_Punctuation}++(?!\w))|\p{Sentence_Terminal}")
+# Thai uses the period only in abbreviations, and Armenian uses it where English has a colon.
+_SCRIPT_WITHOUT_PERIOD = regex.compile(r"[\p{Thai}\p{Armenian}]")
+_SCRIPT_WITH_FULL_STOP = regex.compile(r"[\p{Ethiopic}\p{Khmer}\p{Myanmar}\p{Bengali}\p{Gurmukhi}\p{Oriya}]")
+_SHORT_CASELESS_WORD = regex.compile(r"(?:\p{SB=OLetter}\p{M}*){1,3}")
+# A space was left out between these two, as in "came.They". An address has more in it.
+_PLAIN_WORD_BEFORE = regex.compile(r"(?<!\S)\p{L}\p{Ll}{2,}$")
+_CAPITALISED_WORD_AFTER = regex.compile(r"\p{Lu}\p{Ll}+(?!\S)")
+
+# Tibetan also writes its shad where English has a comma, which the particle before it shows. This is model-written.
+_TIBETAN_CONNECTIVE = regex.compile(
+    "ན|ནས|ནི|ལ|ལས|དང|ཏེ|སྟེ|དེ|ཅིང|ཞིང|ཤིང|ཀྱང|ཡང|རུང|མོད|པས|བས|པར|བར|ཀྱི|གྱི|གི|ཀྱིས|གྱིས|གིས|སུ|ཏུ|དུ|རྗེས|སྐབས|ཚེ|དུས|ཕྱིར|ལྟར|དག|འོག|རྐྱེན|ཟད|བཟུང|དོན|རྒྱུར"
+)
+# These particles close a quotation in Tibetan and in Japanese.
+_QUOTATIVE = regex.compile(r"\s?[ཞཅ]ེས[་།]|(?<=[」』])(?:と|って)")
+# Without capitals, only its shortness shows that what follows a quotation is "she said", and no sentence of its own.
+_REST_OF_SENTENCE = regex.compile(r"\s?+(?!\p{QMark})([^:：៖]+?)(?:[\p{Sentence_Terminal}|།]|፡፡|::|$)")
+_LONGEST_CLAUSE_AFTER_STATEMENT = 16
+_LONGEST_CLAUSE_AFTER_QUESTION = 60  # A quoted question keeps its mark in mid-sentence, where a statement seldom does.
+_UNSPACED_LETTER = regex.compile(r"[\p{LB=SA}\p{LB=ID}\p{LB=CJ}\p{Tibetan}]")
+_WIDE_LETTER = regex.compile(r"\p{East_Asian_Width=Wide}")
 
 
-def split_sentences(paragraph: str, language: str) -> list[str]:
-    """Returns the sentences of a paragraph, without the white space around them."""
-    if not paragraph:
-        return []
-    in_english = is_english(language)
-    sentences = []
-    # The rules for English serve every language, since they know titles, initials and every script's full stops.
-    for piece in sentencex.segment("en", paragraph):
-        sentences += [sentence.strip() for sentence in _split_further(piece, in_english)]
-    return [sentence for sentence in sentences if sentence]
+def split_sentences(paragraph: str, language: str, rules: SentenceRules = NOTHING_LEARNED) -> list[str]:
+    """Returns the sentences of a paragraph. Together they hold all of it but the white space around them."""
+    cuts = [0, *_sentence_ends(paragraph, language, rules), len(paragraph)]
+    sentences = [paragraph[start:end].strip() for start, end in pairwise(cuts)]
+    return [part for each in sentences if each for part in cut_between_words(each, _longest_allowed(each, rules))]
 
 
-def _split_further(piece: str, in_english: bool) -> Iterator[str]:
-    """Makes the cuts that the rules for English miss.
-
-    They never cut inside quotation marks, and they take words such as Twi's "no" for abbreviations.
-    """
-    start = 0
-    for found in _POSSIBLE_END.finditer(piece):
-        word, next_letter = found.groups()
-        if _ends_sentence(word, next_letter, in_english):
-            yield piece[start : found.end()]
-            start = found.end()
-    yield piece[start:]
+def _longest_allowed(sentence: str, rules: SentenceRules) -> int:
+    is_thai = 2 * len(_THAI_LETTER.findall(sentence)) > len(sentence)
+    return _LONGEST_THAI_SENTENCE if is_thai and "." not in rules.full_stops else _LONGEST_SENTENCE
 
 
-def _ends_sentence(word: str | None, next_letter: str, in_english: bool) -> bool:
-    """`word` is the word before a full stop, or None if the mark is another one."""
-    if not word:
-        return not next_letter.islower()
-    if in_english and len(word) <= _LONGEST_ABBREVIATION:
+def _sentence_ends(paragraph: str, language: str, rules: SentenceRules) -> Iterator[int]:
+    """Yields the position after each sentence but the last. A list's number or an emoji is no sentence by itself."""
+    judge = EndJudge(paragraph, language, rules)
+    last_letter = _LAST_LETTER.search(paragraph)
+    first_letter = _LETTER.search(paragraph)
+    for mark in find_marks(paragraph, rules):
+        if not first_letter or not last_letter or mark.end > last_letter.start():
+            return
+        if first_letter.start() < mark.end and judge.ends_sentence(mark):
+            yield mark.end
+            first_letter = _LETTER.search(paragraph, mark.end)
+
+
+class EndJudge:
+    """Decides which marks end a sentence, knowing the habits of the corpus and those that the paragraph shows."""
+
+    def __init__(self, paragraph: str, language: str, rules: SentenceRules) -> None:
+        self._language = language
+        self._rules = rules
+        self._starts_in_lower_case = rules.lower_case_starts or first_case(paragraph) is Case.LOWER
+        self._words_before_full_stops = {
+            mark.word for mark in find_marks(paragraph, rules) if mark.kind is MarkKind.FULL_STOP
+        }
+
+    def ends_sentence(self, mark: Mark) -> bool:
+        """Tells whether a new sentence begins after the mark."""
+        if _MORE_PUNCTUATION.match(mark.after) or mark.before.endswith(("(", "[")):
+            return False
+        if mark.stored_word + mark.text in self._rules.abbreviations or _is_followed_by_reporting_clause(mark):
+            return False
+        if mark.kind is MarkKind.FULL_STOP:
+            return _full_stop_ends_sentence(mark)
+        if mark.kind is MarkKind.QUESTION:
+            return self._question_ends_sentence(mark)
+        if mark.kind is MarkKind.ELLIPSIS:
+            return mark.has_space_after and (first_case(mark.after) is Case.UPPER or mark.closes_quotation)
+        return self._period_ends_sentence(mark)
+
+    def _question_ends_sentence(self, mark: Mark) -> bool:
+        if not mark.has_space_after:
+            # Among Latin letters, this is a typed click or glottal stop, or part of an address.
+            return not mark.text.isascii() or bool(_UNSPACED_LETTER.match(mark.after))
+        if first_case(mark.after) is Case.LOWER:
+            return self._starts_in_lower_case and not mark.closers
+        return True
+
+    def _period_ends_sentence(self, mark: Mark) -> bool:
+        if not mark.has_space_after:
+            return bool(_PLAIN_WORD_BEFORE.search(mark.before) and _CAPITALISED_WORD_AFTER.match(mark.after))
+        if mark.closes_quotation:
+            return True
+        word = mark.word
+        if self._prefers_another_full_stop(word):
+            return False
+        case = first_case(mark.after)
+        if case is Case.DIGIT:
+            return not word or is_surely_whole(word, self._language)
+        # Many languages write ordinal numbers with a period.
+        if case is Case.LOWER and (mark.stored_word == SMALL_NUMBER or not self._starts_in_lower_case):
+            return is_surely_whole(word, self._language)
+        return word in self._rules.final_words or not is_abbreviation(word, self._language, mark.after)
+
+    def _prefers_another_full_stop(self, word: str) -> bool:
+        """Tells whether the word's language ends its sentences in another way, and keeps the period for other uses."""
+        if "." in self._rules.full_stops:
+            return False
+        if _SCRIPT_WITHOUT_PERIOD.search(word):
+            return True
+        if not (self._words_before_full_stops or self._rules.full_stops or _SCRIPT_WITH_FULL_STOP.search(word)):
+            return False
+        # Writers do mix the two marks, so a long word, or one that is seen to end a sentence, is not an abbreviation.
+        return bool(_SHORT_CASELESS_WORD.fullmatch(word)) and word not in self._words_before_full_stops
+
+
+def _full_stop_ends_sentence(mark: Mark) -> bool:
+    if mark.before[-1:].isdigit() and mark.after[:1].isdigit():
         return False
-    return word.islower() and next_letter.isupper()
+    return not _TIBETAN_CONNECTIVE.fullmatch(mark.word)
+
+
+def _is_followed_by_reporting_clause(mark: Mark) -> bool:
+    """Tells whether the mark ends speech that the sentence quotes, as in `"Why?" she asked`."""
+    if _QUOTATIVE.match(mark.closers + mark.after, len(mark.closers)):
+        return True
+    if not mark.closes_quotation:
+        return False
+    case = first_case(mark.after)
+    if case is not Case.CASELESS:
+        return case is Case.LOWER
+    rest = _REST_OF_SENTENCE.match(mark.after)
+    if not rest:
+        return False
+    # A Chinese or Korean character says as much as three letters.
+    length = len(rest[1]) + 2 * len(_WIDE_LETTER.findall(rest[1]))
+    if mark.kind in (MarkKind.PERIOD, MarkKind.FULL_STOP):
+        return length <= _LONGEST_CLAUSE_AFTER_STATEMENT
+    return length <= _LONGEST_CLAUSE_AFTER_QUESTION

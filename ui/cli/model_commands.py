@@ -33,6 +33,7 @@ _LINES_OF_HISTORY = 1000
     help="Read 3 as ɛ and ) as ɔ in Twi words. On for what you type, and off for files and pipes.",
 )
 @click.option("--attention", metavar="PNG", type=click.Path(path_type=Path), help="Draw the attention map of TEXT.")
+@json_option
 def translate(
     run: str,
     text: str | None,
@@ -41,6 +42,7 @@ def translate(
     backward: bool | None,
     keyboard: bool | None,
     attention: Path | None,
+    as_json: bool,
 ) -> None:
     """Translate TEXT, a file or standard input, line for line, on the CPU. With none of them, open a prompt.
 
@@ -67,10 +69,22 @@ def translate(
     try:
         if text and attention:
             model.draw_attention(text, attention)
-        while batch := list(islice(lines, 1 if at_prompt else _LINES_AT_A_TIME)):
-            print_result("\n".join(model(batch)))
+        if as_json and not at_prompt:
+            print_json([line for batch in _batches(lines, _LINES_AT_A_TIME) for line in model.with_sentences(batch)])
+            return
+        for batch in _batches(lines, 1 if at_prompt else _LINES_AT_A_TIME):
+            if as_json:
+                print_json(model.with_sentences(batch))
+            else:
+                print_result("\n".join(model(batch)))
     except UnicodeError:
         raise api.InputError("the text is not valid UTF-8; for another encoding, use --file with --encoding") from None
+
+
+def _batches(lines: Iterator[str], size: int) -> Iterator[list[str]]:
+    """Yields the lines, without their line ends, so many at a time."""
+    while batch := list(islice(lines, size)):
+        yield [line.rstrip("\r\n") for line in batch]
 
 
 def _piped() -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,6 +11,7 @@ from lrmt.jobs.tasks.protocol import LearnerBuilder, PhaseInputs, Task, TaskData
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from lrmt.jobs.data.prepared import PreparedCorpus
     from lrmt.jobs.data.readers.streams import Fetcher
     from lrmt.jobs.documents.lines import LineTranslator
     from lrmt.jobs.models.base_model import BaseModel
@@ -53,6 +54,17 @@ class TranslationTask(Task):
         revision = None if recipe.model.parent else base.commit
         return recipe.model.model_copy(update={"revision": revision})
 
+    def learn_input_rules(
+        self,
+        recipe: Recipe,
+        corpora: Mapping[str, PreparedCorpus],
+        text_folder: Path,
+        on_progress: Callable[[str], None],
+    ) -> None:
+        from lrmt.jobs.tasks.translation.sentence_rules import learn_from_corpora
+
+        learn_from_corpora(recipe, corpora, text_folder, on_progress)
+
     def estimate_cost(self, recipe: Recipe, fetcher: Fetcher, device: Device) -> RunCost:
         from lrmt.jobs.tasks.translation.costs import estimate_cost
 
@@ -91,12 +103,11 @@ class TranslationTask(Task):
         return {}
 
     def open_translator(self, model: TrainedModel, direction: Direction, keyboard: bool, cache: Path) -> LineTranslator:
-        """Loads a trained model on the CPU, to translate lines with the orthography rules of its checkpoint."""
+        """Loads a trained model on the CPU, to translate lines with the rules that its checkpoint carries."""
         from lrmt.jobs.documents.lines import LineTranslator
-        from lrmt.jobs.languages.orthography import load_rules
         from lrmt.jobs.runtime.hardware import open_cpu
         from lrmt.jobs.tasks.translation.predictor import TranslationPredictor
 
         predictor = TranslationPredictor(model.recipe_for_cpu, model.base, open_cpu())
         translator = predictor.cached_translator(model.run, model.checkpoint, model.run_directions, cache)
-        return LineTranslator(translator, load_rules(model.checkpoint, direction.source), direction, keyboard)
+        return LineTranslator(translator, model, direction, keyboard)
