@@ -70,7 +70,8 @@ def _compare(one: _Side, other: _Side) -> dict[str, Any]:
                 reason = "no row is known to be new to both models; give both other sentences with `evaluate --test`"
                 refused.append(_refusal(one.tests[key].scores[0], reason, None))
                 continue
-            tests.append(_paired(one.tests[key], other.tests[key], rows, task_for(one.recipe)))
+            if test := _paired(one.tests[key], other.tests[key], rows, task_for(one.recipe)):
+                tests.append(test)
             refused += _other_signatures(one.tests[key], other, other.tests[key])
         else:
             has, lacks = (one, other) if key in one.tests else (other, one)
@@ -159,7 +160,8 @@ def _unseen_rows(one: _TestSet, other: _TestSet) -> list[int]:
     return sorted(set(range(count)).intersection(*(unseen_rows(score, count) for score in by_file.values())))
 
 
-def _paired(one: _TestSet, other: _TestSet, rows: list[int], task: Task) -> dict[str, Any]:
+def _paired(one: _TestSet, other: _TestSet, rows: list[int], task: Task) -> dict[str, Any] | None:
+    """Tests each metric that both sides computed in the same way. Returns None if there is no such metric."""
     from lrmt.jobs.scoring.significance import SIGNIFICANT_BELOW, paired_p_value
 
     metrics = []
@@ -176,6 +178,8 @@ def _paired(one: _TestSet, other: _TestSet, rows: list[int], task: Task) -> dict
             # Both sides were measured afresh, and the longer signature says if TER's bound touched either.
             signature = max((each.signature for each in measured), key=len)
             metrics.append({"metric": metric, **figures, "signature": signature})
+    if not metrics:
+        return None
     described = {key: one.scores[0][key] for key in ("test_set", "direction", "test_set_hash")}
     sizes = {"sentences": len(rows), "seen_rows": len(one.outputs.written) - len(rows)}
     changed = _changed(one.outputs, other.outputs, rows, task.example_metric)
@@ -205,7 +209,13 @@ def _other_signatures(one: _TestSet, side: _Side, other: _TestSet) -> Iterator[d
         if not _same_signature(one, other, score["metric"]):
             theirs = next(each for each in other.scores if each["metric"] == score["metric"])
             reason = f"{score['metric']} was computed as {score['signature']} and as {theirs['signature']}"
-            yield _refusal(score, reason, _command(side, score))
+            if task_for(side.recipe).inputs_are_text:
+                yield _refusal(score, reason, _command(side, score))
+            else:
+                # A run is always scored with its own normaliser, but `score` takes one from the references alone.
+                files_of_outputs = f"{score['hypotheses']} and {theirs['hypotheses']}"
+                remedy = f"`lrmt-jobs score` scores {files_of_outputs} alike, against the test.reference beside them"
+                yield _refusal(score, f"{reason}; {remedy}", None)
 
 
 def _one_sided(has: _Side, score: Score, lacks: _Side) -> dict[str, Any]:
@@ -224,11 +234,15 @@ def _one_sided(has: _Side, score: Score, lacks: _Side) -> dict[str, Any]:
 
 
 def _command(side: _Side, score: Score) -> str | None:
+    from lrmt.jobs.scoring.bleu_tokenizer import resolve_tokenizer
+    from lrmt.jobs.scoring.outputs import Outputs
+
     paths = [str(Path(score["hypotheses"]).with_name(name)) for name in ("test.source", "test.reference")]
     is_backward = side.recipe.directions_named("backward")[0].name == score["direction"]
     test = f"{score['test_set']}={','.join(paths[::-1] if is_backward else paths)}"
-    tokenizer = score["details"].get("tokenizer", "13a")
-    options = [] if tokenizer == side.recipe.scoring.tokenizer else ["--tokenizer", tokenizer]
+    outputs = Outputs.of(score)
+    own_tokenizer = resolve_tokenizer(side.recipe.scoring.tokenizer, outputs.references)
+    options = [] if outputs.tokenizer == own_tokenizer else ["--tokenizer", outputs.tokenizer]
     return _evaluate(side, score, test, *options)
 
 

@@ -15,7 +15,7 @@ from torch import nn
 from lrmt.jobs.data.audio.clips import Clip
 from lrmt.jobs.data.prepared import ClipPart
 from lrmt.jobs.decoding.ctc import greedy_decode
-from lrmt.jobs.languages.normalising import normalise
+from lrmt.jobs.languages.letter_learning import learn_normaliser
 from lrmt.jobs.models.base_model import find_base_model
 from lrmt.jobs.recipes.schema import Recipe
 from lrmt.jobs.recipes.validation import parse_recipe
@@ -52,13 +52,14 @@ def fine_tune(document: dict[str, Any], paths: dict[str, str], work: Path) -> di
     rows = {side: list(ClipPart(path, 0, "").read()) for side, path in paths.items()}
     phase = recipe.phases[0]
     folder = find_base_model(recipe.model, with_weights=True).folder
-    alphabet = Alphabet.of(normalise(text) for _, text in rows["train"])
+    normaliser = learn_normaliser(text for _, text in rows["train"])
+    alphabet = Alphabet.of(normaliser.label(text) for _, text in rows["train"])
     extractor = transformers.Wav2Vec2FeatureExtractor.from_pretrained(folder)
     data = {
         side: [
             {
                 "input_values": extractor(Clip.parse(cell).samples() / 32768, sampling_rate=16_000).input_values[0],
-                "labels": alphabet.encode(normalise(text)),
+                "labels": alphabet.encode(normaliser.label(text)),
             }
             for cell, text in each
         ]
@@ -72,7 +73,7 @@ def fine_tune(document: dict[str, Any], paths: dict[str, str], work: Path) -> di
 
     def cer(predictions: np.ndarray, side: str) -> float:
         written = [greedy_decode(logits, alphabet) for logits in torch.from_numpy(predictions)]
-        return measure("cer", written, [text for _, text in rows[side]]).value
+        return measure("cer", written, [text for _, text in rows[side]], normaliser=normaliser).value
 
     # Opening the CPU as a device would shrink its cache of kernels, which is our choice and not the peer's.
     half = None

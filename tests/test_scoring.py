@@ -12,7 +12,7 @@ from sacrebleu.tokenizers import tokenizer_spm
 from sentencepiece import sentencepiece_model_pb2
 
 from lrmt.jobs.core.errors import InputError
-from lrmt.jobs.languages.normalising import normalise
+from lrmt.jobs.languages.normalising import FixedNormaliser, LanguageNormaliser
 from lrmt.jobs.scoring.error_rates import confusions
 from lrmt.jobs.scoring.metrics import measure
 from testbed import toy
@@ -49,13 +49,14 @@ def test_the_signature_names_the_tokenizer(cli, inline_steps, spbleu_recipe, flo
     ],
 )
 def test_the_normaliser_keeps_marks_and_inner_apostrophes(text, normalised):
-    assert normalise(text) == normalised
+    assert LanguageNormaliser().label(text) == FixedNormaliser().label(text) == normalised
 
 
 def test_error_rates_pool_their_counts():
     references, outputs = ["Mmaa no ba.", "", "aane"], ["ma no", "eh", "aane"]
     assert [measure(name, outputs, references).value for name in ("wer", "cer")] == [75, 50]
-    assert confusions("wer", outputs, references) == {("mmaa", "ma"): 1, ("ba", ""): 1, ("", "eh"): 1}
+    normalised = ["mmaa no ba", "", "aane"]
+    assert confusions("wer", outputs, normalised) == {("mmaa", "ma"): 1, ("ba", ""): 1, ("", "eh"): 1}
     with pytest.raises(InputError, match="no words"):
         measure("wer", outputs, ["", "…", " "])
 

@@ -1,4 +1,7 @@
-"""Why a row was repaired, dropped or doubted, in words."""
+"""Why a row was repaired, dropped or doubted, and what was taken as a letter, in words."""
+
+from collections.abc import Mapping
+from typing import Any
 
 REASONS = {
     "white_space": "white space",
@@ -27,3 +30,30 @@ REASONS = {
     "recurring_transcript": "held out, with a transcript that a training clip also has",
     "lost_letters": "? inside a word",
 }
+
+
+def letter_lines(report: Mapping[str, Any]) -> list[str]:
+    """Returns what a data report says of the marks and symbols that are letters. An older report says nothing."""
+    if settled := next((each["normaliser"] for each in report["corpora"].values() if each.get("normaliser")), None):
+        return normaliser_lines(settled, "`letters` in the recipe")
+    by_language = report.get("letters", {}).items()
+    return [f"Used as letters in {language}: {' '.join(letters)}" for language, letters in by_language if letters]
+
+
+def normaliser_lines(normaliser: Mapping[str, Any], setting: str) -> list[str]:
+    """Describes a normaliser from its JSON. `setting` is how the user can choose other letters."""
+    described = []
+    for letter in normaliser["letters"]:
+        if letter in normaliser["never_first"]:
+            described.append(f"{letter} (but not before a word)")
+        elif letter in normaliser["never_last"]:
+            described.append(f"{letter} (but not after a word)")
+        else:
+            described.append(letter)
+    lines = [
+        f"Marks and symbols taken as letters: {'  '.join(described) or 'none'}",
+        f"An apostrophe inside a word always counts. To choose the letters, give {setting}.",
+    ]
+    if normaliser["splits_unspaced"]:
+        lines.append("The text does not mark where its words end, so WER counts each character as a word.")
+    return lines

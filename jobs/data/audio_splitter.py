@@ -23,8 +23,9 @@ from lrmt.jobs.data.readers.reading import is_local_corpus
 from lrmt.jobs.data.readers.streams import Fetcher
 from lrmt.jobs.data.splitting import Split, SplitContext, hold_out, holdout_count, picking_order, seeded_holdout
 from lrmt.jobs.data.validation import UNUSED_CORPUS_WARNING, errors_under, unused_corpora
-from lrmt.jobs.languages.normalising import normalise
+from lrmt.jobs.languages.normalising import Normaliser, normaliser_from_json
 from lrmt.jobs.recipes.corpora import Corpus, Holdout
+from lrmt.jobs.recipes.normalisers import normaliser_for_recipe
 from lrmt.jobs.recipes.orthography import rules_for_recipe
 from lrmt.jobs.recipes.schema import Recipe
 
@@ -37,7 +38,7 @@ class _Row:
     line: int
     clip: Clip
     text: str
-    words: str  # the text, normalised
+    words: str  # the text as a label, without any learned letters until the split has been made
     status: str  # its side, or why it is dropped
     is_silent: bool
     shares_speaker: bool = False  # It is from a corpus with too few speakers to keep them apart.
@@ -105,8 +106,19 @@ def write_audio_split(
             row.status = "unused"
 
     _link_packs(every_row, folder)
+    normaliser = normaliser_for_recipe(recipe, (row.text for row in _with_status(every_row, "train")))
+    for row in _with_status(every_row, *SIDES):
+        row.words = normaliser.label(row.text)
     trained_words = {row.words for row in _with_status(every_row, "train")}
-    write_index(folder, {name: _write_corpus(name, corpora[name], trained_words, folder) for name in recipe.corpora})
+    prepared = {name: _write_corpus(name, corpora[name], trained_words, folder) for name in recipe.corpora}
+    for each in prepared.values():
+        each.report["normaliser"] = normaliser.as_json()
+    write_index(folder, prepared)
+
+
+def settled_normaliser(corpora: Mapping[str, PreparedCorpus]) -> Normaliser:
+    """Returns the normaliser that was learned from a split's training transcripts. Each of its corpora records it."""
+    return normaliser_from_json(next(iter(corpora.values())).report.get("normaliser"))
 
 
 def find_heard_clips(
@@ -142,6 +154,8 @@ def _content_hash(rows: Sequence[_Row]) -> str:
 def _read_corpus(recipe: Recipe, corpus: Corpus, fetcher: Fetcher) -> _DecodedCorpus:
     """Decodes the corpus's recordings, repairs its transcripts, and marks the rows that are unfit."""
     rules = rules_for_recipe(recipe)[0]
+    # The letters are learned from the rows that are kept for training, so they can play no part in choosing those.
+    normaliser = normaliser_for_recipe(recipe, [])
     rows: list[_Row] = []
     warnings: list[str] = []
     for group in read_groups(corpus, fetcher, warnings):
@@ -151,7 +165,7 @@ def _read_corpus(recipe: Recipe, corpus: Corpus, fetcher: Fetcher) -> _DecodedCo
             clip = Clip(entry.name, entry.speaker, decoded.digest, str(pack), decoded.start, decoded.length)
             is_silent = decoded.fault == "silent"  # That is no fault in a test set, so it is judged later.
             status = decoded.fault if decoded.fault and not is_silent else group.side
-            rows.append(_Row(group.manifest, entry.line, clip, text, normalise(text), status, is_silent))
+            rows.append(_Row(group.manifest, entry.line, clip, text, normaliser.label(text), status, is_silent))
     if not any(row.clip.length for row in rows):
         first = f", such as {rows[0].clip.name} on line {rows[0].line}, which is {rows[0].status}" if rows else ""
         raise InputError(f"none of the {len(rows):,} recordings in {corpus.locations[0]} can be read{first}")

@@ -15,7 +15,7 @@ _INVISIBLE = {"": "(nothing)", " ": "(space)"}
 
 
 def draw_confusions(transcripts: Sequence[tuple[str, str]]) -> Figure:
-    """Draws the commonest mistakes in characters and in words, from pairs of an output and its reference."""
+    """Draws the commonest mistakes in characters and in words, from normalised outputs and their references."""
     figure = Figure(figsize=(10, 5))
     outputs, references = zip(*transcripts, strict=True)
     for axes, (metric, title) in zip(figure.subplots(1, 2), _PANEL_TITLES.items(), strict=True):

@@ -5,5 +5,6 @@ They are apart from the schema because every command needs them, and importing p
 
 from typing import Literal, get_args
 
-BleuTokenizer = Literal["13a", "intl", "char", "zh", "none", "flores200"]
+# `auto` is our own name, for the one that suits the references' script.
+BleuTokenizer = Literal["auto", "13a", "intl", "char", "zh", "none", "flores200"]
 BLEU_TOKENIZERS: tuple[str, ...] = get_args(BleuTokenizer)

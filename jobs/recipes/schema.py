@@ -5,7 +5,7 @@ lists every key whatever its task, so the keys themselves are all declared here.
 """
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from enum import Enum, auto
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
@@ -76,7 +76,8 @@ class Decoding(Section):
 
 
 class Scoring(Section):
-    tokenizer: BleuTokenizer = "13a"
+    tokenizer: BleuTokenizer = "auto"
+    normaliser: Literal["lrmt-1", "lrmt-2"] = "lrmt-2"
 
 
 class EvaluationRequest(Section):
@@ -105,6 +106,8 @@ class Recipe(Section):
     orthography: dict[
         Name, Annotated[Annotated[str, Tag("[name]")] | Annotated[Orthography, Tag("[keys]")], NAME_OR_KEYS]
     ] = {}
+    # The punctuation marks and symbols that transcripts are spelt with. Without it, they are learned from the corpora.
+    letters: str | None = None
     training: Training = Training()
     memory: Memory = Memory()
     decoding: Decoding = Decoding()
@@ -116,6 +119,11 @@ class Recipe(Section):
     @abstractmethod
     def _with_task_defaults(cls, document: dict[str, Any]) -> dict[str, Any]:
         """Returns the document with the task's defaults filled in. Malformed parts are left for pydantic to report."""
+
+    @classmethod
+    def with_former_defaults(cls, stored: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Returns a stored recipe in which each key that is newer than the run says what the run did without it."""
+        return stored
 
     @abstractmethod
     def _task_faults(self) -> Iterator[str]:

@@ -1,6 +1,6 @@
 """The defaults and rules of a speech recipe."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from lrmt.jobs.core.names import BASELINE
@@ -30,6 +30,13 @@ class SpeechRecipe(Recipe):
             document["languages"] = {"source": language, "target": language}
         return document
 
+    @classmethod
+    def with_former_defaults(cls, stored: Mapping[str, Any]) -> Mapping[str, Any]:
+        # Every stored recipe has this section. A document without it was never stored, and takes today's defaults.
+        if "scoring" not in stored:
+            return stored
+        return {**stored, "scoring": {"normaliser": "lrmt-1", **stored["scoring"]}}
+
     def _task_faults(self) -> Iterator[str]:
         model = self.model
         if self.languages.source != self.languages.target:
@@ -42,6 +49,8 @@ class SpeechRecipe(Recipe):
             yield "model: quantization and new_languages are not offered"
         if any(corpus.top for corpus in self.corpora.values()):
             yield "corpora: score and top are not offered"
+        if self.letters is not None and self.scoring.normaliser == "lrmt-1":
+            yield "letters: the normaliser lrmt-1 takes none"
         if self.probes:
             yield "probes: they are the first dev clips"
         if any(phase.batch_tokens for phase in self.phases):

@@ -39,6 +39,8 @@ class TranslationRecipe(Recipe):
             yield "model.adapter: use lora or none"
         if self.model.proxy_language or self.model.baseline:
             yield "model: proxy_language and baseline mean nothing"
+        if self.letters is not None:
+            yield "letters: every character is kept, so the key means nothing"
         if any(corpus.folder or corpus.speaker for corpus in self.corpora.values()):
             yield "corpora: folder and speaker mean nothing"
         if any(phase.batch_seconds for phase in self.phases):

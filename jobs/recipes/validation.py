@@ -25,7 +25,8 @@ def schema_for(document: Mapping[str, Any]) -> type[Recipe]:
 
 def parse_recipe(document: Mapping[str, Any]) -> Recipe:
     """Returns the recipe for a document that is known to be sound, such as a run's stored recipe."""
-    return schema_for(document).model_validate(document)
+    schema = schema_for(document)
+    return schema.model_validate(schema.with_former_defaults(document))
 
 
 def validated(schema: type[Checked], document: dict[str, Any]) -> Checked:

@@ -8,7 +8,7 @@ from itertools import zip_longest
 import numpy as np
 
 from lrmt.jobs.core.errors import InputError
-from lrmt.jobs.languages import normalising
+from lrmt.jobs.languages.normalising import Normaliser
 
 _LINES_AT_A_TIME = 256  # jiwer keeps every character and alignment of what it is given.
 _Mistake = tuple[list[str], list[str]]  # The words or characters that were said, and those written in their place.
@@ -17,21 +17,24 @@ _Mistake = tuple[list[str], list[str]]  # The words or characters that were said
 class ErrorRate:
     """The `metrics.Scorer` for `wer` and `cer`. Errors are pooled over the corpus, not averaged over sentences."""
 
-    def __init__(self, metric: str, references: Sequence[Sequence[str]]) -> None:
+    def __init__(self, metric: str, references: Sequence[Sequence[str]], normaliser: Normaliser) -> None:
         if len(references) != 1:
             raise InputError("WER and CER take one reference")
         self._metric = metric
-        self._references = references[0]
-        if not any(map(normalising.normalise, self._references)):
+        self._normaliser = normaliser
+        self._normalise = normaliser.words if metric == "wer" else normaliser.characters
+        self._references = list(map(self._normalise, references[0]))
+        if not any(self._references):
             raise InputError("the references hold no words, so there is nothing to score against")
 
     def signature(self, totals: np.ndarray) -> str:
-        return f"nrefs:1|norm:lrmt-{normalising.VERSION}|jiwer:{metadata.version('jiwer')}"
+        return f"nrefs:1|{self._normaliser.signature}|jiwer:{metadata.version('jiwer')}"
 
     def statistics(self, hypotheses: Sequence[str]) -> np.ndarray:
         """Returns the errors and the reference length of each sentence, with shape [sentences, 2]."""
         counts = []
-        for mistakes, reference_length in _align(self._metric, hypotheses, self._references):
+        normalised = list(map(self._normalise, hypotheses))
+        for mistakes, reference_length in _align(self._metric, normalised, self._references):
             errors = sum(max(len(said), len(written)) for said, written in mistakes)
             counts.append((errors, reference_length))
         return np.array(counts, float)
@@ -47,7 +50,7 @@ class ErrorRate:
 def confusions(metric: str, hypotheses: Sequence[str], references: Sequence[str]) -> Counter[tuple[str, str]]:
     """Counts each pair of what was said and what was written instead, in words for `wer` or characters for `cer`.
 
-    An empty string stands for nothing, so it marks an insertion or a deletion.
+    The lines must be normalised already. An empty string stands for nothing, so it marks an insertion or a deletion.
     """
     found = Counter[tuple[str, str]]()
     for mistakes, _ in _align(metric, hypotheses, references):
@@ -65,15 +68,13 @@ def word_edit_distance(hypothesis: Sequence[str], reference: Sequence[str]) -> i
 
 
 def _align(metric: str, hypotheses: Sequence[str], references: Sequence[str]) -> Iterator[tuple[list[_Mistake], int]]:
-    """Yields each line's mistakes, and the length of its reference."""
+    """Yields each normalised line's mistakes, and the length of its reference."""
     import jiwer
 
     process = jiwer.process_words if metric == "wer" else jiwer.process_characters
     for start in range(0, len(references), _LINES_AT_A_TIME):
         lines = slice(start, start + _LINES_AT_A_TIME)
-        aligned = process(
-            list(map(normalising.normalise, references[lines])), list(map(normalising.normalise, hypotheses[lines]))
-        )
+        aligned = process(list(references[lines]), list(hypotheses[lines]))
         for chunks, said, written in zip(aligned.alignments, aligned.references, aligned.hypotheses, strict=True):
             mistakes = [
                 (said[chunk.ref_start_idx : chunk.ref_end_idx], written[chunk.hyp_start_idx : chunk.hyp_end_idx])

@@ -4,16 +4,21 @@ Every metric is a function of a few counts that are summed over sentences. Follo
 statistics. Intervals and paired tests need only the statistics, so a sentence is never scored twice.
 """
 
+import unicodedata
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from sacrebleu.metrics import BLEU, CHRF, TER
 
 from lrmt.jobs.core.private_api import sacrebleu_score, sacrebleu_statistics
+from lrmt.jobs.languages.letter_learning import learn_normaliser
+from lrmt.jobs.languages.normalising import Normaliser
+from lrmt.jobs.scoring.bleu_tokenizer import resolve_tokenizer
 from lrmt.jobs.scoring.error_rates import ErrorRate, word_edit_distance
 from lrmt.jobs.scoring.flores_tokenizer import ensure_flores_model
-from lrmt.jobs.scoring.names import MIN_INTERVAL_ROWS, TER_BOUND_MARK, TER_MAX_WORDS
+from lrmt.jobs.scoring.names import ERROR_RATES, MIN_INTERVAL_ROWS, NFC_MARK, TER_BOUND_MARK, TER_MAX_WORDS
 
 _BOOTSTRAP_SAMPLES = 1000
 _VARIABLE_REFERENCES = -1  # sacreBLEU's signature shows this as nrefs:var.
@@ -95,6 +100,30 @@ class _BoundedTerScorer(_SacrebleuScorer):
         return tokenised.split()
 
 
+class _ComposingScorer:
+    """Puts hypotheses into NFC for a scorer whose references have been, and says so in the signature."""
+
+    def __init__(self, scorer: Scorer) -> None:
+        self._scorer = scorer
+
+    def statistics(self, hypotheses: Sequence[str]) -> np.ndarray:
+        return self._scorer.statistics(in_nfc(hypotheses))
+
+    def value(self, totals: np.ndarray) -> float:
+        return self._scorer.value(totals)
+
+    def sentence_value(self, counts: np.ndarray) -> float:
+        return self._scorer.sentence_value(counts)
+
+    def signature(self, totals: np.ndarray) -> str:
+        return self._scorer.signature(totals) + NFC_MARK
+
+
+def in_nfc(lines: Sequence[str]) -> list[str]:
+    """Returns the lines in the Unicode form in which models are trained, and so write."""
+    return [unicodedata.normalize("NFC", line) for line in lines]
+
+
 class Measurement(NamedTuple):
     """One system's statistics under one metric, with shape [sentences, counts], and what follows from them."""
 
@@ -141,15 +170,28 @@ class Measurement(NamedTuple):
         return np.array([self.scorer.sentence_value(counts) for counts in self.statistics])
 
 
-def measure(metric: str, hypotheses: Sequence[str], *references: Sequence[str], tokenizer: str = "13a") -> Measurement:
+def measure(
+    metric: str,
+    hypotheses: Sequence[str],
+    *references: Sequence[str],
+    tokenizer: str = "auto",
+    normaliser: Normaliser | None = None,
+    compose: bool = False,
+) -> Measurement:
     """Scores hypotheses under a metric from `names.LABELS`.
 
-    Each of `references` holds one line for each hypothesis. Only BLEU uses `tokenizer`.
+    Each of `references` holds one line for each hypothesis. Only BLEU uses `tokenizer`, and only WER and CER use
+    `normaliser`. By default, both are chosen to suit the references. With `compose`, the other metrics compare the
+    text in NFC, since sacreBLEU takes the two forms of é to be different.
     """
     # sacreBLEU zips its inputs, so unequal lengths would give a score for part of the set.
     if not hypotheses or {len(each) for each in references} != {len(hypotheses)}:
         raise ValueError(f"cannot score {len(hypotheses)} hypotheses against {list(map(len, references))} references")
-    scorer = _build_scorer(metric, references, tokenizer)
+    if compose and metric not in ERROR_RATES:
+        composed = [in_nfc(each) for each in references]
+        scorer: Scorer = _ComposingScorer(_build_scorer(metric, composed, tokenizer, normaliser))
+    else:
+        scorer = _build_scorer(metric, references, tokenizer, normaliser)
     return Measurement(scorer, scorer.statistics(hypotheses))
 
 
@@ -162,16 +204,19 @@ def check_tokenizer(tokenizer: str) -> None:
         ensure_flores_model()
 
 
-def _build_scorer(metric: str, references: Sequence[Sequence[str]], tokenizer: str) -> Scorer:
+def _build_scorer(
+    metric: str, references: Sequence[Sequence[str]], tokenizer: str, normaliser: Normaliser | None
+) -> Scorer:
     if metric == "chrf++":
         return _SacrebleuScorer(CHRF(word_order=2), references)
     if metric == "chrf":
         return _SacrebleuScorer(CHRF(), references)
     if metric == "bleu":
+        tokenizer = resolve_tokenizer(tokenizer, chain(*references))
         check_tokenizer(tokenizer)
         # Without the effective order, a sentence of three words would always have a BLEU of 0.
         sentence_bleu = BLEU(effective_order=True)
         return _SacrebleuScorer(BLEU(tokenize=tokenizer, force=True), references, sentence_bleu)
     if metric == "ter":
         return _BoundedTerScorer(references)
-    return ErrorRate(metric, references)
+    return ErrorRate(metric, references, normaliser or learn_normaliser(references[0]))

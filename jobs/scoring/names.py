@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 LABELS = {"chrf++": "chrF++", "bleu": "BLEU", "chrf": "chrF", "ter": "TER", "wer": "WER", "cer": "CER"}
+ERROR_RATES = {"wer", "cer"}  # These compare normalised transcripts.
 LOWER_IS_BETTER = {"ter", "wer", "cer"}
 
 TER_MAX_WORDS = 256  # No output is longer at the default `decoding.max_tokens`.
@@ -12,6 +13,8 @@ TER_BOUND_NOTE = (
     f"TER tried no shifts on lines of more than {TER_MAX_WORDS} words, where that is very slow, so it can differ from "
     "sacreBLEU's. For the usual TER, give one sentence a line."
 )
+
+NFC_MARK = "|unicode:NFC"  # It is in the signature of a score whose text had to be put into NFC.
 
 MIN_INTERVAL_ROWS = 8  # Resampling fewer rows gives an interval that is far too narrow.
 NO_INTERVAL_NOTE = (

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Sequence
 
-from lrmt.jobs.languages.normalising import normalise
+from lrmt.jobs.languages.normalising import LanguageNormaliser
 from lrmt.jobs.languages.scripts import main_script
 
+_NORMALISER = LanguageNormaliser()
 # This matches a stretch of up to 40 characters, with a letter in it, that comes four times running.
 _LOOP = re.compile(r"(?=[\W\d_]{0,39}[^\W\d_])(.{2,40}?)\1{3}")
 
@@ -31,8 +32,8 @@ def count_faults(sources: Sequence[str], outputs: Sequence[str], references: Seq
 
 
 def _copies(text: str, source: str) -> bool:
-    words = normalise(text)
-    return words != "" and words == normalise(source)
+    words = _NORMALISER.words(text)
+    return words != "" and words == _NORMALISER.words(source)
 
 
 def _loops(text: str) -> bool:

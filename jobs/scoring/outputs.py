@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from lrmt.jobs.core import files
 from lrmt.jobs.core.errors import LrmtError
+from lrmt.jobs.languages.normalising import Normaliser, normaliser_from_json
 from lrmt.jobs.scoring.metrics import Measurement, measure
 from lrmt.jobs.scoring.stored import StoredScore
 
@@ -17,19 +18,23 @@ UNSCORED_FILE = "unscored.json"  # It lists the outputs that have no score becau
 class Outputs:
     """The sources of a test set, what a model wrote for them, and their references, line for line.
 
-    `tokenizer` is the one for BLEU. If these lines are only part of the test set, `rows` gives their indices in it.
+    `tokenizer`, `normaliser` and `compose` are what `measure` was given when they were scored. If these lines are only
+    part of the test set, `rows` gives their indices in it.
     """
 
     sources: list[str]
     written: list[str]
     references: list[str]
-    tokenizer: str = "13a"
+    tokenizer: str
+    normaliser: Normaliser
+    compose: bool
     rows: list[int] | None = None
     _measured: dict[str, Measurement] = field(default_factory=dict)
 
     @classmethod
-    def read(cls, hypotheses: Path, tokenizer: str = "13a") -> Self:
-        """Reads a file of outputs, and the sources and references that are stored beside it."""
+    def of(cls, score: StoredScore) -> Self:
+        """Reads every row behind a stored score, even those that the score leaves out."""
+        hypotheses, details = Path(score["hypotheses"]), score["details"]
         paths = (hypotheses.with_name("test.source"), hypotheses, hypotheses.with_name("test.reference"))
         try:
             sources, written, references = map(files.read_lines, paths)
@@ -37,12 +42,8 @@ class Outputs:
             raise LrmtError(f"cannot read the stored outputs: {error}. Score the run again with `evaluate`.") from None
         if not len(sources) == len(written) == len(references):
             raise LrmtError(f"the files in {hypotheses.parent} have been changed. Score the run again with `evaluate`.")
-        return cls(sources, written, references, tokenizer)
-
-    @classmethod
-    def of(cls, score: StoredScore) -> Self:
-        """Reads every row behind a stored score, even those that the score leaves out."""
-        return cls.read(Path(score["hypotheses"]), score["details"].get("tokenizer", "13a"))
+        normaliser = normaliser_from_json(details.get("normaliser"))
+        return cls(sources, written, references, details.get("tokenizer", "13a"), normaliser, "composed" in details)
 
     @classmethod
     def unseen(cls, score: StoredScore) -> Self:
@@ -54,13 +55,22 @@ class Outputs:
             written=[whole.written[row] for row in rows],
             references=[whole.references[row] for row in rows],
             tokenizer=whole.tokenizer,
+            normaliser=whole.normaliser,
+            compose=whole.compose,
             rows=rows,
         )
 
     def measure(self, metric: str) -> Measurement:
         """Scores the outputs under a metric. The result is kept, so asking again costs nothing."""
         if metric not in self._measured:
-            self._measured[metric] = measure(metric, self.written, self.references, tokenizer=self.tokenizer)
+            self._measured[metric] = measure(
+                metric,
+                self.written,
+                self.references,
+                tokenizer=self.tokenizer,
+                normaliser=self.normaliser,
+                compose=self.compose,
+            )
         return self._measured[metric]
 
     def example(self, row: int) -> dict[str, Any]:

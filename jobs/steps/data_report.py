@@ -2,11 +2,13 @@
 
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.core.locations import Location, name_after
+from lrmt.jobs.data.audio_splitter import settled_normaliser
 from lrmt.jobs.data.lineage import Lineage, lineage_of_base
 from lrmt.jobs.data.prepared import PreparedCorpus, open_prepared
 from lrmt.jobs.data.readers.reading import PairReader
@@ -15,6 +17,7 @@ from lrmt.jobs.data.run_data import runs_folder
 from lrmt.jobs.data.store import prepare_corpora
 from lrmt.jobs.data.validation import require_every_corpus_used
 from lrmt.jobs.languages.builtin import guess_language
+from lrmt.jobs.languages.letter_learning import learn_normaliser
 from lrmt.jobs.models.base_model import BaseModel
 from lrmt.jobs.models.scratch import outline_model
 from lrmt.jobs.recipes.corpora import Corpus
@@ -24,11 +27,12 @@ from lrmt.jobs.recipes.phases import Phase
 from lrmt.jobs.recipes.schema import Recipe
 from lrmt.jobs.recipes.translation import TranslationRecipe
 from lrmt.jobs.recipes.validation import validated
+from lrmt.jobs.steps.language_check import UNKNOWN_LANGUAGES, require_known_languages
 from lrmt.jobs.tasks import task_for
 from lrmt.jobs.training.sampler import dev_corpus
 
 _ROWS_TO_GUESS_FROM = 1000
-_UNKNOWN_LANGUAGES = ("unknown-source", "unknown-target")
+_ROWS_TO_FIND_LETTERS_IN = 2000
 
 
 def corpus_warnings(recipe: Recipe, corpora: Mapping[str, PreparedCorpus], inherited: Lineage) -> list[str]:
@@ -62,6 +66,7 @@ def report_without_model(recipe: Recipe, prepared: Path, inherited: Lineage) -> 
             name: corpus.report | {"dropped_file": str(prepared / f"{name}.dropped.txt")}
             for name, corpus in corpora.items()
         },
+        "letters": _letters_by_language(recipe, corpora),
         "added_tokens": [],
         "phases": {phase.name: _corpus_shares(phase) for phase in recipe.phases},
         "warnings": warnings,
@@ -89,11 +94,12 @@ def report_with_model(
 def check_data(recipe: Recipe, fetcher: Fetcher, with_model: bool) -> dict[str, Any]:
     """Splits the corpora in the cache and reports on them. A model that cannot be had costs only a warning."""
     task_data = task_for(recipe).data
+    require_known_languages(recipe, with_model)
     require_every_corpus_used(recipe)
     inherited = lineage_of_base(recipe.model, runs_folder(fetcher.cache))
     prepared = prepare_corpora(recipe, fetcher, task_data.write_split, inherited)
     unchecked = []
-    if recipe.languages.source in _UNKNOWN_LANGUAGES or recipe.languages.target in _UNKNOWN_LANGUAGES:
+    if recipe.languages.source in UNKNOWN_LANGUAGES or recipe.languages.target in UNKNOWN_LANGUAGES:
         unchecked.append("spelling and the order of the columns were not checked. Give --languages.")
     if with_model:
         with tempfile.TemporaryDirectory() as folder:
@@ -129,8 +135,25 @@ def _guess_languages(corpus: Corpus, fetcher: Fetcher) -> Sequence[str]:
     sample = list(PairReader(corpus.model_copy(update={"limit": corpus.limit or _ROWS_TO_GUESS_FROM}), fetcher))
     source, target = (guess_language(column) for column in zip(*sample, strict=True))
     if source == target:
-        return _UNKNOWN_LANGUAGES
-    return source or _UNKNOWN_LANGUAGES[0], target or _UNKNOWN_LANGUAGES[1]
+        return UNKNOWN_LANGUAGES
+    return source or UNKNOWN_LANGUAGES[0], target or UNKNOWN_LANGUAGES[1]
+
+
+def _letters_by_language(recipe: Recipe, corpora: Mapping[str, PreparedCorpus]) -> dict[str, str]:
+    """Returns the marks and symbols that each language is spelt with.
+
+    A split of transcripts has settled them. Sentences keep every character, so for them a sample is enough.
+    """
+    languages = recipe.languages
+    if not task_for(recipe).inputs_are_text:
+        settled = settled_normaliser(corpora).as_json()
+        return {languages.target: settled["letters"]} if settled else {}
+    parts = [corpus.parts["train"] for corpus in corpora.values() if "train" in corpus.parts]
+    rows = [row for part in parts for row in islice(part.read(), _ROWS_TO_FIND_LETTERS_IN)]
+    return {
+        languages.source: learn_normaliser(source for source, _ in rows).letters,
+        languages.target: learn_normaliser(target for _, target in rows).letters,
+    }
 
 
 def _corpus_shares(phase: Phase) -> dict[str, float]:

@@ -10,10 +10,12 @@ from lrmt.jobs.core.reporting import Reporter, report_or_stop
 from lrmt.jobs.data.readers.streams import Fetcher
 from lrmt.jobs.data.run_data import SUBMITTED_FOLDER
 from lrmt.jobs.decoding.outputs import Hypotheses
+from lrmt.jobs.languages.normalising import load_normaliser
 from lrmt.jobs.models.families import MAX_SOURCE_TOKENS
 from lrmt.jobs.recipes.schema import Baseline, Direction
 from lrmt.jobs.runtime.cores import sharing_cores
-from lrmt.jobs.scoring.metrics import measure
+from lrmt.jobs.scoring.bleu_tokenizer import resolve_tokenizer
+from lrmt.jobs.scoring.metrics import in_nfc, measure
 from lrmt.jobs.scoring.output_checks import count_faults
 from lrmt.jobs.scoring.outputs import UNSCORED_FILE
 from lrmt.jobs.steps.checkpoint_choice import ScoredModel, choose_models
@@ -51,6 +53,7 @@ class _Evaluation:
         if spec.rescoring and spec.rescoring.request.tokenizer:
             self._bleu_tokenizer = spec.rescoring.request.tokenizer
         self._inputs = spec.inputs(reporter)
+        self._normaliser = load_normaliser(spec.text_folder)
         test_sets = self._choose_test_sets()
         self._reading_notes = test_sets.notes
         self._tests = self._divide_rows(test_sets)
@@ -172,7 +175,14 @@ class _Evaluation:
         scores = []
         for metric in self._spec.task.metrics:
             self._report_or_stop(f"scoring: {model.name} on {test.name}, {direction.name}")
-            measurement = measure(metric, hypotheses.sentences, references, tokenizer=self._bleu_tokenizer)
+            measurement = measure(
+                metric,
+                hypotheses.sentences,
+                references,
+                tokenizer=details["tokenizer"],
+                normaliser=self._normaliser,
+                compose="composed" in details,
+            )
             low, high = measurement.interval()
             score = Score(
                 model=model.name,
@@ -206,13 +216,18 @@ class _Evaluation:
         }
 
     def _provenance(self, model: ScoredModel, test: TestSet, direction: Direction) -> dict[str, Any]:
-        """Returns the details that say which model was scored, and on which rows."""
+        """Returns the details that say which model was scored, on which rows, and how they are to be scored again."""
+        _, references = test.read(direction)
         details: dict[str, Any] = {
             "step": step_of(model.checkpoint) if model.checkpoint else None,
             "chosen": direction in model.chosen_for,
-            "tokenizer": self._bleu_tokenizer,
+            "tokenizer": resolve_tokenizer(self._bleu_tokenizer, references),
             "seen_rows": len(test.seen_rows),
         }
+        if in_nfc(references) != references:  # A published test set is stored as it was written.
+            details["composed"] = True
+        if normaliser := self._normaliser.as_json():
+            details["normaliser"] = normaliser
         if test.seen_rows:
             details |= {"seen_rows_left_out": True, "whole_set_hash": test.part.sha256}
         return details

@@ -64,6 +64,7 @@ def _test_set_figures(spec: StepSpec, scores: list[dict[str, Any]]) -> Iterator[
         yield f"sentences.{name}.{direction}", draw_distributions(title, models, task.distribution_metrics)
         by_length = draw_lengths(title, models, task.length_metrics, by_source=task.inputs_are_text)
         yield f"lengths.{name}.{direction}", by_length
-        all_rows += zip(trained.written, trained.references, strict=True)
+        words = trained.normaliser.words
+        all_rows += zip(map(words, trained.written), map(words, trained.references), strict=True)
     if all_rows:
         yield from task.error_figures(all_rows).items()

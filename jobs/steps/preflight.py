@@ -16,6 +16,7 @@ from lrmt.jobs.recipes.corpora import Corpus
 from lrmt.jobs.recipes.orthography import rules_for_recipe
 from lrmt.jobs.recipes.schema import Recipe, Scoring
 from lrmt.jobs.steps.data_report import corpus_warnings
+from lrmt.jobs.steps.language_check import require_known_languages
 from lrmt.jobs.tasks import task_for
 from lrmt.jobs.tasks.protocol import Task
 
@@ -23,6 +24,7 @@ from lrmt.jobs.tasks.protocol import Task
 def preflight(recipe: Recipe, fetcher: Fetcher) -> Recipe:
     """Raises InputError for faults that are quick to find. Returns the recipe with its hub revisions pinned."""
     task = task_for(recipe)
+    require_known_languages(recipe)
     rules_for_recipe(recipe)  # This refuses orthography rules that do not exist.
     require_every_corpus_used(recipe)
     for name, corpus in recipe.corpora.items():
@@ -38,7 +40,7 @@ def preflight(recipe: Recipe, fetcher: Fetcher) -> Recipe:
     model = recipe.model
     if model.base:
         model = task.settle_model(recipe, find_base_model(model, with_weights=False))
-    if recipe.scoring != Scoring():
+    if recipe.scoring.tokenizer != Scoring().tokenizer:
         from lrmt.jobs.scoring.metrics import check_tokenizer  # This imports sacreBLEU, which is slow.
 
         check_tokenizer(recipe.scoring.tokenizer)

@@ -181,4 +181,4 @@ class Task(Protocol):
         """Returns whether the task's metrics are defined for these references."""
 
     def error_figures(self, rows: Sequence[tuple[str, str]]) -> dict[str, Figure]:
-        """Draws the model's commonest mistakes, from (hypothesis, reference) rows. Returns the figures by name."""
+        """Draws the model's commonest mistakes, from normalised (hypothesis, reference) rows, and names each figure."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from lrmt.api.views.data_words import REASONS
+from lrmt.api.views.data_words import REASONS, letter_lines
 from lrmt.api.views.wording import Record, duration
 from lrmt.ui.cli.output import sections, visible
 
@@ -18,9 +18,8 @@ def data_page(report: Record) -> str:
         for phase, shares in report["phases"].items()
         if len(shares) > 1
     ]
-    return sections(
-        languages, *corpora, "\n".join(mixes), added, "\n".join(f"Warning: {each}" for each in report["warnings"])
-    )
+    warnings = "\n".join(f"Warning: {each}" for each in report["warnings"])
+    return sections(languages, *corpora, "\n".join(letter_lines(report)), "\n".join(mixes), added, warnings)
 
 
 def _corpus_lines(name: str, corpus: Record) -> Iterator[str]:

@@ -66,7 +66,18 @@ def compare(first: str, second: str, as_json: bool) -> None:
 @click.argument("hypotheses", type=click.Path(path_type=Path))
 @click.argument("references", nargs=-1, required=True, type=click.Path(path_type=Path))
 @_metric_option
-@click.option("--tokenizer", type=click.Choice(BLEU_TOKENIZERS), default="13a", show_default=True, help="For BLEU.")
+@click.option(
+    "--tokenizer",
+    type=click.Choice(BLEU_TOKENIZERS),
+    default="auto",
+    help="For BLEU. The default, auto, suits the references' script.",
+)
+@click.option("--language", help="The references' language, such as azj_Latn, whose rules WER and CER then follow.")
+@click.option(
+    "--letters",
+    metavar="CHARS",
+    help="The marks and symbols that WER and CER take as letters. By default, those that the references spell with.",
+)
 @click.option("--encoding", default="utf-8", help="For files that are not UTF-8 and have no byte-order mark.")
 @json_option
 def score(as_json: bool, **given: Any) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from lrmt.api.views.data_words import normaliser_lines
 from lrmt.api.views.wording import Record, compared_model, left_out, setting, verdict, with_interval
 from lrmt.jobs.scoring.names import LABELS, NO_INTERVAL_NOTE
 from lrmt.jobs.scoring.stored import interval_of
@@ -13,7 +14,9 @@ _NAMES = ("A", "B")
 def file_scores_table(scores: Sequence[Record]) -> str:
     rows = [(LABELS[each["metric"]], with_interval(each), each["sentences"], each["signature"]) for each in scores]
     note = "" if all(map(interval_of, scores)) else NO_INTERVAL_NOTE
-    return sections(table(("metric", "score [95% interval]", "lines", "signature"), rows, ["lines"]), note)
+    normaliser = next((each["normaliser"] for each in scores if "normaliser" in each), None)
+    letters = "\n".join(normaliser_lines(normaliser, "--letters")) if normaliser else ""
+    return sections(table(("metric", "score [95% interval]", "lines", "signature"), rows, ["lines"]), letters, note)
 
 
 def comparison_page(comparison: Record) -> str:

@@ -10,7 +10,6 @@ from torch.nn.utils.rnn import pad_sequence
 from lrmt.jobs.data.audio.clips import frames_needed
 from lrmt.jobs.data.audio.waveforms import Samples
 from lrmt.jobs.decoding.ctc import greedy_decode
-from lrmt.jobs.languages.normalising import normalise
 from lrmt.jobs.models.architecture import Architecture
 from lrmt.jobs.models.families.speech_base import CtcFamily, CtcHead
 from lrmt.jobs.models.pretrained import open_pretrained
@@ -62,7 +61,7 @@ class CtcModel(SpeechModel):
         return self.transformer.encode_frames(clips)
 
     def labels(self, text: str, frames: int) -> list[int] | None:
-        labels = self.alphabet.encode(normalise(text))
+        labels = self.alphabet.encode(self.normaliser.label(text))
         return labels if frames_needed(labels) <= frames else None
 
     def loss(self, features: Sequence[Tensor], labels: Sequence[list[int]]) -> Tensor:

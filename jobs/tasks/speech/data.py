@@ -8,7 +8,7 @@ from pathlib import Path
 from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.core.locations import is_local
 from lrmt.jobs.data.audio.manifests import read_groups
-from lrmt.jobs.data.audio_splitter import find_heard_clips, write_audio_split
+from lrmt.jobs.data.audio_splitter import find_heard_clips, settled_normaliser, write_audio_split
 from lrmt.jobs.data.audio_survey import require_room_for_sound
 from lrmt.jobs.data.lineage import Lineage
 from lrmt.jobs.data.prepared import Part, PreparedCorpus, open_prepared
@@ -16,7 +16,7 @@ from lrmt.jobs.data.readers.streams import Fetcher
 from lrmt.jobs.data.splitting import SplitWriter
 from lrmt.jobs.data.store import prepare_corpora
 from lrmt.jobs.data.validation import errors_under
-from lrmt.jobs.languages.normalising import normalise
+from lrmt.jobs.languages.normalising import Normaliser, save_normaliser
 from lrmt.jobs.models.base_model import BaseModel
 from lrmt.jobs.recipes.corpora import Corpus
 from lrmt.jobs.recipes.schema import Recipe
@@ -54,15 +54,18 @@ class SpeechData(TaskData):
         text_folder: Path,
         on_progress: Callable[[str], None],
     ) -> TokenizerFit:
-        """A CTC head gets the alphabet of the training transcripts. Other models can already spell anything."""
+        """Every run keeps its normaliser, and a CTC head gets an alphabet. Other models can already spell anything."""
+        normaliser = settled_normaliser(corpora)
+        save_normaliser(normaliser, text_folder)
         if not base.speech_family.uses_alphabet:
             return TokenizerFit([], {}, [])
         trained = [corpora[name] for name in recipe.trained_corpora]
-        alphabet = _alphabet_of(corpus.parts["train"] for corpus in trained if "train" in corpus.parts)
+        alphabet = _alphabet_of([corpus.parts["train"] for corpus in trained if "train" in corpus.parts], normaliser)
         alphabet.save(text_folder)
         warnings = []
         for name, corpus in corpora.items():
-            lacking = [each for each in _alphabet_of(_held_out(corpus)).ids if each not in alphabet.ids]
+            held_out = _alphabet_of(_held_out(corpus), normaliser)
+            lacking = [each for each in held_out.letters if each not in alphabet.letters]
             if lacking:
                 warnings.append(
                     f"{name}: held-out transcripts have characters that no training one has, "
@@ -109,8 +112,8 @@ def _held_out(corpus: PreparedCorpus) -> list[Part]:
     return [part for kind, part in corpus.parts.items() if kind != "train"]
 
 
-def _alphabet_of(parts: Iterable[Part]) -> Alphabet:
-    return Alphabet.of(normalise(transcript) for part in parts for _, transcript in part.read())
+def _alphabet_of(parts: Iterable[Part], normaliser: Normaliser) -> Alphabet:
+    return Alphabet.of(normaliser.label(transcript) for part in parts for _, transcript in part.read())
 
 
 def _require_recordings(name: str, corpus: Corpus, fetcher: Fetcher) -> None:

@@ -199,7 +199,7 @@ class SpeechLearner:
 
         rows = self._data.train[0][:SAMPLE_ROWS]
         outputs = [output for batch in self._map_batches(transcribe, rows, on_progress) for output in batch]
-        return {SAMPLE_CER: measure("cer", outputs, [text for _, text in rows]).value}
+        return {SAMPLE_CER: self._error_rate("cer", outputs, rows)}
 
     def score_checkpoint(self, checkpoint: Path, direction: Direction, on_progress: OnProgress) -> float:
         raise NotImplementedError("checkpoints are compared by direction, and a speech run has only one")
@@ -229,8 +229,10 @@ class SpeechLearner:
     def _dev_scores(self, outputs: Sequence[str]) -> dict[str, float]:
         if not outputs:
             return {}
-        references = [text for _, text in self._data.dev]
-        return {f"dev_{metric}": measure(metric, outputs, references).value for metric in ("wer", "cer")}
+        return {f"dev_{metric}": self._error_rate(metric, outputs, self._data.dev) for metric in ("wer", "cer")}
+
+    def _error_rate(self, metric: str, outputs: Sequence[str], rows: Sequence[TranscribedClip]) -> float:
+        return measure(metric, outputs, [text for _, text in rows], normaliser=self._model.normaliser).value
 
 
 def _seconds(utterances: Sequence[Utterance]) -> list[float]:

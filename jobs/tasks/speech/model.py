@@ -16,6 +16,7 @@ from torch import Tensor, nn
 
 from lrmt.jobs.core import files
 from lrmt.jobs.data.audio.waveforms import Samples
+from lrmt.jobs.languages.normalising import load_normaliser
 from lrmt.jobs.models.architecture import Architecture
 from lrmt.jobs.models.bottleneck import Bottlenecks
 from lrmt.jobs.models.families.speech_base import SpeechFamily
@@ -42,6 +43,7 @@ class SpeechModel(ABC):
     Attributes:
         transformer: The forward pass.
         head: An output layer in fp32 that is saved with the run, if the model needs one.
+        normaliser: The run's own, under which its transcripts become labels and are scored.
         parameters: Everything that is trained.
         layer_matrices: The matrices among them that lie inside Transformer layers, which Muon can train.
         base_parameters: The size of the frozen model.
@@ -67,6 +69,7 @@ class SpeechModel(ABC):
         self._recipe = recipe
         self._model = model.requires_grad_(False)
         self.head = head
+        self.normaliser = load_normaliser(family.files.text_folder)
         self.base_parameters: int = model.num_parameters()
         self.piece_seconds = family.piece_seconds(recipe)
         adapter = recipe.model.adapter if adapted else None

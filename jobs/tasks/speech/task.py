@@ -78,10 +78,10 @@ class SpeechTask(Task):
         return SpeechPredictor(recipe, base)
 
     def can_score(self, references: Sequence[str]) -> bool:
-        from lrmt.jobs.languages.normalising import normalise
+        from lrmt.jobs.languages.normalising import LanguageNormaliser
 
         # An error rate is a share of the references' words, so it needs at least one.
-        return any(map(normalise, references))
+        return any(map(LanguageNormaliser().words, references))
 
     def error_figures(self, rows: Sequence[tuple[str, str]]) -> dict[str, Figure]:
         from lrmt.jobs.plots.confusions import draw_confusions
