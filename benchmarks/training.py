@@ -108,11 +108,13 @@ def _train(spec: StepSpec, without: str | None = None) -> Measurement:
 def _turn_off(optimisation: str) -> None:
     import torch
 
-    def one_sentence_a_row(lengths: Any, multiple: int, _row_tokens: int) -> tuple[range, Any]:
-        return range(len(lengths)), -(-lengths.max(0) // multiple) * multiple
+    from lrmt.jobs.models.packing import _fill_rows
+
+    def one_sentence_a_row(lengths: list[tuple[int, int]], width_multiple: int, _row_tokens: int) -> Any:
+        return _fill_rows(lengths, len(lengths), width_multiple)
 
     replacements = {
-        "packing": ("lrmt.jobs.models.packing._choose_rows", one_sentence_a_row),
+        "packing": ("lrmt.jobs.models.packing._cheapest_layout", one_sentence_a_row),
         "chunked loss": ("lrmt.jobs.training.losses.LOSS_CHUNK_LOGITS", 1 << 40),
         "graphs": ("lrmt.jobs.training.packed_accumulation.CudaGraphRunner", lambda *_: None),
         "dropout": ("lrmt.jobs.models.operations._cpu_dropout", torch.nn.functional.dropout),
