@@ -3,12 +3,16 @@
 import os
 import subprocess
 import sys
+import threading
+import time
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import psutil
 import pytest
 import torch
 
+from lrmt.jobs.core.errors import Stopped
 from lrmt.jobs.core.reporting import Reporter
 from lrmt.jobs.runtime import cores
 from lrmt.jobs.runtime.cores import on_fewer_cores, sharing_cores, without_spinning
@@ -16,6 +20,7 @@ from lrmt.jobs.steps.checkpoint_choice import best_checkpoint
 from lrmt.jobs.steps.contract import run_step
 from testbed import toy
 from testbed.servers import eventually
+from tests.steps import Recorder, curves
 
 pytestmark = pytest.mark.skipif(
     sys.platform != "linux" or len(os.sched_getaffinity(0)) < 2, reason="needs Linux and two cores"
@@ -45,7 +50,11 @@ def two_busy_programs():
 
 
 @pytest.mark.slow
-def test_busy_programs_move_the_threads_together_and_a_failure_gives_the_cores_back(two_cores):
+def test_busy_programs_move_the_threads_together_and_a_failure_gives_the_cores_back(two_cores, monkeypatch):
+    # What this process really gets depends on the other tests. Told that it gets half a core in either arrangement, the
+    # watcher keeps the threads together. It still measures that no core is idle, which more load cannot change.
+    clocks = SimpleNamespace(monotonic=time.monotonic, process_time=lambda: time.monotonic() / 2)
+    monkeypatch.setattr(cores, "time", clocks)
     with two_busy_programs(), pytest.raises(ZeroDivisionError), sharing_cores(), sharing_cores():
         eventually(lambda: len(os.sched_getaffinity(0)) == 1)
         assert torch.get_num_threads() == 2
@@ -71,3 +80,38 @@ def test_the_weights_are_the_same_on_fewer_cores(two_cores, prepared, toy_corpus
         run_step("train_phase", moved, Reporter())
     first, second = (best_checkpoint(spec, "main").path / "model.safetensors" for spec in (spread, moved))
     assert first.read_bytes() == second.read_bytes()
+
+
+class ThreadRecorder(Recorder):
+    """Notes at each report how many threads torch has, and whether the load watcher is running."""
+
+    def __init__(self, stop_at=None):
+        super().__init__(stop_at)
+        self.seen = set()
+
+    def progress(self, fraction, activity, **detail):
+        super().progress(fraction, activity, **detail)
+        self.seen.add((torch.get_num_threads(), is_load_watched()))
+
+
+def is_load_watched():
+    return any(isinstance(thread, cores._LoadWatcher) for thread in threading.enumerate())
+
+
+@pytest.mark.slow
+def test_training_on_two_watched_threads_resumes_bit_for_bit(two_cores, prepared, toy_corpus):
+    recipe = toy.scratch_recipe(toy_corpus, {"width": 128}, steps=4) | {"decoding": {"max_tokens": 8}}
+    unbroken, broken = prepared(recipe, "unbroken"), prepared(recipe, "broken")
+    whole, stopping, resuming = ThreadRecorder(), ThreadRecorder(("training", 2)), ThreadRecorder()
+    run_step("train_phase", unbroken, whole)
+    with pytest.raises(Stopped):
+        run_step("train_phase", broken, stopping)
+    assert [each.step for each in stopping.kept] == [2]
+    assert (is_load_watched(), os.sched_getaffinity(0)) == (False, two_cores)
+    run_step("train_phase", broken, resuming)
+
+    assert whole.seen == stopping.seen == resuming.seen == {(2, True)}
+    first, second = (spec.phase_folder("main") / "step-000004/model.safetensors" for spec in (unbroken, broken))
+    assert first.read_bytes() == second.read_bytes()
+    for name in ("loss", "gradient_norm", "dev_loss"):
+        assert curves(broken)[name] == curves(unbroken)[name]
