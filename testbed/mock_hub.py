@@ -31,9 +31,11 @@ def upload_handler(repositories):
 
     class Handler(hub_handler({})):
         def do_GET(self):
-            name = re.match(r"/api/models/([^/]+/[^/?]+)", self.path)[1]
+            found = re.match(r"/api/models/([^/]+/[^/?]+)", self.path)
+            if not found or (name := found[1]) not in repositories:
+                return self.answer(b"{}", 404)
             siblings = [{"rfilename": each} for each in repositories[name]["files"]]
-            self.answer(
+            return self.answer(
                 json.dumps({"id": name, "private": repositories[name]["private"], "siblings": siblings}).encode()
             )
 

@@ -112,6 +112,29 @@ def inline_steps():
 
 
 @pytest.fixture
+def hub_home(tmp_path, monkeypatch):
+    """Gives the hub's client in this process an empty HF_HOME, so that it leaves the user's cache and token alone.
+
+    The client has read its environment already, so its settings are changed instead.
+    """
+    from huggingface_hub import constants
+
+    folder = tmp_path / "hf"
+    places = {
+        "HF_HOME": "",
+        "HF_HUB_CACHE": "hub",
+        "HF_ASSETS_CACHE": "assets",
+        "HF_XET_CACHE": "xet",
+        "HF_TOKEN_PATH": "token",
+        "HF_STORED_TOKENS_PATH": "stored_tokens",
+        "AGENT_HARNESSES_PATH": ".agent_harnesses.json",
+    }
+    for name, place in places.items():
+        monkeypatch.setattr(constants, name, str(folder / place))
+    return folder
+
+
+@pytest.fixture
 def prepared(tmp_path):
     def prepare(recipe, name="run"):
         spec = StepSpec(parse_recipe(recipe), tmp_path / name, tmp_path / "cache", recipe["phases"][0]["name"])

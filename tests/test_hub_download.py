@@ -9,14 +9,17 @@ from pathlib import Path
 
 import huggingface_hub
 import pytest
+import torch
 from huggingface_hub import constants
 
 from lrmt.jobs.core.errors import InputError, Stopped
 from lrmt.jobs.models.base_model import find_base_model
+from lrmt.jobs.models.loading import TrainableModel
 from lrmt.jobs.recipes.models import Model
 from testbed import sharding
 from testbed.mock_hub import BREAKS_OFF, COMMIT, DAMAGED, STALLS, hub_handler, serving
 from testbed.sharding import INDEX, SHARDS
+from tests import models
 
 NAME = "team/model"
 
@@ -27,10 +30,9 @@ def repository(random_model, tmp_path_factory):
 
 
 @pytest.fixture
-def serve(tmp_path, monkeypatch):
+def serve(hub_home, monkeypatch):
     """Points the hub's client, which reads its settings once, at a handler and at an empty cache."""
     monkeypatch.setattr("lrmt.jobs.core.waiting.sleep", lambda _, on_wait: on_wait())
-    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
     monkeypatch.setenv("HF_TOKEN", "hf_secret")
 
@@ -58,6 +60,19 @@ def assert_whole(base, repository):
         assert (base.folder / path.name).read_bytes() == path.read_bytes()
 
 
+def test_a_single_bin_file_is_fetched_once_when_it_is_needed_and_loads_from_the_cache(serve, toy_model):
+    """This is the layout of facebook/nllb-200-distilled-600M."""
+    hub, weights = serve(hub_handler({NAME: toy_model})), "pytorch_model.bin"
+    assert (fetch(with_weights=False).weight_files, starts(hub, weights)) == ([], [])
+    base = fetch()
+    assert (fetch(), starts(hub, weights)) == (base, [0])
+    assert base.weight_files == [base.folder / weights]
+    assert (base.folder / weights).read_bytes() == (toy_model / weights).read_bytes()
+    whole = Model(base=NAME, adapter=None)
+    fetched, local = (TrainableModel(each, whole, models.CPU) for each in (base, models.base(toy_model)))
+    assert torch.equal(models.flat(fetched.parameters), models.flat(local.parameters))
+
+
 @pytest.mark.parametrize("fault", [500, 429, DAMAGED])
 def test_a_passing_failure_of_one_shard_is_tried_again(serve, repository, fault):
     hub = serve(hub_handler({NAME: repository}, {SHARDS[1]: [fault]}))
@@ -82,7 +97,7 @@ def test_a_download_that_breaks_off_continues(serve, repository):
 
 
 @pytest.mark.slow
-def test_a_stalled_download_can_be_stopped_and_another_process_continues_it(serve, repository, tmp_path):
+def test_a_stalled_download_can_be_stopped_and_another_process_continues_it(serve, repository, hub_home):
     hub = serve(hub_handler({NAME: repository}, {SHARDS[1]: [STALLS]}))
     half = (repository / SHARDS[1]).stat().st_size // 2
     earlier = sum(path.stat().st_size for path in repository.iterdir() if path.name not in SHARDS[1:])
@@ -99,7 +114,8 @@ def test_a_stalled_download_can_be_stopped_and_another_process_continues_it(serv
         "from lrmt.jobs.recipes.models import Model; from lrmt.jobs.models.base_model import find_base_model;"
         f"find_base_model(Model(base='{NAME}'), with_weights=True)"
     )
-    settings = {"HF_ENDPOINT": hub.url, "HF_HUB_CACHE": str(tmp_path / "hub"), "HF_HUB_OFFLINE": "0"}
+    settings = {"HF_ENDPOINT": hub.url, "HF_HUB_OFFLINE": "0"}
+    settings |= {"HF_HOME": str(hub_home), "HF_HUB_CACHE": str(hub_home / "hub")}
     subprocess.run([sys.executable, "-c", program], env=os.environ | settings, check=True)
     assert starts(hub, SHARDS[1]) == [0, half]
     assert_whole(fetch(), repository)
@@ -120,13 +136,13 @@ def test_only_the_weights_that_are_loaded_are_fetched(serve, tmp_path):
     assert sorted(name for name, _ in hub.downloads) == wanted
 
 
-def test_the_cache_is_shared_with_the_hubs_client_and_needs_no_network(serve, repository, tmp_path):
+def test_the_cache_is_shared_with_the_hubs_client_and_needs_no_network(serve, repository, hub_home):
     hub = serve(hub_handler({NAME: repository}))
     huggingface_hub.hf_hub_download(NAME, SHARDS[0])
     base = fetch()
     assert huggingface_hub.snapshot_download(NAME) == str(base.folder)
     assert sorted(name for name, _ in hub.downloads) == sorted(path.name for path in repository.iterdir())
-    assert huggingface_hub.scan_cache_dir(tmp_path / "hub").warnings == []
+    assert huggingface_hub.scan_cache_dir(hub_home / "hub").warnings == []
     hub.requests.clear()
     assert (fetch(), hub.requests) == (base, [])
 

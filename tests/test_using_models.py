@@ -185,17 +185,10 @@ def test_curves_open_in_tensorboard(studied, tmp_path):
 
 
 def test_an_upload_is_private_unless_asked_and_never_lands_in_a_public_repository_unasked(
-    studied, tmp_path, monkeypatch
+    studied, hub_home, tmp_path, monkeypatch
 ):
     repositories = {"me/open": {"private": False, "files": {}}}
-
-    class Hub(upload_handler(repositories)):
-        def do_GET(self):
-            if self.path.startswith("/api/models/"):
-                return super().do_GET()
-            return self.answer(b"{}", 404)
-
-    with serving(Hub) as address:
+    with serving(upload_handler(repositories)) as address:
         # The hub's client has read its environment already, so its settings are changed instead.
         monkeypatch.setattr(constants, "ENDPOINT", address)
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
