@@ -21,7 +21,9 @@ def states(run):
 
 
 @pytest.mark.slow
-def test_a_run_can_be_left_paused_outranked_cancelled_and_retried(cli, queue, light_recipe, tmp_path):
+def test_a_run_can_be_left_paused_outranked_cancelled_and_retried(cli, stack, queue, light_recipe, tmp_path):
+    if stack == "servers":
+        queue.start_workers()  # `submit` starts a worker only for the embedded broker.
     progress, followed = tmp_path / "progress", tmp_path / "followed"
     with progress.open("w") as output:
         submit = cli.start("submit", light_recipe, "--wait", stderr=output)

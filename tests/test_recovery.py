@@ -5,6 +5,7 @@ Two tests train a model, and compare its weights bit for bit. The rest run the l
 
 import json
 import os
+import re
 import signal
 import subprocess
 from dataclasses import replace
@@ -19,7 +20,6 @@ from lrmt.db.models import Run
 from lrmt.jobs.core import disk
 from lrmt.jobs.steps.registry import EVALUATE, PLOT, PREPARE, TRAIN_PHASE
 from lrmt.scheduler.broker import create_app
-from lrmt.scheduler.queue import MAX_CRASHES
 from lrmt.scheduler.settings import Settings
 from lrmt.worker.recording import DatabaseReporter
 from testbed import faults, toy
@@ -68,22 +68,31 @@ def assert_as_unbroken(shown, unbroken):
     assert not list(Path(shown["folder"]).rglob(".partial-*"))
 
 
-def test_real_training_survives_kills_and_a_damaged_checkpoint_bit_for_bit(cli, real_queue, real_recipe, unbroken):
+def test_real_training_survives_a_pause_kills_and_damage_bit_for_bit(cli, real_queue, real_recipe, unbroken):
     queue = real_queue
     queue.use_kinds(PREPARE, replace(TRAIN_PHASE, module="paced_training"), EVALUATE)
     queue.use_default_timing()
-    wait = queue.tell("all", "wait-at-27")
+    wait_for_pause = queue.tell("all", "wait-at-13")
+    wait_for_kill = queue.tell("all", "wait-at-27")
     stall = queue.tell("all", "stall-at-step-000060")
     run = homes.queue_only(real_recipe, cli.folder)
 
-    # A step whose worker dies saves where it is, between two dev checks.
+    # A step that is paused saves where it is, between two dev checks.
     worker = cli.start("worker")
+    eventually(lambda: queue.training(run)["detail"].get("step") == 13)
+    assert cli.json("pause", run) == {"run": run, "state": "paused"}
+    assert [step["state"] for step in api.show(run)["steps"]] == ["succeeded", "paused", "paused"]
+    assert queue.newest_checkpoint(run) == 13 == pytest.approx(queue.training(run)["progress"] * STEPS)
+    wait_for_pause.unlink()
+    cli.run("resume", run)
+
+    # So does a step whose worker dies.
     eventually(lambda: queue.training(run)["detail"].get("step") == 27)
     assert " left" in cli.run("status").stdout
     worker.kill()
     eventually(lambda: queue.training(run)["state"] == "queued")
     assert queue.newest_checkpoint(run) == 27 == pytest.approx(queue.training(run)["progress"] * STEPS)
-    wait.unlink()
+    wait_for_kill.unlink()
 
     # The power fails while one checkpoint is being saved, and damages the one before it.
     worker = cli.start("worker")
@@ -97,7 +106,8 @@ def test_real_training_survives_kills_and_a_damaged_checkpoint_bit_for_bit(cli, 
 
     cli.start("worker")
     shown = queue.await_end(run)
-    assert [step["attempts"] for step in shown["steps"]] == [1, 3, 1]
+    assert [step["attempts"] for step in shown["steps"]] == [1, 4, 1]
+    assert re.findall(r"Resuming from step (\d+)", queue.log(run))[:2] == ["13", "27"]
     assert "step-000040" in shown["notes"][0]
     assert_as_unbroken(shown, unbroken)
 
@@ -230,7 +240,7 @@ def test_a_vanished_host_loses_its_step_and_its_late_writes(
     assert "Failed" not in log
 
 
-def test_a_full_disk_fails_clearly_and_retry_continues(small_disk, cli, queue, light_recipe):
+def test_a_full_disk_fails_clearly_and_retry_continues(small_disk, cli, stack, queue, light_recipe):
     [worker] = queue.start_workers()
     run = cli.json("submit", light_recipe)["run"]
     saved = queue.await_new_checkpoint(run)
@@ -250,6 +260,7 @@ def test_a_full_disk_fails_clearly_and_retry_continues(small_disk, cli, queue, l
 def test_a_frozen_step_is_killed_and_tried_again(cli, queue, light_recipe, monkeypatch):
     monkeypatch.setenv("LRMT_HANG_SECONDS", "2")
     queue.use_timing(SECONDS_FOR_TRACEBACK=0)
+    queue.tell("all", "skip-checkpoints")  # A checkpoint of the next attempt would reset the count of crashes.
     [worker] = queue.start_workers()
     run = cli.json("submit", light_recipe)["run"]
     frozen = queue.step_process(worker)
@@ -262,18 +273,19 @@ def test_a_frozen_step_is_killed_and_tried_again(cli, queue, light_recipe, monke
         assert session.get_one(Run, run).steps[0].crashes > 0
 
 
-def test_a_step_that_hangs_once_too_often_fails_with_its_cause_and_the_queue_moves_on(
+def test_a_step_that_hangs_three_times_fails_with_its_cause_and_the_queue_moves_on(
     cli, queue, light_recipe, monkeypatch
 ):
     monkeypatch.setenv("LRMT_HANG_SECONDS", "2")
     queue.use_timing(SECONDS_FOR_TRACEBACK=60)  # However slowly it starts, the step gets to end itself.
     with homes.no_worker():
         run, following = (api.submit(light_recipe)["run"] for _ in range(2))
-    with transaction() as session:
-        session.get_one(Run, run).steps[0].crashes = MAX_CRASHES - 1
     queue.tell(run, "hang")
     cli.start("worker")
-    assert queue.await_end(run, "failed")["steps"][0]["error"].startswith("died 3 times")
+    step = queue.await_end(run, "failed")["steps"][0]
+    assert step["attempts"] == 3
+    assert step["error"].startswith("died 3 times")
+    assert re.findall(r"Attempt (\d) at train_phase ended: it hung", queue.log(run)) == ["1", "2", "3"]
     assert "it hung: it made no progress for 2 seconds" in cli.run("show", run).stdout
     assert "in read_from_a_dead_share" in cli.run("logs", run).stdout
     eventually(lambda: queue.training(following)["attempts"])

@@ -1,6 +1,7 @@
 """Stands in for training, and imports no torch. It counts, with checkpoints and metrics, until the test ends it.
 
-A test steers it with `Queue.tell`, which leaves a file named after the run: `finish`, `hang` or `fail`.
+A test steers it with `Queue.tell`, which leaves a file named after the run: `finish`, `hang`, `fail` or
+`skip-checkpoints`.
 """
 
 import os
@@ -36,7 +37,7 @@ def run(spec, reporter):
         reporter.metrics(step, {"count": step})
         reporter.progress(step / _STEPS, "training", step=step, steps=_STEPS, seconds_left=60)
         stopping = reporter.stop_requested()
-        if stopping or step % _CHECKPOINT_EVERY == 0:
+        if stopping or (step % _CHECKPOINT_EVERY == 0 and not is_told("skip-checkpoints")):
             checkpoint = folder / f"step-{step:06d}"
             files.write_text(checkpoint, "weights")
             reporter.checkpoints([KeptCheckpoint(step, str(checkpoint), None, True)])

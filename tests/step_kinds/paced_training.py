@@ -1,4 +1,4 @@
-"""The real `train_phase`, which waits at two points, so that a test's kills land there however busy the machine is."""
+"""The real `train_phase`, which waits where it is told to, so that pauses and kills land there on a busy machine."""
 
 import os
 import sys
