@@ -84,8 +84,10 @@ class LocalStack:
         return not subprocess.run(**self.options(name, command), capture_output=True, timeout=60).returncode
 
 
-def test_the_services_run_a_recipe_together_and_no_password_gets_out(toy_model, toy_corpus, cli, real_queue):
+def test_the_services_run_a_recipe_together_and_no_password_gets_out(toy_corpus, cli, real_queue):
     real_queue.use_default_timing()
+    # No other test trains from scratch in a step's own process. So new a model writes on until its output is cut.
+    recipe = cli.save(toy.scratch_recipe(toy_corpus, steps=2) | {"decoding": {"max_tokens": 8}})
     with ExitStack() as cleanup:
         stack = LocalStack(Path(cleanup.enter_context(tempfile.TemporaryDirectory())))
         subprocess.run(**stack.options("secrets"), check=True, timeout=60)
@@ -110,7 +112,7 @@ def test_the_services_run_a_recipe_together_and_no_password_gets_out(toy_model, 
         for name in ("postgres", *processes):
             eventually(lambda name=name: stack.is_healthy(name))
 
-        command = ["lrmt-jobs", "submit", str(cli.save(toy.recipe(toy_model, toy_corpus, steps=2))), "--wait", "--json"]
+        command = ["lrmt-jobs", "submit", str(recipe), "--wait", "--json"]
         done = subprocess.run(**stack.options("worker", command), capture_output=True, check=True, timeout=200)
         assert "did not answer" not in done.stderr
         page = f"http://127.0.0.1:{stack.ports['8765']}/runs/{json.loads(done.stdout)['run']}"

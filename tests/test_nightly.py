@@ -1,6 +1,6 @@
 """Evaluations by schedule, and cleaning up after them.
 
-Real schedulers and workers are tested with light steps, and real models with steps in the test's own process.
+Real schedulers and workers are tested with light steps, and real models mostly with steps in the test's own process.
 """
 
 import os
@@ -187,7 +187,8 @@ def test_cleaning_up_spares_best_checkpoints_and_what_other_runs_build_on(
     assert api.show(parent["run"])["checkpoints"] == [each for each in before if each["best"]]
 
     swapped = toy.write_csv(tmp_path / "swapped.csv", [pair[::-1] for pair in toy.pairs(9, 4)], ("English", "Twi"))
-    again = cli.json("evaluate", parent["run"], "--test", f"extra={swapped}", "--checkpoint", "best", "--wait")
+    # No other test takes an evaluation of a real model through the installed program, a worker and a step's process.
+    again = cli.real.json("evaluate", parent["run"], "--test", f"extra={swapped}", "--checkpoint", "best", "--wait")
     assert again["results"][4]["value"] > 80
     assert again["run"] in {each["run"] for each in api.results([parent["run"]])}
 

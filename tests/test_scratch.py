@@ -77,6 +77,8 @@ def test_each_shape_learns_and_exports_to_plain_transformers(prepared, toy_corpu
     tokenizer = AutoTokenizer.from_pretrained(tmp_path / "out")
     model, loading = AutoModelForSeq2SeqLM.from_pretrained(tmp_path / "out", output_loading_info=True)
     assert not loading["missing_keys"]
+    # transformers counts the token that starts the decoder, and would cut at 20 if the export set no limit.
+    assert model.generation_config.max_length == spec.recipe.decoding.max_tokens + 1 == 257
     limit = {} if is_trained_fully else {"max_length": 16}
     written = model.generate(**tokenizer(sources, padding=True, return_tensors="pt"), **limit)
     assert comparable(tokenizer.batch_decode(written, skip_special_tokens=True)) == expected
@@ -181,7 +183,7 @@ def test_the_seed_governs_the_first_weights_and_a_second_phase_carries_on(prepar
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("inline_steps")
-def test_through_the_queue_in_both_directions_and_on_as_the_base_of_a_lora_run(cli, toy_corpus, tmp_path, home):
+def test_a_run_learns_both_directions_and_serves_as_the_base_of_a_lora_run(cli, toy_corpus, tmp_path, home):
     standard = toy.write_csv(tmp_path / "standard.csv", toy.pairs(900, 7, toy.STANDARD))
     recipe = toy.scratch_recipe(standard, steps=210, checkpoint_every=70, directions="both", learning_rate=6e-3)
     path = cli.save(recipe | FP32 | {"probes": ["εna agya fie"]})
