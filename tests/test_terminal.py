@@ -12,6 +12,7 @@ import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
@@ -151,7 +152,7 @@ def process_state():
     return {
         "streams": (sys.stdout, sys.stderr, sys.stdout.encoding, sys.excepthook),
         "loggers": [(logger.level, list(logger.handlers)) for logger in loggers],
-        "garbage collection": (gc.get_threshold(), gc.get_freeze_count()),
+        "garbage collection": (gc.get_threshold(), gc.isenabled()),
     }
 
 
@@ -159,12 +160,15 @@ def process_state():
 def test_calling_a_command_leaves_the_process_as_it_was(arguments, monkeypatch):
     exit_hooks = []
     monkeypatch.setattr(atexit, "register", exit_hooks.append)
+    # The count of frozen objects would not do. It falls whenever one that conftest.py has frozen is freed.
+    monkeypatch.setattr(gc, "freeze", freeze := Mock())
     monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "ascii"))
     before = process_state()
     with pytest.raises(SystemExit):
         main(arguments)
     assert process_state() == before
-    assert gc.freeze not in exit_hooks
+    freeze.assert_not_called()
+    assert freeze not in exit_hooks
 
 
 # The translator is a stand-in, because loading a model has nothing to do with how the process ends.
