@@ -39,6 +39,8 @@ def released(tmp_path_factory, toy_model):
         pytest.skip("the repository's history is not here")
     (folder / "code").mkdir()
     subprocess.run(["tar", "x"], input=code.stdout, cwd=folder / "code", check=True)
+    # The release's processes import their libraries sooner if they seldom collect garbage.
+    (folder / "code/.typing/sitecustomize.py").write_text("import gc; gc.set_threshold(200_000)\n")
     cli = Cli(folder, environment_for(folder) | {"PYTHONPATH": str(folder / "code/.typing")}).real
     cli.program = folder / "lrmt-jobs"
     cli.program.write_text(RELEASED_PROGRAM)
