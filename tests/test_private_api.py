@@ -36,6 +36,7 @@ def random_tensors(seed):
     return [torch.randn(shape, generator=generator) for shape in ((5, 37), (129,), (2, 3, 4))]
 
 
+@pytest.mark.slow
 def test_importing_the_module_imports_no_library():
     check = "import sys, lrmt.jobs.core.private_api; print({'torch', 'numpy', 'sacrebleu'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", check], text=True) == "set()\n"
