@@ -6,7 +6,7 @@ import sys
 # The tests compare bit for bit, and leave the card to real runs. `lrmt-jobs doctor` checks a GPU.
 os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
-# Each core has a test process of its own, so further threads would only compete with the other processes.
+# There is a test process for each core, so further threads would only compete with the other processes.
 os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["RAYON_NUM_THREADS"] = "1"
 
