@@ -5,6 +5,7 @@ Modules that import transformers are imported by the fixtures that need them, wh
 
 import gc
 import os
+import os
 from functools import cache, partial
 
 import pytest
@@ -33,6 +34,12 @@ _SERVER_PARAMETERS = {"database_url": "postgresql", "stack": "servers"}
 def pytest_xdist_auto_num_workers():
     """Counts only the cores that this process may use. Without an answer, pytest-xdist counts all of the machine's."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One process more than there are cores is used, since the tests of the queue spend much of their time waiting."""
+    return os.cpu_count() + 1
 
 
 @pytest.hookimpl(tryfirst=True)  # The marks must be there before `-m` and pytest-xdist read them.
@@ -109,6 +116,29 @@ def inline_steps():
     """Work that `lrmt.api` or `cli.run` queues is done in the test's process, before the call returns."""
     with homes.steps_in_this_process():
         yield
+
+
+@pytest.fixture
+def hub_home(tmp_path, monkeypatch):
+    """Gives the hub's client in this process an empty HF_HOME, so that it leaves the user's cache and token alone.
+
+    The client has read its environment already, so its settings are changed instead.
+    """
+    from huggingface_hub import constants
+
+    folder = tmp_path / "hf"
+    places = {
+        "HF_HOME": "",
+        "HF_HUB_CACHE": "hub",
+        "HF_ASSETS_CACHE": "assets",
+        "HF_XET_CACHE": "xet",
+        "HF_TOKEN_PATH": "token",
+        "HF_STORED_TOKENS_PATH": "stored_tokens",
+        "AGENT_HARNESSES_PATH": ".agent_harnesses.json",
+    }
+    for name, place in places.items():
+        monkeypatch.setattr(constants, name, str(folder / place))
+    return folder
 
 
 @pytest.fixture
