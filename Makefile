@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet -c constraints.txt
 # One process for each core. tests/conftest.py groups the tests and puts the longest first.
-PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 5 --dist loadgroup --no-loadscope-reorder
+PYTEST := $(BIN)/python -m pytest --numprocesses logical --maxprocesses 4 --dist loadgroup --no-loadscope-reorder
 
 .PHONY: demo test test-quick lint torch
 

@@ -5,7 +5,6 @@ Modules that import transformers are imported by the fixtures that need them, wh
 
 import gc
 import os
-import os
 from functools import cache, partial
 
 import pytest
@@ -34,12 +33,6 @@ _SERVER_PARAMETERS = {"database_url": "postgresql", "stack": "servers"}
 def pytest_xdist_auto_num_workers():
     """Counts only the cores that this process may use. Without an answer, pytest-xdist counts all of the machine's."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
-
-
-@pytest.hookimpl(optionalhook=True)
-def pytest_xdist_auto_num_workers():
-    """One process more than there are cores is used, since the tests of the queue spend much of their time waiting."""
-    return os.cpu_count() + 1
 
 
 @pytest.hookimpl(tryfirst=True)  # The marks must be there before `-m` and pytest-xdist read them.

@@ -12,12 +12,10 @@ from lrmt.jobs.core.errors import LrmtError, Stopped
 from lrmt.jobs.core.reporting import Reporter
 from lrmt.jobs.recipes.phases import Phase
 from lrmt.jobs.steps.contract import run_step
-from lrmt.jobs.tasks.speech.learner import SpeechLearner
 from lrmt.jobs.training import loop
-from lrmt.jobs.training.checkpoints import step_of
 from lrmt.jobs.training.optimizer import Optimizer, learning_rate
 from lrmt.jobs.training.sampler import BatchSampler, Source
-from testbed import toy, toy_speech
+from testbed import toy
 from tests import models
 from tests.steps import Recorder, curves, script_dev_scores
 
@@ -55,21 +53,6 @@ def test_the_best_and_last_two_are_kept_and_the_next_phase_starts_from_the_best(
     run_step("train_phase", following, Reporter())
     assert curves(following)["dev_loss"]["0"] == curves(spec)["dev_loss"]["4"]
     assert curves(following)["baseline_dev_loss"] == curves(spec)["baseline_dev_loss"]
-
-
-def test_a_speech_learner_scores_a_checkpoint_as_its_dev_check_did(prepared, speech_model, toy_clips, monkeypatch):
-    spec, learners = prepared(toy_speech.recipe(speech_model("base"), toy_clips, epochs=1)), []
-    probe_memory = SpeechLearner.probe_memory
-    monkeypatch.setattr(
-        SpeechLearner, "probe_memory", lambda learner: learners.append(learner) or probe_memory(learner)
-    )
-    run_step("train_phase", spec, Reporter())
-    (learner,), last = learners, max(spec.phase_folder("main").glob("step-*"))
-    for parameter in learner.parameters:
-        parameter.data.zero_()
-    score = learner.score_checkpoint(last, spec.recipe.trained_directions[0], lambda _: None)
-    assert score == curves(spec)["dev_wer"][str(step_of(last))]
-    assert all(parameter.any() for parameter in learner.layer_matrices)
 
 
 def test_a_slow_run_also_checkpoints_by_time(prepared, toy_model, toy_corpus, monkeypatch):

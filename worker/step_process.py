@@ -1,5 +1,6 @@
 """The process that runs one attempt at one step. It records its own ending, so it can outlive its worker."""
 
+import gc
 import os
 import sys
 import traceback
@@ -102,6 +103,10 @@ def _explain(error: Exception, run: Run) -> str | None:
 
 
 if __name__ == "__main__":
+    # Full collections would take a fifth of the time to import torch and transformers, and would free nothing.
+    # Young objects are collected as often as ever, so tensors do not linger.
+    young, older, _ = gc.get_threshold()
+    gc.set_threshold(young, older, _COLLECTIONS_BETWEEN_FULL_ONES)
     sys.stdout, sys.stderr = RedactedStream(sys.stdout), RedactedStream(sys.stderr)
     with suppress(HomeGoneError):  # The step had not begun. Its worker puts it back in the queue.
         main(Attempt(int(sys.argv[1]), int(sys.argv[2]), sys.argv[3]))
