@@ -30,6 +30,8 @@ from lrmt.worker.lifeline import Lifeline
 from lrmt.worker.recording import DatabaseReporter
 from lrmt.worker.supervision import grace_seconds
 
+_COLLECTIONS_BETWEEN_FULL_ONES = 1000
+
 
 def main(attempt: Attempt) -> None:
     """Runs the attempt, and records in the database whether it succeeded, failed or was stopped."""
