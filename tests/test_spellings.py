@@ -13,7 +13,7 @@ from lrmt import api
 from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.languages.characters import JoinedSentences
 from lrmt.jobs.languages.codes import require_known_language
-from lrmt.jobs.languages.encodings import signs_of_double_encoding, unify_encodings
+from lrmt.jobs.languages.encodings import forms_by_sign, unify_encodings
 from lrmt.jobs.languages.orthography import load_rules, rules_for, save_rules
 from lrmt.jobs.languages.variants import plain_spelling, plain_spellings
 from lrmt.jobs.languages.zawgyi import rows_in_zawgyi
@@ -42,6 +42,7 @@ OTHER_SPELLINGS = {
     "direction marks": ("\u202bדלת פתוחה\u202c \u200f", "דלת פתוחה"),
     "word separators": ("ឆ្មា\u200bដេក", "ឆ្មាដេក"),
     "line below": ("O\u0329mo\u0329 mi", "Ọmọ mi"),
+    "typed full stop": ("ውሻው ተኛ፡፡", "ውሻው ተኛ።"),
     "comma below": ("Ușa și masa", "Uşa şi masa"),
 }
 SAME_TEXT = DOUBLE_ENCODINGS | OTHER_SPELLINGS
@@ -50,6 +51,7 @@ ZAWGYI = ["ေခြး ေျပးတယ္။", "စာအုပ္ ဖတ္
 # Burmese, Shan, Mon and S'gaw Karen.
 MYANMAR_IN_UNICODE = ["ခွေး ပြေးတယ်။", "ကမ္ဘာ ယောက်ျား မင်္ဂလာပါ။", "မႂ်ႇသုင်ၶႃႈ ၵေႃႉ", "မ္ၚဵုရအဴ ဘာသာမန်", "တၢ်ဘျုးဒိၣ်မး"]
 
+OTHER_FORMS = [typed for forms in forms_by_sign().values() for typed in forms]
 any_character = st.characters(exclude_categories=["Cs"])
 awkward_characters = "".join(sorted(set("".join(typed + usual for typed, usual in SAME_TEXT.values()))))
 texts = st.text(any_character | st.sampled_from(awkward_characters + "\u00ad\u2060\ufeff\u0301εέԑↄλ"), max_size=30)
@@ -88,7 +90,7 @@ def test_unifying_leaves_case_apostrophes_and_other_joiners():
     assert unify_encodings(text) == text
 
 
-@given(st.lists(texts | st.lists(st.sampled_from(sorted(signs_of_double_encoding()))).map("".join), min_size=1))
+@given(st.lists(texts | st.lists(st.sampled_from(OTHER_FORMS)).map("".join), min_size=1))
 def test_plain_spellings_made_in_bulk_are_those_made_one_by_one(typed):
     sentences = [unicodedata.normalize("NFC", " ".join(text.split())) or "a" for text in typed]
     assert list(plain_spellings(JoinedSentences(sentences)).texts) == list(map(plain_spelling, sentences))
@@ -157,6 +159,17 @@ def test_santali_is_kept_under_nllbs_code_in_either_script(check):
 )
 def test_a_syllable_weighs_more_than_a_latin_letter(check, language, sentence):
     assert check(with_english([sentence]), language)["kept"] == {"train": 1}
+
+
+def test_names_that_both_sides_have_do_not_count_against_a_row(check):
+    rows = [
+        ("Maria Fernandez र Peter Johnson आए।", "Maria Fernandez and Peter Johnson came."),
+        ("पानी चिसो छ।", "The water is cold."),
+        ("बत्ती बाल।", "Turn on the light."),
+        ("Maria ghar gain.", "Maria went home."),
+        ("Maria Fernandez", "Maria Fernandez left."),
+    ]
+    assert kept_sources(check(rows, "npi_Deva")) == [source for source, _ in rows[:3]]
 
 
 @pytest.mark.parametrize(

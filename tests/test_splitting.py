@@ -127,7 +127,10 @@ def test_keys_made_in_bulk_are_those_made_one_by_one(texts):
     texts += [f"{text}{end} A second sentence follows." for text, end in zip(texts, ".?।…。", strict=False)]
     texts += [f"{text}{mark}Reported as speech." for text, mark in zip(texts, (', "', ":“", ": ", ","), strict=False)]
     texts += ["天黑了。我们回家。好。", "a,", ":"]
-    texts = [unicodedata.normalize("NFC", text) for text in [*texts, "Straße…", "ΟΔΟΣ", "?!", "क़ि"]]
+    texts = [
+        unicodedata.normalize("NFC", text)
+        for text in [*texts, "Straße…", "น้ำเย็น ໜ້ຳ… she said, “a: «long enough sentence", "ΟΔΟΣ", "?!", "क़ि"]
+    ]
     keys = cell_keys(JoinedSentences(texts))
     assert keys.whole.tolist() == list(map(sentence_key, texts))
     inner = [(row, key) for row, text in enumerate(texts) for key in inner_sentence_keys(text)]

@@ -9,6 +9,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
+import regex
 from numpy.typing import NDArray
 
 from lrmt.jobs.core.errors import InputError
@@ -19,13 +20,15 @@ from lrmt.jobs.data.readers.reading import Batch
 from lrmt.jobs.data.spellings import SpelledColumn, spell_column
 from lrmt.jobs.languages.characters import JoinedSentences
 from lrmt.jobs.languages.orthography import InputRules
-from lrmt.jobs.languages.scripts import SYLLABLE_WEIGHT, mostly_outside
+from lrmt.jobs.languages.scripts import mostly_outside
 from lrmt.jobs.languages.variants import PlainSpellings
 from lrmt.jobs.languages.zawgyi import rows_in_zawgyi
 from lrmt.jobs.recipes.corpora import Cleaning, Corpus
 
 # This is added to both lengths before they are compared, so that "No." and "Absolutely not." are no mismatch.
 _RATIO_PADDING = 10
+_NAME = regex.compile(r"\p{Lu}[\p{Lu}\p{Ll}]*")
+_LETTER = regex.compile(r"\p{L}")
 
 
 class RowStatus(IntEnum):
@@ -102,18 +105,17 @@ def clean_batch(
     in_zawgyi = _find_zawgyi(batch, (sources, targets), findings) if corpus.reader_version > 1 else []
     if not is_test_set and corpus.clean.wrong_script:
         statuses[in_zawgyi] = RowStatus.WRONG_SCRIPT
-        syllable_weight = SYLLABLE_WEIGHT if corpus.reader_version > 1 else 1
-        for side, script in zip((sources, targets), scripts, strict=True):
+        for side, other_side, script in zip((sources, targets), (targets, sources), scripts, strict=True):
             if script:
-                statuses[mostly_outside(side, script, syllable_weight)] = RowStatus.WRONG_SCRIPT
+                statuses[_in_wrong_script(side, other_side, script, corpus.reader_version)] = RowStatus.WRONG_SCRIPT
     if not is_test_set and corpus.clean.untranslated:
         statuses[keys.cells[:, 0] == keys.cells[:, 1]] = RowStatus.UNTRANSLATED
 
     stored = original if is_test_set else repaired
-    text = ("\n".join(map("\t".join, zip(*stored, strict=True))) + "\n").encode()
-    fingerprints, plain_fingerprints = _fingerprints(text, source_column.plain, target_column.plain, keys.cells)
+    rows = list(map(str.encode, map("\t".join, zip(*stored, strict=True))))
+    fingerprints, plain_fingerprints = _fingerprints(rows, source_column.plain, target_column.plain, keys.cells)
     return CleanedBatch(
-        text=text,
+        text=b"\n".join([*rows, b""]),
         keys=keys.cells,
         sentence_keys=keys.sentences,
         sentence_rows=keys.sentence_rows,
@@ -167,13 +169,32 @@ def mark_low_scores(statuses: RowStatuses, scores: NDArray[np.float64], fingerpr
 
 def _spell(typed: list[str], repaired: JoinedSentences, rules: InputRules, keyboard: bool) -> SpelledColumn:
     if rules.version == 1:  # A stored run's lost split must come out as it did, when no other spellings were compared.
-        return SpelledColumn(cell_keys(repaired), PlainSpellings(repaired.texts, [], []))
+        return SpelledColumn(cell_keys(repaired), PlainSpellings(list(repaired.texts), set(), set()))
     if rules.first_version is None or typed == repaired.texts:
         return spell_column(repaired)
     as_first_repaired = typed
     for repair in InputRules.repairs(keyboard):
         as_first_repaired = rules.first_version.repair(repair, as_first_repaired)
     return spell_column(repaired, as_first_repaired)
+
+
+def _in_wrong_script(side: JoinedSentences, other_side: JoinedSentences, script: str, version: int) -> Mask:
+    """Returns whether each cell is mostly in another script, apart from any names that its translation has too."""
+    if version == 1:
+        return mostly_outside(side, script, syllable_weight=1)
+    is_outside = mostly_outside(side, script)
+    rows = np.flatnonzero(is_outside)
+    if len(rows):
+        remainders = [_without_shared_names(side.texts[row], other_side.texts[row]) for row in rows.tolist()]
+        is_outside[rows] = mostly_outside(JoinedSentences(remainders), script)
+    return is_outside
+
+
+def _without_shared_names(text: str, translation: str) -> str:
+    """A text that has nothing but those names stays as it is."""
+    names = set(_NAME.findall(translation))
+    remainder = _NAME.sub(lambda name: "" if name[0] in names else name[0], text)
+    return remainder if _LETTER.search(remainder) else text
 
 
 def _find_zawgyi(batch: Batch, sides: Sequence[JoinedSentences], findings: Findings) -> list[int]:
@@ -184,14 +205,16 @@ def _find_zawgyi(batch: Batch, sides: Sequence[JoinedSentences], findings: Findi
     return rows
 
 
-def _fingerprints(text: bytes, sources: PlainSpellings, targets: PlainSpellings, keys: Hashes) -> tuple[Hashes, Hashes]:
-    """Returns the `fingerprints` and the `plain_fingerprints` of the rows in `text`, whose cells have these keys."""
-    rows = text.split(b"\n")[:-1]
-    reworded = list({*sources.reworded, *targets.reworded})
-    for row in {*sources.changed, *targets.changed}:
-        rows[row] = f"{sources.texts[row]}\t{targets.texts[row]}".encode()
-    plain_fingerprints = hash_each(rows)
+def _fingerprints(
+    rows: Sequence[bytes], sources: PlainSpellings, targets: PlainSpellings, keys: Hashes
+) -> tuple[Hashes, Hashes]:
+    """Returns the `fingerprints` and the `plain_fingerprints` of rows whose cells have these keys."""
+    plain_rows = list(rows)
+    for row in sources.changed | targets.changed:
+        plain_rows[row] = f"{sources.texts[row]}\t{targets.texts[row]}".encode()
+    plain_fingerprints = hash_each(plain_rows)
     fingerprints = plain_fingerprints.copy()
+    reworded = list(sources.reworded | targets.reworded)
     fingerprints[reworded] += keys[reworded].sum(axis=1)
     return fingerprints, plain_fingerprints
 

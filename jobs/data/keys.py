@@ -10,7 +10,6 @@ through a further way of typing, a cell gets the keys of its plain spelling as w
 
 import unicodedata
 from collections.abc import Sequence
-from itertools import compress
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -35,6 +34,8 @@ _FIRST_WIDE = 0x2E80
 _WIDE_WEIGHT = 3
 _END_MARK = "\r"  # It stands for any sentence end in folded text. Like the line feed, it sorts before every letter.
 _CANNOT_FOLD = 0x10FFFF  # It stands for a character, such as ß, that does not fold to one other character.
+# These fold to several characters, whatever stands beside them. Most Thai and Lao sentences have one.
+_FOLDED_TO_SEVERAL = "…ß\u0e33\u0eb3\u0edc\u0edd"
 _ROWS_AT_A_TIME = 1 << 20
 
 
@@ -134,15 +135,18 @@ def cell_keys(cells: JoinedSentences) -> CellKeys:
 
     The cells must be in Unicode form NFC, and none may be empty.
     """
-    folded = _fold_characters(cells.codes)
-    kept = folded.compress(folded != 0)
-    text = kept.tobytes().decode("utf-32-le").encode()
-    whole = hash_each(text.replace(_END_MARK.encode(), b"").split(b"\n")[:-1])
+    expanded = _expanded(cells)
+    folded = _fold_characters(expanded.codes)
+    kept_positions = np.flatnonzero(folded != 0)
+    kept = folded.take(kept_positions)
+    text = str(kept.data, "utf-32-le")
+    whole = hash_each(list(map(str.encode, text.replace(_END_MARK, "").split("\n")[:-1])))
 
     # Rows without a letter, and rows with a character that the table cannot fold, are done one by one.
     is_irregular = whole == hash_each([b""])
-    is_irregular[cells.rows_of(np.flatnonzero(folded == _CANNOT_FOLD))] = True
-    inner, inner_rows = _inner_keys_in_bulk(kept, text, skipped=is_irregular)
+    is_irregular[expanded.rows_of(kept_positions[kept == _CANNOT_FOLD])] = True
+    quotations = kept_positions.searchsorted(_find_reported_speech(expanded))
+    inner, inner_rows = _inner_keys_in_bulk(kept, text, quotations, skipped=is_irregular)
     more_keys: list[int] = []
     more_rows: list[int] = []
     for row in np.flatnonzero(is_irregular).tolist():
@@ -150,16 +154,18 @@ def cell_keys(cells: JoinedSentences) -> CellKeys:
         found = inner_sentence_keys(cells.texts[row])
         more_keys += found
         more_rows += [row] * len(found)
-
-    # So is reported speech, which few rows have.
-    quoting = np.unique(cells.rows_of(_find_reported_speech(cells.joined)))
-    for row in quoting[~is_irregular[quoting]].tolist():
-        found = _quoted_keys(_folded_sentences(cells.texts[row]))
-        more_keys += found
-        more_rows += [row] * len(found)
     return CellKeys(
         whole, np.append(inner, np.array(more_keys, np.uint64)), np.append(inner_rows, np.array(more_rows, np.int64))
     )
+
+
+def _expanded(cells: JoinedSentences) -> JoinedSentences:
+    """Folds the common characters that become several, which would otherwise make their rows irregular."""
+    joined = cells.joined
+    for character in _FOLDED_TO_SEVERAL:
+        if character in joined:
+            joined = joined.replace(character, _fold(character))
+    return cells if len(joined) == len(cells.joined) else JoinedSentences(joined.split("\n")[:-1])
 
 
 def _fold(text: str) -> str:
@@ -203,31 +209,36 @@ def _fold_characters(character: str) -> int:
     return ord(folded)
 
 
-def _find_reported_speech(text: str) -> NDArray[np.intp]:
-    """Returns the positions of the quotation marks that `_REPORTED_SPEECH` matches."""
-    positions = []
-    for quote in _OPENING_QUOTES:  # Looking for one character is many times quicker than looking for the pattern.
-        position = 0
-        while (position := text.find(quote, position + 1)) >= 0:
-            if _REPORTED_SPEECH.search(text, max(0, position - 2), position + 1):
-                positions.append(position)
-    return np.array(positions, np.intp)
+def _find_reported_speech(cells: JoinedSentences) -> NDArray[np.intp]:
+    """Returns the positions of the quotation marks that `_REPORTED_SPEECH` matches, in order."""
+    codes = cells.codes
+    found = [np.flatnonzero(codes == ord(quote)) for quote in _OPENING_QUOTES if quote in cells.joined]
+    quotes = np.sort(np.concatenate([np.empty(0, np.intp), *found]))
+    before = codes[quotes - 1 - (codes[quotes - 1] == ord(" "))]  # Position -1 is the last line feed.
+    return quotes[(before == ord(":")) | (before == ord(","))]
 
 
-def _inner_keys_in_bulk(kept: NDArray[np.uint32], text: bytes, skipped: Mask) -> tuple[Hashes, NDArray[np.int64]]:
-    """Returns the key and the row of each long enough sentence in the cells that have several.
+def _inner_keys_in_bulk(
+    kept: NDArray[np.uint32], text: str, quotations: NDArray[np.intp], skipped: Mask
+) -> tuple[Hashes, NDArray[np.int64]]:
+    """Returns the key and the row of each long enough quotation, and sentence of a cell that has several.
 
-    `kept` holds the cells' folded letters, end marks and line feeds as code points, and `text` the same as UTF-8. The
-    rows in `skipped` [rows] are left out.
+    `kept` holds the cells' folded letters, end marks and line feeds as code points, and `text` the same as a string.
+    `quotations` are the positions in them at which reported speech starts. The rows in `skipped` [rows] are left out.
     """
     ends = np.flatnonzero(kept <= ord(_END_MARK))  # [sentences], where an end mark or a line feed closes each
-    letters = np.diff(ends, prepend=-1) - 1
-    if kept.max() >= _FIRST_WIDE:
-        wide_letters = np.diff(np.cumsum(kept >= _FIRST_WIDE)[ends], prepend=0)
-        letters += (_WIDE_WEIGHT - 1) * wide_letters
+    starts = np.append(0, ends[:-1] + 1)
     ends_its_row = kept[ends] == ord("\n")
     rows = np.cumsum(ends_its_row, dtype=np.int64) - ends_its_row  # A sentence's row is the line feeds before it.
-    has_several = np.bincount(rows[letters > 0], minlength=len(skipped)) > 1
-    chosen = (has_several & ~skipped)[rows] & (letters >= _SHORTEST_SENTENCE)
-    sentences = text.replace(_END_MARK.encode(), b"\n").split(b"\n") if chosen.any() else []
-    return hash_each(list(compress(sentences, chosen.tolist()))), rows[chosen]
+    has_several = np.bincount(rows[ends > starts], minlength=len(skipped)) > 1
+    inner = np.flatnonzero(has_several[rows])
+    quoting, first_quotations = np.unique(ends.searchsorted(quotations), return_index=True)
+
+    starts = np.append(starts[inner], quotations[first_quotations])
+    sentences = np.append(inner, quoting)
+    ends, rows = ends[sentences], rows[sentences]
+    wide = np.flatnonzero(kept >= _FIRST_WIDE)
+    letters = ends - starts + (_WIDE_WEIGHT - 1) * (wide.searchsorted(ends) - wide.searchsorted(starts))
+    chosen = (letters >= _SHORTEST_SENTENCE) & ~skipped[rows]
+    spans = zip(starts[chosen].tolist(), ends[chosen].tolist(), strict=True)
+    return hash_each([text[start:end].encode() for start, end in spans]), rows[chosen]

@@ -23,9 +23,8 @@ def spell_column(repaired: JoinedSentences, as_first_repaired: Sequence[str] | N
     """
     plain = plain_spellings(repaired)
     if as_first_repaired is None or as_first_repaired == repaired.texts:
-        return SpelledColumn(cell_keys(repaired).with_spellings(plain.reworded, plain.texts), plain)
+        return SpelledColumn(cell_keys(repaired).with_spellings(sorted(plain.reworded), plain.texts), plain)
     pairs = enumerate(zip(as_first_repaired, repaired.texts, strict=True))
-    different = [row for row, (first, latest) in pairs if first != latest]
-    plain = plain._replace(reworded=sorted({*plain.reworded, *different}))
+    plain.reworded.update(row for row, (first, latest) in pairs if first != latest)
     keys = cell_keys(JoinedSentences(as_first_repaired))
-    return SpelledColumn(keys.with_spellings(plain.reworded, plain.texts), plain)
+    return SpelledColumn(keys.with_spellings(sorted(plain.reworded), plain.texts), plain)

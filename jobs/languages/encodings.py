@@ -4,9 +4,12 @@ Most of the sequences come from DoNotEmit.txt in the Unicode Character Database,
 of scripts that are no longer in daily use are left out. The rest are common slips on each script's keyboards.
 """
 
-import re
 import unicodedata
-from itertools import product
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cache
+from itertools import combinations, product
+from operator import add
 
 # Each entry is what is typed, an equals sign, and the form that Unicode prefers, in hexadecimal code points.
 _BY_SCRIPT = {
@@ -59,15 +62,48 @@ _TONE_MARKS_AND_VOWELS = (
 _COENG = "\u17d2"
 _SUBSCRIPT_RO = _COENG + "\u179a"
 _KHMER_MARKS_IN_ORDER = (
-    _COENG,
-    "\u17c9\u17ca",
-    "".join(map(chr, range(0x17B6, 0x17C6))),
-    "\u17c6\u17cb\u17cd\u17ce\u17cf\u17d0\u17d1",
-    "\u17c7\u17c8",
+    [_COENG + chr(code) for code in range(0x1780, 0x17A3) if _COENG + chr(code) != _SUBSCRIPT_RO],
+    [_SUBSCRIPT_RO],
+    list("\u17c9\u17ca"),
+    list(map(chr, range(0x17B6, 0x17C6))),
+    list("\u17c6\u17cb\u17cd\u17ce\u17cf\u17d0\u17d1"),
+    list("\u17c7\u17c8"),
 )
-_KHMER_RANKS = {mark: rank for rank, marks in enumerate(_KHMER_MARKS_IN_ORDER) for mark in marks}
-_KHMER_MARK = re.compile(f"{_COENG}[\u1780-\u17a2]|[{''.join(_KHMER_MARKS_IN_ORDER[1:])}]")
-_KHMER_MARKS = re.compile(f"(?:{_KHMER_MARK.pattern}){{2,}}")
+
+
+def unify_encodings(text: str) -> str:
+    """Returns the text in NFC, with each script's double encodings in one form.
+
+    It needs no language. Case, punctuation and apostrophes stay, and so does any joiner that is not part of such an
+    encoding. Call it before removing joiners, since Malayalam's older chillu letters end in one.
+    """
+    text = unicodedata.normalize("NFC", text)
+    while not text.isascii():  # One change can make another possible, as when a vowel letter was typed in three parts.
+        signs = forms_by_sign().keys() & {*text, *map(add, text, text[1:])}
+        unified = replace_other_forms(text, signs)
+        if unified == text:
+            break
+        text = unified
+    return text
+
+
+def replace_other_forms(text: str, signs: Iterable[str]) -> str:
+    """Makes one round of `unify_encodings` on NFC text, given those keys of `forms_by_sign` that the text has."""
+    for sign in sorted(signs):
+        for typed, preferred in forms_by_sign()[sign].items():
+            text = text.replace(typed, preferred)
+    return unicodedata.normalize("NFC", text)
+
+
+@cache
+def forms_by_sign() -> dict[str, dict[str, str]]:
+    """Returns the preferred forms, grouped by a sign: one or two of the typed characters, quick to look for."""
+    groups: dict[str, dict[str, str]] = defaultdict(dict)
+    for typed, preferred in _preferred_forms().items():
+        # Subscripts are everywhere in Khmer, so the sign of one that is out of place is what stands before it.
+        sign = typed[-3:-1] if typed[:-1].endswith(_COENG) else typed[-2:]
+        groups[sign][typed] = preferred
+    return dict(groups)
 
 
 def _preferred_forms() -> dict[str, str]:
@@ -81,45 +117,11 @@ def _preferred_forms() -> dict[str, str]:
         for tone in tones:
             forms[ring + tone + aa] = tone + am
             forms[am + tone] = tone + am
+    for earlier, later in combinations(_KHMER_MARKS_IN_ORDER, 2):
+        forms |= {second + first: first + second for first, second in product(earlier, later)}
     for block in _PRESENTATION_FORMS:
         for form in filter(str.isalpha, map(chr, block)):
             letters = unicodedata.normalize("NFKC", form).lstrip()  # A vowel mark's isolated form begins with a space.
             if letters != form:
                 forms[form] = letters
     return forms
-
-
-_PREFERRED_FORMS = _preferred_forms()
-_SINGLE_CHARACTERS = "".join(each for each in _PREFERRED_FORMS if len(each) == 1)
-_OTHER_FORM = re.compile("|".join([*(each for each in _PREFERRED_FORMS if len(each) > 1), f"[{_SINGLE_CHARACTERS}]"]))
-
-
-def unify_encodings(text: str) -> str:
-    """Returns the text in NFC, with each script's double encodings in one form.
-
-    It needs no language. Case, punctuation and apostrophes stay, and so does any joiner that is not part of such an
-    encoding. Call it before removing joiners, since Malayalam's older chillu letters end in one.
-    """
-    while not text.isascii():  # One change can make another possible, as when a vowel letter was typed in three parts.
-        unified = unicodedata.normalize("NFC", text)
-        unified = _KHMER_MARKS.sub(_in_khmer_order, unified)
-        unified = _OTHER_FORM.sub(lambda found: _PREFERRED_FORMS[found[0]], unified)
-        if unified == text:
-            break
-        text = unified
-    return text
-
-
-def signs_of_double_encoding() -> set[str]:
-    """Returns sequences of one or two characters. `unify_encodings` changes no NFC text that has none of them."""
-    signs = {typed[-2:] for typed in _PREFERRED_FORMS}
-    for first, second in product(_KHMER_RANKS, repeat=2):
-        if _KHMER_RANKS[first] > _KHMER_RANKS[second]:
-            signs.add(first + second)
-    signs.add(_SUBSCRIPT_RO[1] + _COENG)
-    return signs
-
-
-def _in_khmer_order(marks: re.Match[str]) -> str:
-    found = _KHMER_MARK.findall(marks[0])
-    return "".join(sorted(found, key=lambda mark: (_KHMER_RANKS[mark[0]], mark == _SUBSCRIPT_RO)))

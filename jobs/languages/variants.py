@@ -5,14 +5,15 @@ apart: two sentences that differ in nothing else are the same sentence for these
 """
 
 import unicodedata
-from collections.abc import Sequence
+from collections import defaultdict
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lrmt.jobs.languages.characters import JoinedSentences, SequenceFinder
-from lrmt.jobs.languages.encodings import signs_of_double_encoding, unify_encodings
+from lrmt.jobs.languages.encodings import forms_by_sign, replace_other_forms, unify_encodings
 
 # These are letters or marks to Unicode, or become marks in NFKC, so replacing them changes a sentence's wording.
 _LETTER_VARIANTS = {
@@ -53,10 +54,9 @@ _LETTER_VARIANTS = {
     **dict.fromkeys("\u00f0\u0256", "\u0111"),
     **dict(zip("\u04d1\u04d7\u04ab\u04d5\u04d0\u04d6\u04aa\u04d4", "ăĕçæĂĔÇÆ", strict=True)),
     **dict.fromkeys("\u04c0\u04cf", "I"),
-    # These typed full stops are no letters, but they change where a cell's sentences end.
-    "፡፡": "።",
-    "৷": "।",
 }
+# Unicode does not count these as the end of a sentence.
+_TYPED_FULL_STOPS = {"፡፡": "።", "৷": "।"}
 _PUNCTUATION_VARIANTS = {
     **dict.fromkeys("’‘‛`′׳՚", "'"),
     **dict.fromkeys("≠‡", "#"),
@@ -67,16 +67,17 @@ _PUNCTUATION_VARIANTS = {
     **dict.fromkeys("\u200e\u200f\u061c\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069", ""),
     **dict.fromkeys("\u200b\u200c\u200d\u2060\u180e", ""),
 }
-_VARIANTS = _LETTER_VARIANTS | _PUNCTUATION_VARIANTS
-_PUNCTUATION, _LETTER, _ENCODING = 1, 2, 4  # These are the kinds of variant, as distinct bits.
+_VARIANTS = _LETTER_VARIANTS | _TYPED_FULL_STOPS | _PUNCTUATION_VARIANTS
+_BY_LAST_CHARACTER = {ord(variant[-1]): variant for variant in _VARIANTS}
+_PUNCTUATION, _FULL_STOP, _LETTER, _ENCODING = 1, 2, 4, 8  # These are the kinds of variant, as distinct bits.
 
 
 class PlainSpellings(NamedTuple):
     """The plain spellings of some sentences."""
 
-    texts: Sequence[str]  # one for each sentence
-    changed: list[int]  # the sentences that may differ from their plain spelling
-    reworded: list[int]  # those of them in which more than punctuation and invisible characters may differ
+    texts: list[str]  # one for each sentence
+    changed: set[int]  # the sentences that may differ from their plain spelling
+    reworded: set[int]  # those of them in which more than punctuation and invisible characters may differ
 
 
 def plain_spelling(text: str) -> str:
@@ -90,21 +91,57 @@ def plain_spelling(text: str) -> str:
 def plain_spellings(sentences: JoinedSentences) -> PlainSpellings:
     """Returns `plain_spelling` of sentences that are in NFC and have single spaces, many times faster."""
     positions, kinds = _variant_finder()(sentences)
-    if not len(positions):
-        return PlainSpellings(sentences.texts, [], [])
-    changed = sentences.rows_containing(positions)
-    present = set(map(chr, np.unique(sentences.codes[positions]).tolist()))
-    joined = "\n".join([sentences.texts[row] for row in changed])
-    for variant, replacement in _VARIANTS.items():
-        if variant[-1] in present:
-            joined = joined.replace(variant, replacement)
+    plain = _replace_variants(sentences, positions, kinds)
 
+    # A sentence with a double encoding is done again, since its encodings must be unified first.
+    unified = _unify_once(sentences, positions[kinds >= _ENCODING])
+    if not unified:
+        return plain
+    again = JoinedSentences(list(unified.values()))
+    positions, kinds = _variant_finder()(again)
+    texts = _replace_variants(again, positions, kinds).texts
+    for index in again.rows_containing(positions[kinds >= _ENCODING]):  # Few need a second round.
+        texts[index] = plain_spelling(again.texts[index])
+    for row, text in zip(unified, texts, strict=True):
+        plain.texts[row] = text
+    plain.changed.update(unified)
+    plain.reworded.update(unified)
+    return plain
+
+
+def _unify_once(sentences: JoinedSentences, positions: NDArray[np.intp]) -> dict[int, str]:
+    """Returns, by row, the sentences that one round of unifying changes. Signs of other forms end at `positions`."""
+    signs = defaultdict(set)
+    for row, position in zip(sentences.rows_of(positions).tolist(), positions.tolist(), strict=True):
+        for sign in (sentences.joined[position], sentences.joined[position - 1 : position + 1]):
+            if sign in forms_by_sign():
+                signs[row].add(sign)
+    unified = {row: replace_other_forms(sentences.texts[row], found) for row, found in signs.items()}
+    return {row: text for row, text in unified.items() if text != sentences.texts[row]}
+
+
+def _replace_variants(
+    sentences: JoinedSentences, positions: NDArray[np.intp], kinds: NDArray[np.uint8]
+) -> PlainSpellings:
+    """Replaces the variants that end at `positions`, and leaves double encodings alone."""
     texts = list(sentences.texts)
-    for row, plain in zip(changed, joined.split("\n"), strict=True):
-        texts[row] = _tidied(plain) or texts[row]
-    for row in sentences.rows_containing(positions[kinds >= _ENCODING]):  # Few sentences have these.
-        texts[row] = plain_spelling(sentences.texts[row])
-    return PlainSpellings(texts, changed, sentences.rows_containing(positions[kinds >= _LETTER]))
+    variants = positions[kinds % _ENCODING != 0]
+    last_characters = sentences.codes[variants]
+    present = {_BY_LAST_CHARACTER[code] for code in np.unique(last_characters).tolist()}
+    untidy: set[int] = set()
+    for variant in filter(present.__contains__, _VARIANTS):
+        replacement = _VARIANTS[variant]
+        rows = sentences.rows_containing(variants[last_characters == ord(variant[-1])])
+        for row in rows:
+            texts[row] = texts[row].replace(variant, replacement)
+        if not replacement or variant in _LETTER_VARIANTS:
+            untidy.update(rows)
+    for row in untidy:
+        texts[row] = _tidied(texts[row]) or sentences.texts[row]
+
+    divides_a_cell = (kinds == _FULL_STOP) & (sentences.codes[positions + 1] != ord("\n"))
+    reworded = sentences.rows_containing(positions[(kinds & _LETTER != 0) | divides_a_cell])
+    return PlainSpellings(texts, set(sentences.rows_containing(variants)), set(reworded))
 
 
 def _tidied(text: str) -> str:
@@ -116,5 +153,11 @@ def _tidied(text: str) -> str:
 
 @cache
 def _variant_finder() -> SequenceFinder:
-    kinds = dict.fromkeys(_PUNCTUATION_VARIANTS, _PUNCTUATION) | dict.fromkeys(_LETTER_VARIANTS, _LETTER)
-    return SequenceFinder(kinds | dict.fromkeys(signs_of_double_encoding(), _ENCODING))
+    kinds = dict.fromkeys(forms_by_sign(), _ENCODING)
+    for variants, kind in (
+        (_PUNCTUATION_VARIANTS, _PUNCTUATION),
+        (_TYPED_FULL_STOPS, _FULL_STOP),
+        (_LETTER_VARIANTS, _LETTER),
+    ):
+        kinds |= {variant: kinds.get(variant, 0) | kind for variant in variants}
+    return SequenceFinder(kinds)
