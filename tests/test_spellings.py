@@ -106,9 +106,16 @@ def test_a_sentence_leaks_however_it_is_typed(tmp_path, held_out):
     assert (parts["c", "train"], parts["t", "test"]) == (numbered([1]), test)
 
 
-def test_a_sentence_in_another_spelling_leaks_from_inside_a_longer_cell(tmp_path):
-    train = [("Aloha kākou. Ua ʻike au i ka ʻīlio nui.", "Hello. A big dog."), *numbered([1])]
-    parts = split(tmp_path, c=(train, {}), t=([("Ua 'ike au i ka 'īlio nui.", "I saw it.")], {"role": "test"}))
+@pytest.mark.parametrize(
+    ("cell", "sentence"),
+    [
+        ("Aloha kākou. Ua ʻike au i ka ʻīlio nui.", "Ua 'ike au i ka 'īlio nui."),
+        ("ውሻው ተኛ፡፡ ልጆቹ ዛሬ ወደ ትምህርት ቤት ሄዱ፡፡", "ልጆቹ ዛሬ ወደ ትምህርት ቤት ሄዱ።"),
+    ],
+)
+def test_a_sentence_in_another_spelling_leaks_from_inside_a_longer_cell(tmp_path, cell, sentence):
+    train = [(cell, "Hello. A big dog."), *numbered([1])]
+    parts = split(tmp_path, c=(train, ANY_SCRIPT), t=([(sentence, "I saw it.")], {"role": "test"}))
     assert parts["c", "train"] == numbered([1])
 
 

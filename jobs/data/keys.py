@@ -35,7 +35,7 @@ _WIDE_WEIGHT = 3
 _END_MARK = "\r"  # It stands for any sentence end in folded text. Like the line feed, it sorts before every letter.
 _CANNOT_FOLD = 0x10FFFF  # It stands for a character, such as ß, that does not fold to one other character.
 # These fold to several characters, whatever stands beside them. Most Thai and Lao sentences have one.
-_FOLDED_TO_SEVERAL = "…ß\u0e33\u0eb3\u0edc\u0edd"
+_FOLDED_TO_SEVERAL = {each: unicodedata.normalize("NFKC", each).casefold() for each in "…ß\u0e33\u0eb3\u0edc\u0edd"}
 _ROWS_AT_A_TIME = 1 << 20
 
 
@@ -135,7 +135,7 @@ def cell_keys(cells: JoinedSentences) -> CellKeys:
 
     The cells must be in Unicode form NFC, and none may be empty.
     """
-    expanded = _expanded(cells)
+    expanded = cells.replace(_FOLDED_TO_SEVERAL)
     folded = _fold_characters(expanded.codes)
     kept_positions = np.flatnonzero(folded != 0)
     kept = folded.take(kept_positions)
@@ -157,15 +157,6 @@ def cell_keys(cells: JoinedSentences) -> CellKeys:
     return CellKeys(
         whole, np.append(inner, np.array(more_keys, np.uint64)), np.append(inner_rows, np.array(more_rows, np.int64))
     )
-
-
-def _expanded(cells: JoinedSentences) -> JoinedSentences:
-    """Folds the common characters that become several, which would otherwise make their rows irregular."""
-    joined = cells.joined
-    for character in _FOLDED_TO_SEVERAL:
-        if character in joined:
-            joined = joined.replace(character, _fold(character))
-    return cells if len(joined) == len(cells.joined) else JoinedSentences(joined.split("\n")[:-1])
 
 
 def _fold(text: str) -> str:

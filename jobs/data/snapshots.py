@@ -179,6 +179,7 @@ def _write_batches(
     snapshot: Snapshot, name: str, corpus: Corpus, rules: Sequence[InputRules], fetcher: Fetcher
 ) -> tuple[str, Findings]:
     """Reads and cleans the corpus into the snapshot's files. Returns the hash of its text, and what was found."""
+    _keep_freed_memory()
     reader = PairReader(corpus, fetcher)
     findings = reader.findings
     languages = [each.language for each in rules]
@@ -200,6 +201,15 @@ def _write_batches(
                 output.write(values)  # type: ignore[arg-type]
             fetcher.on_progress(f"reading {name}: {findings.rows:,} rows")
     return digest.hexdigest(), findings
+
+
+def _keep_freed_memory() -> None:
+    """Saves a tenth of the time to clean, which would go on getting each batch's arrays afresh from the system.
+
+    glibc keeps freed blocks for reuse up to the size of the largest that it has seen freed, with a limit of 32 MiB.
+    This block is never written to, so it takes no memory.
+    """
+    np.empty(30 << 20, np.uint8)
 
 
 def _script_of(language: str, sentences: Sequence[str], version: int) -> str | None:

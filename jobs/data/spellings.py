@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from lrmt.jobs.data.keys import CellKeys, cell_keys
 from lrmt.jobs.languages.characters import JoinedSentences
-from lrmt.jobs.languages.variants import PlainSpellings, plain_spellings
+from lrmt.jobs.languages.variants import PlainSpellings, plain_spellings, with_real_full_stops
 
 
 class SpelledColumn(NamedTuple):
@@ -22,9 +22,10 @@ def spell_column(repaired: JoinedSentences, as_first_repaired: Sequence[str] | N
     whole keys are then of that text, because splits were drawn by them and stored models carry them.
     """
     plain = plain_spellings(repaired)
-    if as_first_repaired is None or as_first_repaired == repaired.texts:
-        return SpelledColumn(cell_keys(repaired).with_spellings(sorted(plain.reworded), plain.texts), plain)
-    pairs = enumerate(zip(as_first_repaired, repaired.texts, strict=True))
-    plain.reworded.update(row for row, (first, latest) in pairs if first != latest)
-    keys = cell_keys(JoinedSentences(as_first_repaired))
+    drawn_by = repaired
+    if as_first_repaired is not None and as_first_repaired != repaired.texts:
+        drawn_by = JoinedSentences(as_first_repaired)
+        pairs = enumerate(zip(as_first_repaired, repaired.texts, strict=True))
+        plain.reworded.update(row for row, (first, latest) in pairs if first != latest)
+    keys = cell_keys(with_real_full_stops(drawn_by))  # Full stops divide a cell, but are no part of its whole key.
     return SpelledColumn(keys.with_spellings(sorted(plain.reworded), plain.texts), plain)

@@ -49,6 +49,14 @@ class JoinedSentences:
         self.lengths = np.fromiter(map(len, texts), np.intp, len(texts))
         self.starts = np.cumsum(self.lengths + 1) - self.lengths - 1
 
+    def replace(self, replacements: Mapping[str, str]) -> "JoinedSentences":
+        """Returns the sentences with each replacement made. None may add or remove a line feed."""
+        joined = self.joined
+        for old, new in replacements.items():
+            if old[0] in joined:  # Looking for one character is much quicker than `replace`.
+                joined = joined.replace(old, new)
+        return self if joined == self.joined else JoinedSentences(joined.split("\n")[:-1])
+
     def rows_of(self, positions: NDArray[np.intp]) -> NDArray[np.intp]:
         """Returns the index of the sentence in which each position of `joined` lies."""
         return self.starts.searchsorted(positions, "right") - 1

@@ -69,7 +69,7 @@ _PUNCTUATION_VARIANTS = {
 }
 _VARIANTS = _LETTER_VARIANTS | _TYPED_FULL_STOPS | _PUNCTUATION_VARIANTS
 _BY_LAST_CHARACTER = {ord(variant[-1]): variant for variant in _VARIANTS}
-_PUNCTUATION, _FULL_STOP, _LETTER, _ENCODING = 1, 2, 4, 8  # These are the kinds of variant, as distinct bits.
+_PUNCTUATION, _LETTER, _ENCODING = 1, 2, 4  # These are the kinds of variant, as distinct bits.
 
 
 class PlainSpellings(NamedTuple):
@@ -109,6 +109,11 @@ def plain_spellings(sentences: JoinedSentences) -> PlainSpellings:
     return plain
 
 
+def with_real_full_stops(sentences: JoinedSentences) -> JoinedSentences:
+    """Returns the sentences with a full stop that Unicode knows in place of each typed one."""
+    return sentences.replace(_TYPED_FULL_STOPS)
+
+
 def _unify_once(sentences: JoinedSentences, positions: NDArray[np.intp]) -> dict[int, str]:
     """Returns, by row, the sentences that one round of unifying changes. Signs of other forms end at `positions`."""
     signs = defaultdict(set)
@@ -139,8 +144,7 @@ def _replace_variants(
     for row in untidy:
         texts[row] = _tidied(texts[row]) or sentences.texts[row]
 
-    divides_a_cell = (kinds == _FULL_STOP) & (sentences.codes[positions + 1] != ord("\n"))
-    reworded = sentences.rows_containing(positions[(kinds & _LETTER != 0) | divides_a_cell])
+    reworded = sentences.rows_containing(positions[kinds & _LETTER != 0])
     return PlainSpellings(texts, set(sentences.rows_containing(variants)), set(reworded))
 
 
@@ -154,10 +158,6 @@ def _tidied(text: str) -> str:
 @cache
 def _variant_finder() -> SequenceFinder:
     kinds = dict.fromkeys(forms_by_sign(), _ENCODING)
-    for variants, kind in (
-        (_PUNCTUATION_VARIANTS, _PUNCTUATION),
-        (_TYPED_FULL_STOPS, _FULL_STOP),
-        (_LETTER_VARIANTS, _LETTER),
-    ):
-        kinds |= {variant: kinds.get(variant, 0) | kind for variant in variants}
+    for variant in _VARIANTS:
+        kinds[variant] = kinds.get(variant, 0) | (_LETTER if variant in _LETTER_VARIANTS else _PUNCTUATION)
     return SequenceFinder(kinds)
