@@ -112,10 +112,10 @@ def clean_batch(
         statuses[keys.cells[:, 0] == keys.cells[:, 1]] = RowStatus.UNTRANSLATED
 
     stored = original if is_test_set else repaired
-    rows = list(map(str.encode, map("\t".join, zip(*stored, strict=True))))
-    fingerprints, plain_fingerprints = _fingerprints(rows, source_column.plain, target_column.plain, keys.cells)
+    text = "\n".join([*map("\t".join, zip(*stored, strict=True)), ""]).encode()
+    fingerprints, plain_fingerprints = _fingerprints(text, source_column.plain, target_column.plain, keys.cells)
     return CleanedBatch(
-        text=b"\n".join([*rows, b""]),
+        text=text,
         keys=keys.cells,
         sentence_keys=keys.sentences,
         sentence_rows=keys.sentence_rows,
@@ -205,11 +205,9 @@ def _find_zawgyi(batch: Batch, sides: Sequence[JoinedSentences], findings: Findi
     return rows
 
 
-def _fingerprints(
-    rows: Sequence[bytes], sources: PlainSpellings, targets: PlainSpellings, keys: Hashes
-) -> tuple[Hashes, Hashes]:
-    """Returns the `fingerprints` and the `plain_fingerprints` of rows whose cells have these keys."""
-    plain_rows = list(rows)
+def _fingerprints(text: bytes, sources: PlainSpellings, targets: PlainSpellings, keys: Hashes) -> tuple[Hashes, Hashes]:
+    """Returns the `fingerprints` and the `plain_fingerprints` of the rows in `text`, whose cells have these keys."""
+    plain_rows = text.split(b"\n")[:-1]
     for row in sources.changed | targets.changed:
         plain_rows[row] = f"{sources.texts[row]}\t{targets.texts[row]}".encode()
     plain_fingerprints = hash_each(plain_rows)

@@ -10,6 +10,7 @@ through a further way of typing, a cell gets the keys of its plain spelling as w
 
 import unicodedata
 from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -140,13 +141,14 @@ def cell_keys(cells: JoinedSentences) -> CellKeys:
     kept_positions = np.flatnonzero(folded != 0)
     kept = folded.take(kept_positions)
     text = str(kept.data, "utf-32-le")
-    whole = hash_each(list(map(str.encode, text.replace(_END_MARK, "").split("\n")[:-1])))
+    encoded = text.encode()
+    whole = hash_each(encoded.replace(_END_MARK.encode(), b"").split(b"\n")[:-1])
 
     # Rows without a letter, and rows with a character that the table cannot fold, are done one by one.
     is_irregular = whole == hash_each([b""])
     is_irregular[expanded.rows_of(kept_positions[kept == _CANNOT_FOLD])] = True
     quotations = kept_positions.searchsorted(_find_reported_speech(expanded))
-    inner, inner_rows = _inner_keys_in_bulk(kept, text, quotations, skipped=is_irregular)
+    inner, inner_rows = _inner_keys_in_bulk(kept, text, encoded, quotations, skipped=is_irregular)
     more_keys: list[int] = []
     more_rows: list[int] = []
     for row in np.flatnonzero(is_irregular).tolist():
@@ -210,26 +212,31 @@ def _find_reported_speech(cells: JoinedSentences) -> NDArray[np.intp]:
 
 
 def _inner_keys_in_bulk(
-    kept: NDArray[np.uint32], text: str, quotations: NDArray[np.intp], skipped: Mask
+    kept: NDArray[np.uint32], text: str, encoded: bytes, quotations: NDArray[np.intp], skipped: Mask
 ) -> tuple[Hashes, NDArray[np.int64]]:
     """Returns the key and the row of each long enough quotation, and sentence of a cell that has several.
 
-    `kept` holds the cells' folded letters, end marks and line feeds as code points, and `text` the same as a string.
-    `quotations` are the positions in them at which reported speech starts. The rows in `skipped` [rows] are left out.
+    `kept` holds the cells' folded letters, end marks and line feeds as code points, `text` as a string and `encoded`
+    as UTF-8. Reported speech starts at the positions `quotations`. The rows in `skipped` [rows] are left out.
     """
     ends = np.flatnonzero(kept <= ord(_END_MARK))  # [sentences], where an end mark or a line feed closes each
     starts = np.append(0, ends[:-1] + 1)
     ends_its_row = kept[ends] == ord("\n")
     rows = np.cumsum(ends_its_row, dtype=np.int64) - ends_its_row  # A sentence's row is the line feeds before it.
     has_several = np.bincount(rows[ends > starts], minlength=len(skipped)) > 1
-    inner = np.flatnonzero(has_several[rows])
-    quoting, first_quotations = np.unique(ends.searchsorted(quotations), return_index=True)
-
-    starts = np.append(starts[inner], quotations[first_quotations])
-    sentences = np.append(inner, quoting)
-    ends, rows = ends[sentences], rows[sentences]
     wide = np.flatnonzero(kept >= _FIRST_WIDE)
-    letters = ends - starts + (_WIDE_WEIGHT - 1) * (wide.searchsorted(ends) - wide.searchsorted(starts))
-    chosen = (letters >= _SHORTEST_SENTENCE) & ~skipped[rows]
-    spans = zip(starts[chosen].tolist(), ends[chosen].tolist(), strict=True)
-    return hash_each([text[start:end].encode() for start, end in spans]), rows[chosen]
+
+    def is_long_enough(starts: NDArray[np.intp], ends: NDArray[np.intp]) -> Mask:
+        wide_letters = wide.searchsorted(ends) - wide.searchsorted(starts)
+        return ends - starts + (_WIDE_WEIGHT - 1) * wide_letters >= _SHORTEST_SENTENCE
+
+    is_inner = (has_several & ~skipped)[rows] & is_long_enough(starts, ends)
+    sentences = encoded.replace(_END_MARK.encode(), b"\n").split(b"\n") if is_inner.any() else []
+    wordings = list(compress(sentences, is_inner.tolist()))
+
+    quoting, first = np.unique(ends.searchsorted(quotations), return_index=True)  # A sentence's first quotation counts.
+    is_quoted = ~skipped[rows[quoting]] & is_long_enough(quotations[first], ends[quoting])
+    quoting, first = quoting[is_quoted], first[is_quoted]
+    spans = zip(quotations[first].tolist(), ends[quoting].tolist(), strict=True)
+    wordings += [text[start:end].encode() for start, end in spans]
+    return hash_each(wordings), np.append(rows[is_inner], rows[quoting])

@@ -6,7 +6,8 @@ about them. Only the arrays are ever in memory whole, and only a few at a time.
 
 import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -186,7 +187,10 @@ def _write_batches(
     digest = hashlib.sha256()
     rows_written = 0
     with ExitStack() as stack:
-        outputs = [stack.enter_context(snapshot.file(field).open("wb")) for field in cleaning.CleanedBatch._fields]
+        text_file, *outputs = (stack.enter_context(snapshot.file(field).open("wb")) for field in _FILE_NAMES)
+        # Hashing and writing let other threads run, so a batch's text is saved while the next batch is cleaned.
+        saver = stack.enter_context(ThreadPoolExecutor(1))
+        saving = saver.submit(_save_text, b"", text_file.write, digest.update)
         for batch in reader.batches():
             if not rows_written:  # The first batch speaks for the whole corpus.
                 diagnostics.judge_columns(batch, languages, corpus.clean, findings)
@@ -196,11 +200,18 @@ def _write_batches(
             cleaned = cleaning.clean_batch(batch, corpus, rules, scripts, findings)
             cleaned = cleaned._replace(sentence_rows=cleaned.sentence_rows + rows_written)
             rows_written += len(cleaned.keys)
-            digest.update(cleaned.text)
-            for output, values in zip(outputs, cleaned, strict=True):
+            saving.result()
+            saving = saver.submit(_save_text, cleaned.text, text_file.write, digest.update)
+            for output, values in zip(outputs, cleaned[1:], strict=True):
                 output.write(values)  # type: ignore[arg-type]
             fetcher.on_progress(f"reading {name}: {findings.rows:,} rows")
+        saving.result()
     return digest.hexdigest(), findings
+
+
+def _save_text(text: bytes, write: Callable[[bytes], int], add_to_hash: Callable[[bytes], None]) -> None:
+    write(text)
+    add_to_hash(text)
 
 
 def _keep_freed_memory() -> None:
