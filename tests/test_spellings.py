@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from lrmt import api
 from lrmt.jobs.core.errors import InputError
+from lrmt.jobs.data.keys import sentence_key
 from lrmt.jobs.languages.characters import JoinedSentences
 from lrmt.jobs.languages.codes import require_known_language
 from lrmt.jobs.languages.encodings import forms_by_sign, unify_encodings
@@ -18,6 +19,7 @@ from lrmt.jobs.languages.orthography import load_rules, rules_for, save_rules
 from lrmt.jobs.languages.variants import plain_spelling, plain_spellings
 from lrmt.jobs.languages.zawgyi import rows_in_zawgyi
 from testbed import toy
+from tests.homes import save_recipe
 from tests.test_splitting import numbered, split
 
 DOUBLE_ENCODINGS = {
@@ -43,6 +45,7 @@ OTHER_SPELLINGS = {
     "word separators": ("ឆ្មា\u200bដេក", "ឆ្មាដេក"),
     "line below": ("O\u0329mo\u0329 mi", "Ọmọ mi"),
     "typed full stop": ("ውሻው ተኛ፡፡", "ውሻው ተኛ።"),
+    "typed danda": ("কুকুর ঘুমায়\u09f7", "কুকুর ঘুমায়।"),
     "comma below": ("Ușa și masa", "Uşa şi masa"),
 }
 SAME_TEXT = DOUBLE_ENCODINGS | OTHER_SPELLINGS
@@ -93,7 +96,11 @@ def test_unifying_leaves_case_apostrophes_and_other_joiners():
 @given(st.lists(texts | st.lists(st.sampled_from(OTHER_FORMS)).map("".join), min_size=1))
 def test_plain_spellings_made_in_bulk_are_those_made_one_by_one(typed):
     sentences = [unicodedata.normalize("NFC", " ".join(text.split())) or "a" for text in typed]
-    assert list(plain_spellings(JoinedSentences(sentences)).texts) == list(map(plain_spelling, sentences))
+    plain = plain_spellings(JoinedSentences(sentences))
+    assert plain.texts == list(map(plain_spelling, sentences))
+    for row in set(range(len(sentences))) - plain.reworded:
+        if any(map(str.isalnum, sentences[row])):
+            assert sentence_key(plain.texts[row]) == sentence_key(sentences[row])
     unified = list(map(unify_encodings, sentences))
     assert list(map(unify_encodings, unified)) == unified
 
@@ -237,6 +244,12 @@ def test_real_codes_and_names_are_known():
 def test_a_mistyped_code_is_refused_with_a_suggestion(code, advice):
     with pytest.raises(InputError, match=advice):
         require_known_language(code)
+
+
+def test_a_recipe_with_a_mistyped_code_is_refused(tmp_path, toy_corpus):
+    recipe = toy.scratch_recipe(toy_corpus) | {"languages": {"source": "twii", "target": "eng"}}
+    with pytest.raises(InputError, match="Did you mean 'twi'"):
+        api.check_recipe_data(save_recipe(recipe, tmp_path))
 
 
 def test_clean_text_gets_no_warning(check):

@@ -40,6 +40,7 @@ _LETTER_VARIANTS = {
     # Khmer's subscripts DA and TA have one shape, as do Myanmar's zero and WA.
     "\u17d2\u178a": "\u17d2\u178f",
     "\u1040": "\u101d",
+    "\u09f7": "\u0964",  # This Bengali numeral is often typed for the danda.
     # Yiddish digraphs.
     "\u05f0": "\u05d5\u05d5",
     "\u05f1": "\u05d5\u05d9",
@@ -55,8 +56,8 @@ _LETTER_VARIANTS = {
     **dict(zip("\u04d1\u04d7\u04ab\u04d5\u04d0\u04d6\u04aa\u04d4", "ăĕçæĂĔÇÆ", strict=True)),
     **dict.fromkeys("\u04c0\u04cf", "I"),
 }
-# Unicode does not count these as the end of a sentence.
-_TYPED_FULL_STOPS = {"፡፡": "።", "৷": "।"}
+# Unicode does not count Ethiopic's doubled word separator as the end of a sentence.
+_TYPED_FULL_STOPS = {"፡፡": "።"}
 _PUNCTUATION_VARIANTS = {
     **dict.fromkeys("’‘‛`′׳՚", "'"),
     **dict.fromkeys("≠‡", "#"),
