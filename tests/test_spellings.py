@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 
 from lrmt import api
 from lrmt.jobs.core.errors import InputError
-from lrmt.jobs.data.keys import sentence_key
 from lrmt.jobs.languages.characters import JoinedSentences
 from lrmt.jobs.languages.codes import require_known_language
 from lrmt.jobs.languages.encodings import forms_by_sign, unify_encodings
@@ -78,8 +77,9 @@ def with_english(sentences):
     return [(sentence, f"This is line {number}.") for number, sentence in enumerate(sentences)]
 
 
-def letters_and_marks(text):
-    return Counter(regex.findall(r"[\p{L}\p{M}]", unicodedata.normalize("NFD", text)))
+def wording(text):
+    """Counts the letters, marks and digits."""
+    return Counter(regex.findall(r"[\p{L}\p{M}\p{N}]", unicodedata.normalize("NFD", text)))
 
 
 @pytest.mark.parametrize("name", DOUBLE_ENCODINGS)
@@ -99,8 +99,7 @@ def test_plain_spellings_made_in_bulk_are_those_made_one_by_one(typed):
     plain = plain_spellings(JoinedSentences(sentences))
     assert plain.texts == list(map(plain_spelling, sentences))
     for row in set(range(len(sentences))) - plain.reworded:
-        if any(map(str.isalnum, sentences[row])):
-            assert sentence_key(plain.texts[row]) == sentence_key(sentences[row])
+        assert wording(plain.texts[row]) == wording(sentences[row])
     unified = list(map(unify_encodings, sentences))
     assert list(map(unify_encodings, unified)) == unified
 
@@ -144,7 +143,7 @@ def test_cleaning_is_idempotent_and_keeps_every_letter_and_mark(typed, language)
     as_meant = str.maketrans(look_alikes)
     for before, after in zip(typed, cleaned, strict=True):
         before, after = (unicodedata.normalize("NFD", text).translate(as_meant) for text in (before, after))
-        assert letters_and_marks(after) == letters_and_marks(before)
+        assert wording(after) == wording(before)
 
 
 @pytest.mark.parametrize(
