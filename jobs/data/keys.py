@@ -208,7 +208,7 @@ def _find_reported_speech(cells: JoinedSentences) -> NDArray[np.intp]:
     found = [np.flatnonzero(codes == ord(quote)) for quote in _OPENING_QUOTES if quote in cells.joined]
     quotes = np.sort(np.concatenate([np.empty(0, np.intp), *found]))
     before = codes[quotes - 1 - (codes[quotes - 1] == ord(" "))]  # Position -1 is the last line feed.
-    return quotes[(before == ord(":")) | (before == ord(","))]
+    return quotes.compress((before == ord(":")) | (before == ord(",")))
 
 
 def _inner_keys_in_bulk(
@@ -228,7 +228,7 @@ def _inner_keys_in_bulk(
 
     def is_long_enough(starts: NDArray[np.intp], ends: NDArray[np.intp]) -> Mask:
         wide_letters = wide.searchsorted(ends) - wide.searchsorted(starts)
-        return ends - starts + (_WIDE_WEIGHT - 1) * wide_letters >= _SHORTEST_SENTENCE
+        return np.asarray(ends - starts + (_WIDE_WEIGHT - 1) * wide_letters >= _SHORTEST_SENTENCE)
 
     is_inner = (has_several & ~skipped)[rows] & is_long_enough(starts, ends)
     sentences = encoded.replace(_END_MARK.encode(), b"\n").split(b"\n") if is_inner.any() else []
