@@ -89,6 +89,7 @@ def check_file_data(
 
     fetcher = reporting_fetcher()
     recipe = recipe_for_file(_corpus(locations, columns, encoding, options), languages, model, fetcher)
+    recipe = recipe.with_folders_expanded()
     return reading_corpora(lambda: check_data(with_parent(recipe), fetcher, with_model=model is not None))
 
 
@@ -100,7 +101,7 @@ def _corpus(
     from lrmt.jobs.recipes.validation import validated
 
     if not locations or (columns is not None and len(columns) != 2):
-        raise InputError("give one table, with two columns such as twi,english, or two aligned files")
+        raise InputError("give one file or folder, with two columns such as twi,english, or two aligned files")
     given = {key: value for key, value in options.items() if value is not None}
     return validated(
         Corpus, {"from": anchor(list(locations), Path()), "columns": columns, "encoding": encoding} | given

@@ -1,4 +1,4 @@
-"""Pairs written in each format by that format's usual library, with the columns twi and english."""
+"""Pairs written in each format as that format's usual tools write them, with the columns twi and english."""
 
 import bz2
 import csv
@@ -13,6 +13,7 @@ from xml.sax.saxutils import escape
 import openpyxl
 import pyarrow
 import pyarrow.parquet
+import xlwt
 
 
 def table(pairs):
@@ -40,6 +41,43 @@ def workbook(sheets, number_formats=None):
             sheet[cell].number_format = number_format
     book.save(output)
     return output.getvalue()
+
+
+def old_workbook(sheets, number_formats=None):
+    """An .xls file. `number_formats` are by cell, as for `workbook`."""
+    book, output = xlwt.Workbook(), io.BytesIO()
+    for title, rows in sheets.items():
+        sheet = book.add_sheet(title)
+        for row, cells in enumerate(rows):
+            for column, cell in enumerate(cells):
+                number_format = (number_formats or {}).get(f"{chr(ord('A') + column)}{row + 1}")
+                style = xlwt.easyxf(num_format_str=number_format) if number_format else xlwt.Style.default_style
+                sheet.write(row, column, cell, style)
+    book.save(output)
+    return output.getvalue()
+
+
+def open_document(sheets):
+    """An .ods file. A cell is text, or the bytes of its XML."""
+
+    def cell_xml(cell):
+        if isinstance(cell, bytes):
+            return cell.decode()
+        lines = "".join(f"<text:p>{escape(line)}</text:p>" for line in cell.split("\n"))
+        return f'<table:table-cell office:value-type="string">{lines}</table:table-cell>'
+
+    def table_xml(title, rows):
+        body = "".join(f"<table:table-row>{''.join(map(cell_xml, row))}</table:table-row>" for row in rows)
+        rest = '<table:table-cell table:number-columns-repeated="16384"/>'
+        rest = f'<table:table-row table:number-rows-repeated="1048000">{rest}</table:table-row>'
+        return f'<table:table table:name="{title}">{body}{rest}</table:table>'
+
+    names = ("office", "table", "text")
+    namespaces = " ".join(f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"' for name in names)
+    tables = "".join(table_xml(title, rows) for title, rows in sheets.items())
+    body = f"<office:body><office:spreadsheet>{tables}</office:spreadsheet></office:body>"
+    content = f"<office:document-content {namespaces}>{body}</office:document-content>"
+    return zipped({"mimetype": "application/vnd.oasis.opendocument.spreadsheet", "content.xml": content})
 
 
 def parquet(rows):
@@ -80,6 +118,7 @@ WRITERS = {
     "a.csv": lambda pairs: delimited(pairs, ","),
     "a.tsv": lambda pairs: delimited(pairs, "\t"),
     "a.xlsx": lambda pairs: workbook({"pairs": table(pairs)}),
+    "a.ods": lambda pairs: open_document({"pairs": table(pairs)}),
     "a.jsonl": lambda pairs: "\n".join(map(json.dumps, records(pairs))).encode(),
     "list.json": lambda pairs: json.dumps(records(pairs)).encode(),
     "wrapped.json": lambda pairs: json.dumps({"name": "a", "data": records(pairs)}, indent=2).encode(),

@@ -61,7 +61,8 @@ def test_whatever_a_spreadsheet_writes_is_read_back(tmp_path_factory, pairs, del
     csv.writer(text, delimiter=delimiter).writerows([("twi", "english"), *pairs])
     path = tmp_path_factory.mktemp("sheet") / "pairs.csv"
     path.write_bytes(text.getvalue().encode())
-    assert list(api.read_pairs([str(path)], ["twi", "english"])) == [
+    # Only a test set keeps a side that is all punctuation.
+    assert list(api.read_pairs([str(path)], ["twi", "english"], role="test")) == [
         tuple(" ".join(side.split()) for side in pair) for pair in pairs
     ]
 
@@ -104,7 +105,7 @@ def test_a_named_encoding_is_used(read):
             "`sheet` to one of: a, b",
         ),
         ({"a.xlsx": formats.workbook({"a": formats.table([("a", datetime.date(2027, 1, 2))])})}, "row 2: B2 .* a date"),
-        ({"a.xls": b""}, "Save it as .xlsx"),
+        ({"a.numbers": b""}, "Save it as .xlsx"),
         ({"a.parquet": b"PAR1"}, "cannot read .*a.parquet"),
         ({"a.tmx": formats.tmx(PAIRS)[:-30]}, "line .*not valid XML"),
         ({"a.tmx": formats.tmx(PAIRS).replace(b"twi", b"ewe")}, "no language 'twi'.*english-gb, ewe"),
@@ -132,7 +133,7 @@ def test_every_format_gives_back_what_was_written(tmp_path_factory, name, pairs)
     path = tmp_path_factory.mktemp("format") / name
     path.write_bytes(formats.WRITERS[name](pairs))
     expected = [(" ".join(english.split()), " ".join(twi.split())) for twi, english in pairs]
-    assert list(api.read_pairs([str(path)], ["English", "Twi"])) == expected
+    assert list(api.read_pairs([str(path)], ["English", "Twi"], role="test")) == expected
 
 
 @pytest.mark.parametrize("name", formats.WRITERS)
@@ -229,7 +230,7 @@ def glossary_format(monkeypatch):
     """Registers a toy format for one test. Its first line names the columns, and its cells are joined by ` = `."""
     monkeypatch.setattr(registry, "READERS", list(registry.READERS))
 
-    @registry.register_reader(".gloss", ".ods", signatures=(b"%glossary",), needs_whole_file=True)
+    @registry.register_reader(".gloss", ".numbers", signatures=(b"%glossary",), needs_whole_file=True)
     def read_glossary(file, spec):
         lines = file.lines()
         positions = spec.positions(next(lines).split()[1:], file)
@@ -243,7 +244,7 @@ def glossary_format(monkeypatch):
     [
         ("by-suffix.GLOSS", GLOSSARY.replace("%glossary", "columns")),
         ("by-signature.txt", GLOSSARY),
-        ("refused-without-a-reader.ods", GLOSSARY),
+        ("refused-without-a-reader.numbers", GLOSSARY),
         ("packed.txt.gz", gzip.compress(GLOSSARY.encode())),
         ("archive.zip", formats.zipped({"a.gloss": GLOSSARY})),
         ("another-format.txt", CLEAN),

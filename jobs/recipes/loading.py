@@ -49,7 +49,7 @@ def load_recipe(path: Path, overrides: Sequence[str] = ()) -> Recipe:
     for override in overrides:
         apply_override(override, document)
     _anchor_paths(document, Path())
-    return validated(schema_for(document), document)
+    return validated(schema_for(document), document).with_folders_expanded()
 
 
 def anchor(location: Any, folder: Path) -> Any:

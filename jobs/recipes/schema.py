@@ -215,6 +215,10 @@ class Recipe(Section):
             directions.append(Direction(self.languages.target, self.languages.source, swapped=True))
         return directions
 
+    def with_folders_expanded(self) -> Self:
+        """Returns the recipe with a corpus for each set that a folder holds, unless its task reads folders itself."""
+        return self
+
     def as_json(self) -> dict[str, Any]:
         """Returns the recipe as a run stores it, with every default written out."""
         return self.model_dump(mode="json", by_alias=True)

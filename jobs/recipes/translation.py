@@ -1,8 +1,9 @@
 """The defaults and rules of a translation recipe."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Self
 
+from lrmt.jobs.recipes.folders import expand_folders
 from lrmt.jobs.recipes.models import Bottleneck, is_scratch
 from lrmt.jobs.recipes.phases import with_default_sizes, with_phase_defaults
 from lrmt.jobs.recipes.schema import Baseline, Recipe
@@ -51,6 +52,10 @@ class TranslationRecipe(Recipe):
         if scratch and scratch.vocabulary == "separate" and len(self.trained_directions) > 1:
             raise ValueError("model.scratch.vocabulary: a model for both directions needs a joint vocabulary")
         super()._check_directions()
+
+    def with_folders_expanded(self) -> Self:
+        languages = (self.languages.source, self.languages.target)
+        return self.model_copy(update={"corpora": expand_folders(self.corpora, languages)})
 
     @property
     def baseline(self) -> Baseline:

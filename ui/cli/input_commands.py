@@ -43,12 +43,13 @@ def data() -> None:
 
 
 _reading_options = stacked(
-    text_options("Names, or numbers from 1. The default is a table's first two columns."),
+    text_options("Names, or numbers from 1. By default they are found by their headings and content."),
     click.option("--header/--no-header", default=None, help="Whether a table's first row names its columns."),
     click.option("--quoted/--no-quoted", default=None, help="Whether double quotes enclose cells, or are text."),
     click.option("--sheet", help="For a workbook with several tables."),
     click.option("--limit", type=click.IntRange(1), help="Read only the first so many pairs."),
-    *(click.option(f"--{name}", help="For a dataset on the hub.") for name in ("config", "split", "revision")),
+    click.option("--split", help="For a folder or a dataset on the hub, such as dev."),
+    *(click.option(f"--{name}", help="For a dataset on the hub.") for name in ("config", "revision")),
 )
 
 
@@ -56,7 +57,7 @@ _reading_options = stacked(
 @click.argument("files", nargs=-1, required=True)
 @_reading_options
 def read(files: tuple[str, ...], **options: Any) -> None:
-    """Print the pairs of one table or two aligned files, before cleaning, as one JSON object a line.
+    """Print the pairs of a file, two aligned files or a folder, before cleaning, as one JSON object a line.
 
     \b
     Example: lrmt-jobs data read pairs.csv --columns twi,english

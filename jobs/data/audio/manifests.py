@@ -19,7 +19,9 @@ from urllib.parse import quote, urljoin
 
 from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.core.locations import Location, is_local
-from lrmt.jobs.data.readers.columns import ColumnSpec, MissingColumnError, column_key, parse_number, position_of
+from lrmt.jobs.data.audio.spans import PartialRowError, Span, span_positions
+from lrmt.jobs.data.readers.columns import ColumnSpec, MissingColumnError, parse_number, position_of
+from lrmt.jobs.data.readers.headings import column_key
 from lrmt.jobs.data.readers.hub import hub_folder_files, is_on_hub
 from lrmt.jobs.data.readers.reading import read_rows
 from lrmt.jobs.data.readers.streams import Fetcher, explaining
@@ -55,6 +57,7 @@ class Entry(NamedTuple):
     text: str
     speaker: str
     seconds: float = math.nan  # as the manifest states it
+    span: Span | None = None  # its times, if they are to be checked against its recording's length
 
 
 class Group(NamedTuple):
@@ -80,9 +83,9 @@ class _Manifest(NamedTuple):
 
 @dataclass(frozen=True)
 class _ManifestColumns(ColumnSpec):
-    """Asks a reader for the recording, transcript, speaker, offset and duration, found by their usual headings.
+    """Asks a reader for the recording, transcript, speaker and times, found by their usual headings.
 
-    Rows always have all five cells. The recording's cell fills in for a column that the manifest lacks, and `missing`
+    Rows always have all eight cells. The recording's cell fills in for a column that the manifest lacks, and `missing`
     names those columns once the header has been read.
     """
 
@@ -100,7 +103,7 @@ class _ManifestColumns(ColumnSpec):
             names.update(_AUDIO_HEADINGS, _TEXT_HEADINGS)
         return names
 
-    def positions(self, header: Sequence[str], location: object) -> list[int]:
+    def positions(self, header: Sequence[str], location: object, sample: Sequence[Sequence[str]] = ()) -> list[int]:
         keys = list(map(column_key, header))
 
         def find(*headings: str) -> int | None:
@@ -121,7 +124,8 @@ class _ManifestColumns(ColumnSpec):
             speaker = find(*_SPEAKER_HEADINGS)
         elif self.speaker:
             speaker = position_of(header, self.speaker, location)
-        optional = {"text": text, "speaker": speaker, "offset": find("offset"), "duration": find(*_DURATION_HEADINGS)}
+        optional = {"text": text, "speaker": speaker, "offset": find("offset"), "seconds": find(*_DURATION_HEADINGS)}
+        optional.update(zip(Span._fields, span_positions(header), strict=True))
         self.missing.clear()
         self.missing.update(name for name, position in optional.items() if position is None)
         return [audio, *(audio if position is None else position for position in optional.values())]
@@ -215,6 +219,7 @@ def _read_entries(corpus: Corpus, manifest: _Manifest, fetcher: Fetcher, warning
         header=corpus.header,
         sheet=corpus.sheet,
         quoted=corpus.quoted,
+        version=corpus.reader_version,
         warnings=warnings,
         speaker=corpus.holdout.group or corpus.speaker,
         needs_text=manifest.side != "test",
@@ -222,7 +227,8 @@ def _read_entries(corpus: Corpus, manifest: _Manifest, fetcher: Fetcher, warning
     location = manifest.location
     folder = str(Path(Location.parse(location).container).parent) if is_local(location) else None
     rows = read_rows(corpus.model_copy(update={"locations": [location]}), columns, fetcher)
-    for line, recording, text, speaker, offset, duration in rows:
+    spans: dict[str, Span] = {}  # the first of each recording
+    for line, recording, text, speaker, offset, seconds, *times in rows:
         path, content = _parse_recording(recording)
         audio: str | bytes
         if content is not None:
@@ -234,17 +240,30 @@ def _read_entries(corpus: Corpus, manifest: _Manifest, fetcher: Fetcher, warning
         else:
             audio = _locate_local(path, folder)
         if "offset" not in columns.missing and str(offset).strip("0., "):
-            raise InputError(
-                f"{location}, line {line}: it has an offset into its recording; cut each into its own file"
-            )
+            raise PartialRowError(location, line, "it has an offset into its recording")
+        span = _span(times, columns, is_packed=bool(manifest.shard) or content is not None)
+        if span and path and spans.setdefault(path, span)[:2] != span[:2]:
+            raise PartialRowError(location, line, f"an earlier row has another part of {path}")
         yield Entry(
             line=line,
             name=" ".join(path.split()) if path else f"row {line}",
             audio=audio,
             text="" if "text" in columns.missing else str(text),
             speaker="" if "speaker" in columns.missing else str(speaker).strip(),
-            seconds=math.nan if "duration" in columns.missing else parse_number(duration),
+            seconds=math.nan if "seconds" in columns.missing else parse_number(seconds),
+            span=span,
         )
+
+
+def _span(times: Sequence[object], columns: _ManifestColumns, is_packed: bool) -> Span | None:
+    """Returns the row's times, or None if it has none that could describe a part of a recording.
+
+    Sound that is packed with its manifest was cut for its row, so a duration alone says nothing there.
+    """
+    cells = zip(Span._fields, times, strict=True)
+    span = Span(*("" if name in columns.missing else str(cell).strip() for name, cell in cells))
+    has_times = span.start or span.end or (span.duration and not is_packed)
+    return span if has_times and columns.version > 1 else None
 
 
 def _parse_recording(cell: Any) -> tuple[str, bytes | None]:

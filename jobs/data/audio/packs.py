@@ -22,6 +22,7 @@ from lrmt.jobs.core.locations import is_local
 from lrmt.jobs.data.audio import waveforms
 from lrmt.jobs.data.audio.manifests import Group, UnreadableError, file_status
 from lrmt.jobs.data.audio.recordings import Recording, read_recordings
+from lrmt.jobs.data.audio.spans import PartialRowError
 from lrmt.jobs.data.readers.streams import Fetcher
 
 LONGEST_SECONDS = 600  # A longer recording is not stored.
@@ -51,7 +52,8 @@ class DecodedClip(NamedTuple):
 def decode_group(group: Group, fetcher: Fetcher) -> tuple[Path, list[DecodedClip]]:
     """Returns the group's file of samples and what became of each entry, decoding it unless it is cached.
 
-    Raises UnreadableError if the machine will not read a recording that is there.
+    Raises UnreadableError if the machine will not read a recording that is there, and PartialRowError if an
+    entry stands for only a part of its recording.
     """
     fetcher.on_progress(f"reading {group.manifest}, line {group.entries[0].line:,}")
     folder = fetcher.cache / "audio" / (_location_hash(group) + _content_hash(group, fetcher))
@@ -66,6 +68,7 @@ def decode_group(group: Group, fetcher: Fetcher) -> tuple[Path, list[DecodedClip
                 with suppress(FileNotFoundError):  # Another process may be replacing it too.
                     files.discard(folder)
     os.utime(folder)  # `prune` leaves what was used recently.
+    _require_whole_recordings(group, decoded)
     return folder / _SAMPLES_FILE, [DecodedClip("broken") if each.fault == _DOUBTFUL else each for each in decoded]
 
 
@@ -83,6 +86,13 @@ class DecodedPacks:
             return []  # This spares looking at the size of every recording.
         folders = self._folders.get(_location_hash(group), [])
         return [index for folder in folders if (index := _read_index(folder))]
+
+
+def _require_whole_recordings(group: Group, decoded: list[DecodedClip]) -> None:
+    for entry, clip in zip(group.entries, decoded, strict=True):
+        if entry.span and clip.length and not entry.span.covers(clip.length / waveforms.RATE):
+            cause = f"it has {entry.span}, but {entry.name} lasts {clip.length / waveforms.RATE:.1f} seconds"
+            raise PartialRowError(group.manifest, entry.line, cause)
 
 
 def _location_hash(group: Group) -> str:

@@ -1,22 +1,26 @@
 """Which cells of a table, or fields of a record, a corpus is made of, and which row of a table is its header."""
 
 import math
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
+import regex
+
 from lrmt.jobs.core.errors import InputError
-from lrmt.jobs.languages.codes import is_major_language_code, is_major_language_name
+from lrmt.jobs.data.readers.column_choice import Column, choose_pair
+from lrmt.jobs.data.readers.headings import column_key, is_language_tag, is_usual_heading, visible
+from lrmt.jobs.languages.codes import is_major_language_name
 
 # A row is (line, source, target, *extra cells). In a format without lines, the first item is the record's number.
 Row = tuple[Any, ...]
 
 HEADER_SEARCH_ROWS = 50
-_USUAL_HEADINGS = {"source", "target", "src", "tgt", "trg", "text", "label", "translation", "sentence", "id"}
-_USUAL_HEADINGS |= {"front", "back", "original", "input", "output"}
+# Braille and SignWriting are symbols to Unicode, and a script that it lacks is typed in its private-use area.
+LETTER_OR_DIGIT = regex.compile(r"[\p{L}\p{N}\p{Co}\p{Cn}\p{Script=Braille}\p{Script=SignWriting}]")
 _SURE_HEADINGS = {"english", "eng", "id", "source"}  # One of these is enough to make its row a header.
-_LONGEST_HEADING_WORDS = 3
+_SAMPLED_CHARACTERS = 200  # of each cell
+_LONGEST_LANGUAGE_NAME_WORDS = 3
 
 
 class MissingColumnError(InputError):
@@ -27,11 +31,12 @@ class MissingColumnError(InputError):
 class ColumnSpec:
     """What a reader is asked for. The reader reports back through the two lists at the end."""
 
-    pair: Sequence[str] | None  # source and target, by name or by number from 1; by default the first two
+    pair: Sequence[str] | None  # source and target, by name or by number from 1, with None for "find out"
     extras: Sequence[str] = ()  # further columns, whose cells follow the target in each row
     header: bool | None = None  # This and the next two are the corpus's settings, with None for "find out".
     sheet: str | None = None
     quoted: bool | None = None
+    version: int = 2  # the corpus's `reader_version`, which keeps the rows of a stored run or schedule the same
     warnings: list[str] = field(default_factory=list)  # what the reader had to guess, for the user to see
     headings: list[str] = field(default_factory=list)  # of the source and target columns, once they are found
     holds_audio: ClassVar[bool] = False  # If true, a record's first cell may be a recording, as {bytes, path}.
@@ -41,21 +46,25 @@ class ColumnSpec:
         """The `column_key` of each column that is asked for by name and not by number."""
         return {column_key(name) for name in (*(self.pair or ()), *self.extras) if not name.isdecimal()}
 
-    def positions(self, header: Sequence[str], location: object) -> list[int]:
-        """Returns the index in `header` of the source, the target and each extra. Errors name `location`."""
+    def positions(self, header: Sequence[str], location: object, sample: Sequence[Sequence[str]] = ()) -> list[int]:
+        """Returns the index in `header` of the source, the target and each extra. Errors name `location`.
+
+        `sample` is the table's first rows, whose content helps to choose among columns that were not named.
+        """
+        extras = [position_of(header, name, location) for name in self.extras]
+        headed = [index for index, name in enumerate(header) if visible(name)]
         if self.pair:
             pair = [position_of(header, name, location) for name in self.pair]
+        elif self.version == 1 or self.holds_audio:
+            pair = headed[:2]
         else:
-            pair = [index for index, name in enumerate(header) if name.strip()][:2]
+            columns = [Column(index, visible(name), _filled(sample, index)) for index, name in enumerate(header)]
+            is_wide = len([each for each in columns if each.heading or each.cells]) > 2
+            pair = choose_pair([columns[index] for index in headed if index not in extras], is_wide, location)
         if len(set(pair)) != 2:
             raise InputError(f"{location}: `columns` must name two different columns, the source and then the target")
-        self.headings[:] = [header[index] for index in pair]
-        return pair + [position_of(header, name, location) for name in self.extras]
-
-
-def column_key(name: str) -> str:
-    """Returns the form in which headings are compared, which ignores case and spacing."""
-    return " ".join(name.split()).casefold()
+        self.headings[:] = [visible(header[index]) for index in pair]
+        return pair + extras
 
 
 def position_of(header: Sequence[str], column: str, location: object) -> int:
@@ -67,7 +76,7 @@ def position_of(header: Sequence[str], column: str, location: object) -> int:
     if not count and column.isdecimal() and 1 <= int(column) <= len(header):
         return int(column) - 1
     problem = f"{count} columns named" if count else "no column"
-    present = ", ".join(name.strip()[:40] for name in header if name.strip())
+    present = ", ".join(visible(name)[:40] for name in header if visible(name))
     raise MissingColumnError(
         f"{location} has {problem} '{column}'. Set `columns` to two of: {present}; or to their numbers, such as 1,2"
     )
@@ -83,7 +92,8 @@ def parse_number(cell: object) -> float:
 
 def count_named_columns(row: Sequence[str], spec: ColumnSpec) -> int:
     """Returns how many of the columns that `spec` asks for by name are among the row's cells."""
-    return len(spec.names & set(map(column_key, row)))
+    names = spec.names
+    return len(names.intersection(map(column_key, row))) if names else 0
 
 
 def find_header(rows: list[list[str]], spec: ColumnSpec) -> int | None:
@@ -113,9 +123,13 @@ def decide_header(rows: list[list[str]], index: int, spec: ColumnSpec, usually_h
     if spec.names:
         return True
     cells = rows[index]
+    is_first_wide_row = all(_filled_cells(row) < 2 for row in rows[:index])
     is_header = usually_has_one or _looks_like_header(cells)
+    if spec.version > 1:
+        if is_first_wide_row and _stands_out_as_header(cells, rows[index + 1 :]):
+            return True
+        is_header = is_header or _may_name_small_language(cells)
     if is_header:
-        is_first_wide_row = all(_filled_cells(row) < 2 for row in rows[:index])
         is_clear = _looks_like_header(cells, trust_codes=usually_has_one) and is_first_wide_row
         guess = "the header. If it is not, set `header: false`."
     else:
@@ -127,27 +141,43 @@ def decide_header(rows: list[list[str]], index: int, spec: ColumnSpec, usually_h
     return is_header
 
 
+def _stands_out_as_header(cells: list[str], body: list[list[str]]) -> bool:
+    """Returns whether a row has two usual headings anywhere, or two language codes above columns of sentences.
+
+    Thousands of short words are some language's code, so codes alone prove nothing at the top of a word list.
+    """
+    if len([cell for cell in cells if is_usual_heading(cell, trust_codes=False)]) >= 2:
+        return True
+    coded = [index for index, cell in enumerate(cells) if is_language_tag(cell) and not visible(cell).istitle()]
+    phrases = [row for row in body if any(" " in cell for index in coded for cell in _filled([row], index))]
+    return len(coded) >= 2 and 2 * len(phrases) > len([row for row in body if _filled_cells(row)])
+
+
+def _may_name_small_language(cells: list[str]) -> bool:
+    """Returns whether a row names a larger language beside what could be a smaller one, as `Spanish, Bribri` does."""
+    keys = [key for key in map(column_key, cells) if key]
+    codes = [key for key in keys if is_language_tag(key)]
+    if len(codes) >= 2 and any(len(code) != 3 for code in codes):  # Most words of three letters are codes.
+        return True
+    is_short = all(len(key.split()) <= _LONGEST_LANGUAGE_NAME_WORDS for key in keys)
+    return is_short and any(map(is_major_language_name, keys))
+
+
 def _is_title(first: list[str], header: list[str]) -> bool:
     """A row above what looks like a header is a title, unless it looks like a header too and has no more words."""
     return not _looks_like_header(first) or len(" ".join(first[:2]).split()) > len(" ".join(header[:2]).split())
 
 
 def _looks_like_header(cells: Sequence[str], trust_codes: bool = True) -> bool:
-    """Returns whether the first two cells name languages or are usual headings.
-
-    Language codes count only with `trust_codes`. They are weak evidence, since words such as "me" and "my" are codes.
-    """
+    """Returns whether the first two cells name languages or are usual headings."""
     first_two = [column_key(cell) for cell in cells if cell.strip()][:2]
-    return all(_is_heading(cell, trust_codes) for cell in first_two) or not _SURE_HEADINGS.isdisjoint(first_two)
+    return all(is_usual_heading(cell, trust_codes) for cell in first_two) or not _SURE_HEADINGS.isdisjoint(first_two)
 
 
-def _is_heading(cell: str, trust_codes: bool) -> bool:
-    words = re.split(r"[\s_()-]+", cell.strip("()"))
-    if len(words) > _LONGEST_HEADING_WORDS or not all(map(str.isalnum, words)):
-        return False
-    if trust_codes and " " not in cell and is_major_language_code(words[0]):
-        return True
-    return any(word in _USUAL_HEADINGS or is_major_language_name(word) for word in words)
+def _filled(rows: Sequence[Sequence[str]], index: int) -> list[str]:
+    """Returns the start of each cell in one column that is not blank."""
+    cells = (visible(row[index][:_SAMPLED_CHARACTERS]) for row in rows if index < len(row))
+    return [cell for cell in cells if cell]
 
 
 def _filled_cells(row: list[str]) -> int:

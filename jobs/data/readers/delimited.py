@@ -20,6 +20,7 @@ from lrmt.jobs.data.readers.columns import (
 )
 from lrmt.jobs.data.readers.registry import register_reader
 from lrmt.jobs.data.readers.streams import MAX_LINE_CHARACTERS, File
+from lrmt.jobs.data.readers.verse_ranges import with_ranges_joined
 
 _DELIMITERS = {"tab": "\t", "comma": ",", "semicolon": ";", "pipe": "|"}
 _ANKI_DELIMITERS = _DELIMITERS | {"colon": ":", "space": " "}
@@ -50,7 +51,7 @@ def read_delimited(file: File, spec: ColumnSpec) -> Iterator[Row]:
     rows = _read_body(chain(opening[layout.start :], lines), layout, spec, file)
     if layout.has_markup:
         return ((line, _without_markup(source), _without_markup(target), *rest) for line, source, target, *rest in rows)
-    return rows
+    return with_ranges_joined(rows, spec)
 
 
 def _guess_layout(opening: list[str], spec: ColumnSpec, file: File) -> _Layout:
@@ -120,16 +121,17 @@ def _read_body(lines: Iterator[str], layout: _Layout, spec: ColumnSpec, file: Fi
     """Yields the rows that follow the header, without blank rows or repeats of the header."""
     delimiter = layout.delimiter
     width = len(layout.header)
-    positions = spec.positions(layout.header, file)
-    pick_cells = itemgetter(*positions)
     repeated_header = layout.header if layout.has_header else None
 
     sample = list(islice(lines, _QUOTING_SAMPLE_LINES if delimiter == "\t" else HEADER_SEARCH_ROWS))
+    first_rows = _split_leniently(sample[:HEADER_SEARCH_ROWS], delimiter)
+    positions = spec.positions(layout.header, file, [row for row in first_rows if row != repeated_header])
+    pick_cells = itemgetter(*positions)
     quoted = spec.quoted
     if quoted is None:
         quoted = delimiter != "\t" or _is_quoted_tsv(sample, layout, spec, file)
     quotes_may_be_text = delimiter == "\t" and not spec.quoted
-    usual_width = _usual_width(_split_leniently(sample[:HEADER_SEARCH_ROWS], delimiter))
+    usual_width = _usual_width(first_rows)
 
     rows = _csv_reader(chain(sample, lines), delimiter, quoted)
     line = first_line = layout.start + 1

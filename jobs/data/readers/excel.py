@@ -1,114 +1,80 @@
-"""The reader of Excel workbooks, which gives each cell's text as the sheet shows it."""
+"""The reader of Excel's .xlsx workbooks.
 
-import datetime
+calamine reads a sheet several times as fast as openpyxl, but it holds the whole rectangle of cells in memory, and ends
+the process if that does not fit. So it gets only the workbooks that are sure to fit, and openpyxl streams the others.
+"""
+
 import re
 import warnings
 import zipfile
-from collections.abc import Iterable, Iterator
-from itertools import chain, islice
-from typing import Any
+from collections.abc import Iterator
+from functools import cache, partial
+from typing import IO, Any
 
-from lrmt.jobs.core.errors import InputError, suggest
+from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.data.readers.archives import check_expansion
-from lrmt.jobs.data.readers.columns import HEADER_SEARCH_ROWS, ColumnSpec, Row, column_key, decide_header, find_header
+from lrmt.jobs.data.readers.columns import ColumnSpec, Row
+from lrmt.jobs.data.readers.excel_parts import is_compact, number_formats
 from lrmt.jobs.data.readers.registry import register_reader
+from lrmt.jobs.data.readers.sheets import Cells, Sheet, number_text, read_sheets
 from lrmt.jobs.data.readers.streams import File
 
 _ESCAPED_CONTROL = re.compile("_x00[01][0-9A-F]_")  # Excel writes a carriage return as _x000D_, and so on.
-_FIXED_DIGITS_FORMAT = re.compile(r"(?P<whole>0+)(?:\.(?P<decimals>0+))?(?P<percent>%?)")  # such as 000 or 0.00%
 
 
 @register_reader(".xlsx", ".xlsm", needs_whole_file=True)
 def read_excel(file: File, spec: ColumnSpec) -> Iterator[Row]:
     """Yields the rows of the sheet that `spec` names, or of the only sheet that has the columns."""
-    import openpyxl  # With defusedxml installed, it refuses XML entities.
+    from python_calamine import CalamineError
 
-    warnings.filterwarnings("ignore", module="openpyxl")  # It warns of styles and extensions, which are not read.
     with file.open(seekable=True) as stream:
-        entries = zipfile.ZipFile(stream).infolist()
+        archive = zipfile.ZipFile(stream)
+        entries = archive.infolist()
         check_expansion(sum(each.compress_size for each in entries), sum(each.file_size for each in entries), file)
         try:
-            sheets = openpyxl.load_workbook(stream, read_only=True, data_only=True).worksheets
-            for sheet in sheets:
-                sheet.reset_dimensions()  # Some programs record wrong ones, which would cut rows off.
-            yield from _read_sheet(_choose_sheet(sheets, spec, file), spec, file)
-        except (KeyError, SyntaxError, TypeError) as error:
+            sheets = _sheets_in_memory(stream, archive) if is_compact(archive) else _streamed_sheets(stream)
+            yield from read_sheets(sheets, spec, file)
+        except (LookupError, SyntaxError, TypeError, CalamineError) as error:
             raise InputError(f"{file} is not a sound .xlsx workbook ({error}); save it again") from None
 
 
-def _opening_texts(rows: Iterable[Any]) -> list[list[str]]:
-    return [[_text(cell) for cell in row] for row in islice(rows, HEADER_SEARCH_ROWS)]
+def _sheets_in_memory(stream: IO[bytes], archive: zipfile.ZipFile) -> list[Sheet]:
+    from python_calamine import CalamineWorkbook, SheetTypeEnum
+
+    stream.seek(0)
+    workbook = CalamineWorkbook.from_filelike(stream)
+    formats_in = cache(partial(number_formats, archive))  # They are looked up only if a number is read.
+
+    def rows(title: str) -> Iterator[Cells]:
+        sheet = workbook.get_sheet_by_name(title, load_merged_cells=False)
+        if sheet.start is None:
+            return iter(())
+        margin = [""] * sheet.start[1]  # calamine keeps the empty rows above the cells, but not the columns before.
+        return ([*margin, *row] for row in sheet.iter_rows()) if margin else sheet.iter_rows()
+
+    def number_format(title: str, cell: str) -> str:
+        return formats_in(title).get(cell, "")
+
+    titles = [each.name for each in workbook.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
+    return [Sheet(title, partial(rows, title), partial(number_format, title)) for title in titles]
 
 
-def _choose_sheet(sheets: list[Any], spec: ColumnSpec, file: File) -> Any:
-    if spec.sheet:
-        by_name = {column_key(sheet.title): sheet for sheet in sheets}
-        if column_key(spec.sheet) not in by_name:
-            hint = suggest(spec.sheet, [sheet.title for sheet in sheets])
-            raise InputError(f"{file} has no sheet '{spec.sheet}'. {hint}")
-        return by_name[column_key(spec.sheet)]
-    with_table, with_columns = [], []
-    for sheet in sheets:
-        rows = _opening_texts(sheet.iter_rows())
-        index = find_header(rows, spec)
-        if index is not None:
-            with_table.append(sheet)
-            if spec.names <= set(map(column_key, rows[index])):
-                with_columns.append(sheet)
-    if len(with_columns) > 1:
-        titles = ", ".join(sheet.title for sheet in with_columns)
-        raise InputError(f"{file} has several tables. Set `sheet` to one of: {titles}")
-    # If no sheet has the columns, reading the likeliest one will say what it lacks.
-    return (with_columns or with_table or sheets)[0]
+def _streamed_sheets(stream: IO[bytes]) -> list[Sheet]:
+    import openpyxl  # With defusedxml installed, it refuses XML entities.
+
+    def rows(sheet: Any) -> Iterator[Cells]:
+        sheet.reset_dimensions()  # Some programs record wrong ones, which would cut rows off.
+        return (list(map(_value, row)) for row in sheet.iter_rows())
+
+    warnings.filterwarnings("ignore", module="openpyxl")  # It warns of styles and extensions, which are not read.
+    sheets = openpyxl.load_workbook(stream, read_only=True, data_only=True).worksheets
+    return [Sheet(sheet.title, partial(rows, sheet)) for sheet in sheets]
 
 
-def _read_sheet(sheet: Any, spec: ColumnSpec, file: File) -> Iterator[Row]:
-    place = f"{file}, sheet {sheet.title}"
-    rows = sheet.iter_rows()
-    first_rows = list(islice(rows, HEADER_SEARCH_ROWS))
-    opening = _opening_texts(first_rows)
-    index = find_header(opening, spec)
-    if index is None:
-        raise InputError(f"{place} has no header with two columns")
-    positions = spec.positions(opening[index], place)
-    start = 0
-    repeated_header = None
-    if decide_header(opening, index, spec, usually_has_one=True, place=place):
-        start = index + 1
-        repeated_header = [opening[index][position] for position in positions]
-    for number, row in enumerate(chain(first_rows[start:], rows), start + 1):
-        cells = [row[position] if position < len(row) else None for position in positions]
-        for cell in cells[:2]:
-            if cell is not None and isinstance(cell.value, datetime.date | datetime.time | datetime.timedelta):
-                raise InputError(
-                    f"{place}, row {number}: {cell.coordinate} is stored as a date or time, so what was typed is "
-                    "lost. Format the cell as text, and type it again."
-                )
-        texts = list(map(_text, cells))
-        if texts != repeated_header and any(cell.value is not None for cell in row):
-            yield number, *texts
-
-
-def _text(cell: Any) -> str:
-    """Returns what the cell shows. An error such as #NAME? counts as empty, so that its row is reported."""
-    if cell is None or cell.value is None or cell.data_type == "e":
-        return ""
+def _value(cell: Any) -> Any:
     value = cell.value
+    if value is None or cell.data_type == "e":
+        return ""
     if isinstance(value, str):
         return _ESCAPED_CONTROL.sub(" ", value)
-    if isinstance(value, bool):
-        return str(value).upper()
-    if isinstance(value, int | float):
-        return _number_text(value, cell.number_format)
-    return str(value)
-
-
-def _number_text(value: float, number_format: str) -> str:
-    fixed = _FIXED_DIGITS_FORMAT.fullmatch(number_format)
-    if not fixed:
-        return f"{value:.15g}" if isinstance(value, float) else str(value)
-    if fixed["percent"]:
-        value *= 100
-    width = len(number_format.removesuffix("%"))
-    decimals = len(fixed["decimals"] or "")
-    return f"{value:0{width}.{decimals}f}{fixed['percent']}"
+    return number_text(value, cell.number_format) if type(value) in (int, float) else value

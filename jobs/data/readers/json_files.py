@@ -28,10 +28,17 @@ def _is_json_lines(file: File) -> bool:
     first_line, _, rest = opening.partition("\n")
     try:
         record = _parse(first_line)
-        holds_list = isinstance(record, list) or any(isinstance(value, list) for value in record.values())
+        holds_list = isinstance(record, list) or any(map(_leads_to_list, record.values()))
     except (ValueError, AttributeError, RecursionError):
         return False
     return bool(rest.strip()) or not holds_list
+
+
+def _leads_to_list(value: Any) -> bool:
+    """Inside a further object, only a list of objects counts. A record's metadata may well list some words."""
+    if not isinstance(value, dict):
+        return isinstance(value, list)
+    return any(isinstance(each[0], dict) for each in value.values() if isinstance(each, list) and each)
 
 
 def _records_by_line(file: File) -> NumberedRecords:
@@ -44,20 +51,33 @@ def _records_by_line(file: File) -> NumberedRecords:
 
 
 def _records_of_document(file: File) -> Iterator[Any]:
-    """Yields the items of the list that is the document, or that is its only list. It is never all in memory."""
+    """Yields the items of the list that is the document, or its outermost one. It is never all in memory."""
     import ijson
 
     try:
         events = _parse_in_pieces(file, ijson.parse_coro)
-        top_level_lists = (path for path, event, _ in events if event == "start_array" and "." not in path)
-        path = next(top_level_lists, None)  # It is empty if the document itself is the list.
-        if path is None:
-            raise InputError(f"{file} holds no list of records")
-        if path and (other := next(top_level_lists, None)):
-            raise InputError(f"{file} holds several lists, '{path}' and '{other}'; save each as a file of its own")
+        path = _outermost_list((path for path, event, _ in events if event == "start_array"), file)
         yield from _parse_in_pieces(file, ijson.items_coro, f"{path}.item" if path else "item")
     except ijson.JSONError as error:
         raise InputError(f"{file} is not valid JSON: {' '.join(str(error).split())}") from None
+
+
+def _outermost_list(lists: Iterator[str], file: File) -> str:
+    """Returns the path of the least deeply nested list, which is empty if the document itself is the list."""
+    outermost: list[str] = []
+    for path in lists:
+        if not path:
+            return path
+        if not outermost or path.count(".") < outermost[0].count("."):
+            outermost = [path]
+        elif path.count(".") == outermost[0].count(".") and len(outermost) == 1:
+            outermost.append(path)
+    if not outermost:
+        raise InputError(f"{file} holds no list of records")
+    if len(outermost) > 1:
+        one, other = outermost
+        raise InputError(f"{file} holds several lists, '{one}' and '{other}'; save each as a file of its own")
+    return outermost[0]
 
 
 def _parse_in_pieces(file: File, parser: Any, *arguments: str) -> Iterator[Any]:

@@ -2,8 +2,8 @@
 
 import re
 import sys
-from collections.abc import Iterator, Sequence
-from itertools import compress, islice, zip_longest
+from collections.abc import Callable, Iterator, Sequence
+from itertools import compress, islice
 from pathlib import PurePosixPath
 from typing import NamedTuple, NoReturn
 
@@ -12,25 +12,43 @@ import numpy as np
 from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.core.locations import Location, format_suffix, is_local
 from lrmt.jobs.data.findings import Findings
-from lrmt.jobs.data.readers import delimited, excel, json_files, parquet, tmx  # noqa: F401 - each registers a reader
+from lrmt.jobs.data.readers import (  # noqa: F401 - each registers a reader
+    delimited,
+    elan,
+    excel,
+    excel_97,
+    json_files,
+    open_document,
+    parquet,
+    po,
+    subtitles,
+    tmx,
+    usfm,
+    xliff,
+)
+from lrmt.jobs.data.readers.aligned import read_aligned
 from lrmt.jobs.data.readers.archives import listing
-from lrmt.jobs.data.readers.columns import ColumnSpec, Row
+from lrmt.jobs.data.readers.columns import LETTER_OR_DIGIT, ColumnSpec, Row
+from lrmt.jobs.data.readers.headings import visible
 from lrmt.jobs.data.readers.hub import is_on_hub, read_hub
-from lrmt.jobs.data.readers.registry import ReadFunction, reader_for_content, reader_for_suffix
+from lrmt.jobs.data.readers.registry import (
+    ReadFunction,
+    reader_for_content,
+    reader_for_suffix,
+    starts_like,
+    two_file_reader_for,
+)
 from lrmt.jobs.data.readers.streams import MAX_LINE_CHARACTERS, Fetcher, File
+from lrmt.jobs.data.readers.unusable_formats import refuse_unusable_format
 from lrmt.jobs.languages.characters import code_points
 from lrmt.jobs.recipes.corpora import Corpus
+from lrmt.jobs.recipes.folders import is_folder, own_files
 
 Pair = tuple[str, str]
 
-# These are certainly not delimited text, so without a reader they are refused with a remedy.
-_UNREADABLE_FORMATS = {
-    **dict.fromkeys((".xls", ".ods", ".numbers", ".docx", ".pdf"), "Save it as .xlsx, or as CSV in UTF-8."),
-    **dict.fromkeys((".zip", ".tar", ".tgz", ".7z", ".rar", ".zst"), "Unpack it first."),
-    ".apkg": "In Anki, export Notes in Plain Text.",
-}
 # These members of an archive are passed over in the search for its data.
-_NOT_DATA = re.compile(r"(^|/)(__macosx/|[._]\w|(readme|licen[cs]e|about|citation)\b[^/]*$)|\.(md|pdf|xml|ids)$", re.I)
+_NOT_DATA = re.compile(r"(^|/)(__macosx/|[._]\w|(readme|licen[cs]e|about|citation)\b[^/]*$)", re.IGNORECASE)
+_NOT_DATA_ENDINGS = ("md", "pdf", "xml", "ids")  # So are these, unless `columns` names them as languages.
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _WHITE_SPACE = [code for code in range(0x3001) if chr(code).isspace()]
 _BATCH_ROWS = 2048
@@ -64,7 +82,7 @@ class PairReader:
 
     def __init__(self, corpus: Corpus, fetcher: Fetcher) -> None:
         self.findings = Findings()
-        self._corpus = corpus
+        self._corpus = own_files(corpus) if is_folder(corpus) else corpus
         self._fetcher = fetcher
 
     def __iter__(self) -> Iterator[Pair]:
@@ -85,7 +103,8 @@ class PairReader:
             if batch.lines:
                 yield batch
         if not pairs:
-            raise InputError(f"{self._corpus.locations[0]} holds no pair with text on both sides")
+            causes = "".join(f". {warning.removesuffix('.')}" for warning in self.findings.warnings)
+            raise InputError(f"{self._corpus.locations[0]} holds no pair with text on both sides{causes}")
 
     def _column_spec(self) -> ColumnSpec:
         corpus = self._corpus
@@ -95,6 +114,7 @@ class PairReader:
             header=corpus.header,
             sheet=corpus.sheet,
             quoted=corpus.quoted,
+            version=corpus.reader_version,
             warnings=self.findings.warnings,
             headings=self.findings.headings,
         )
@@ -107,12 +127,19 @@ class PairReader:
         return batch
 
     def _without_empty_rows(self, batch: Batch) -> Batch:
-        if all(batch.sources) and all(batch.targets):
+        has_text = self._test_for_text()
+        if all(map(has_text, batch.sources)) and all(map(has_text, batch.targets)):
             return batch
-        is_whole = [all(pair) for pair in zip(batch.sources, batch.targets, strict=True)]
+        is_whole = [all(map(has_text, pair)) for pair in zip(batch.sources, batch.targets, strict=True)]
         empty = batch.where([not each for each in is_whole])
         self.findings.add("empty", empty.lines, empty.sources, empty.targets)
         return batch.where(is_whole)
+
+    def _test_for_text(self) -> Callable[[str], object]:
+        """A side such as `...` translates nothing. A test set keeps it, so that scores compare with other people's."""
+        if self._corpus.reader_version == 1:
+            return bool
+        return visible if self._corpus.role == "test" else LETTER_OR_DIGIT.search
 
     def _tidied(self, side: Sequence[str], lines: Sequence[int]) -> list[str]:
         if max(map(len, side)) > MAX_LINE_CHARACTERS:
@@ -133,7 +160,8 @@ def with_single_spaces(texts: Sequence[str]) -> list[str]:
     is_space = codes == ord(" ")
     double_spaces = np.flatnonzero(is_space[1:] & is_space[:-1])
     # All other white space lies in these ranges, and comparing with them is much quicker than `np.isin`.
-    candidates = np.flatnonzero((codes < ord(" ")) | (codes == 0x85) | (codes == 0xA0) | (codes >= 0x1680))
+    is_wide_space = (codes == 0x1680) | ((codes >= 0x2000) & (codes <= 0x205F)) | (codes == 0x3000)
+    candidates = np.flatnonzero((codes < ord(" ")) | (codes == 0x85) | (codes == 0xA0) | is_wide_space)
     other_spaces = candidates[np.isin(codes[candidates], _WHITE_SPACE)] - 1  # less the leading space
     text_ends = np.cumsum(np.fromiter(map(len, texts), np.intp, len(texts)) + 1)
     rows = text_ends.searchsorted(np.concatenate([double_spaces, other_spaces]), "right")
@@ -166,28 +194,43 @@ def read_rows(corpus: Corpus, spec: ColumnSpec, fetcher: Fetcher) -> Iterator[Ro
     files = [File(each, corpus.encoding, fetcher, only_start=bool(corpus.limit)) for each in locations]
     if len(files) == 1:
         return _choose_reader(files[0])(files[0], spec)
-    for file in files:
-        if file.suffix in _UNREADABLE_FORMATS:
-            _refuse_format(file, "Name its file, as in corpus.zip#train.en.")
-    if len(files) != 2 + len(spec.extras):
-        raise InputError("aligned files are source, target, then one each for `score` and `holdout.group` if set")
-    spec.headings[:] = [file.suffix.removeprefix(".") for file in files[:2]]
-    return _read_aligned(files)
+    return _read_one_file_each(files, spec)
 
 
 def _choose_reader(file: File) -> ReadFunction:
-    """Goes by the suffix, then by the first bytes. A file that no reader takes is read as delimited text."""
-    if reader := reader_for_suffix(file.suffix):
+    """Goes by the suffix, then by the first bytes. A file of no known format is read as delimited text."""
+    if reader := reader_for_suffix(file.suffix) or reader_for_content(file):
         return reader.read
-    if file.suffix in _UNREADABLE_FORMATS:
-        _refuse_format(file, _UNREADABLE_FORMATS[file.suffix])
-    if reader := reader_for_content(file):
-        return reader.read
+    if of_two := two_file_reader_for(file):
+        raise InputError(
+            f"{file} holds {of_two.name} in one language. Give the source's file and then the target's, "
+            "as in `from: [SOURCE, TARGET]`."
+        )
+    refuse_unusable_format(file, trust_suffix=True)
     return delimited.read_delimited
 
 
-def _refuse_format(file: File, remedy: str) -> NoReturn:
-    raise InputError(f"{file}: {file.suffix} files cannot be read here. {remedy}")
+def _read_one_file_each(files: list[File], spec: ColumnSpec) -> Iterator[Row]:
+    """Reads a corpus with a file for each language. They may end in any language's code, so content decides."""
+    source, target, *extras = files
+    readers = [two_file_reader_for(source), two_file_reader_for(target)]
+    if reader := readers[0] or readers[1]:
+        if readers[0] is not readers[1]:
+            known, other = (source, target) if readers[0] else (target, source)
+            raise InputError(f"{known} holds {reader.name}, but {other} does not. Give both in the same format.")
+        if extras or spec.extras:
+            raise InputError(f"two files of {reader.name} can have no `score` or `holdout.group`")
+        return reader.read(source, target, spec)
+    for file in (source, target):
+        if reader_for_content(file):
+            raise InputError(f"{file} is not plain lines of text, and holds both languages itself. Give it alone.")
+        if file.suffix.startswith(".json") and starts_like(file, r"\A\s*[{\[]"):
+            raise InputError(f"{file} is JSON, and not plain lines of text. Give one file with both languages.")
+        # A language's code has at most three letters, or a script's code after them.
+        refuse_unusable_format(file, trust_suffix=len(file.suffix) > len(".eng"))
+    if len(extras) != len(spec.extras):
+        raise InputError("aligned files are source, target, then one each for `score` and `holdout.group` if set")
+    return read_aligned(files, spec)
 
 
 def _take(rows: Iterator[Row], count: int) -> list[Row]:
@@ -212,6 +255,7 @@ def _choose_members(archive: Location, names: list[str], spec: ColumnSpec) -> li
         matches = [[name for name in data_files if _ending(name) == column.lower()] for column in columns]
         if all(len(each) == 1 for each in matches):
             return [archive._replace(member=name) for (name,) in matches]
+    data_files = [name for name in data_files if _ending(name) not in _NOT_DATA_ENDINGS]
     if len(data_files) != 1:
         example = data_files[0] if data_files else "FILE"
         raise InputError(
@@ -223,31 +267,3 @@ def _choose_members(archive: Location, names: list[str], spec: ColumnSpec) -> li
 
 def _ending(name: str) -> str:
     return format_suffix(PurePosixPath(name).name.lower()).removeprefix(".")
-
-
-def _read_aligned(files: list[File]) -> Iterator[Row]:
-    """Yields line N of every file as row N."""
-    rows = enumerate(zip_longest(*(file.lines() for file in files)), 1)
-    for number, lines in rows:
-        if None in lines:
-            _require_equal_lengths(files, number, lines, rows)
-            return
-        if lines[0] or lines[1]:
-            yield number, *lines
-
-
-def _require_equal_lengths(
-    files: list[File], number: int, lines: Sequence[str | None], rest: Iterator[tuple[int, Sequence[str | None]]]
-) -> None:
-    """Checks what is left of aligned files once one has ended, at line `number`.
-
-    Blank lines at the end of a file do not count. Any other difference in length means that the pairs are misaligned.
-    """
-    lengths = [number if line and line.strip() else number - 1 for line in lines]
-    for later_number, later_lines in rest:
-        for index, line in enumerate(later_lines):
-            if line and line.strip():
-                lengths[index] = later_number
-    if len(set(lengths)) > 1:
-        counts = [f"{file} has {length}" for file, length in zip(files, lengths, strict=True)]
-        raise InputError(f"{counts[0]} lines but {' and '.join(counts[1:])}. Aligned files need the same number.")

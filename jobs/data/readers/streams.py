@@ -6,9 +6,10 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, AnyStr
 
 import webencodings
 
@@ -19,6 +20,8 @@ from lrmt.jobs.data.readers import archives
 
 MAX_LINE_CHARACTERS = 1_000_000
 _CHUNK_BYTES = 1 << 16
+_FIRST_BYTES = 1 << 13  # A format is recognised by so many.
+_MOST_WHOLE_BYTES = 128 << 20  # for formats whose libraries cannot stream. A whole Bible takes 5 to 15 MiB.
 
 
 @dataclass
@@ -82,6 +85,22 @@ class File:
         """The ending that names its format, in lower case, such as .csv for PAIRS.CSV.gz."""
         return format_suffix(self.location.name)
 
+    @cached_property
+    def first_bytes(self) -> bytes:
+        """The start of the unpacked content. It is empty for a pipe, which can be read only once."""
+        container = self.location.container
+        with explaining(str(self)):
+            if is_local(container) and (Path(container).is_fifo() or Path(container).is_char_device()):
+                return b""
+        with self.open() as stream:
+            return stream.read(_FIRST_BYTES)
+
+    @cached_property
+    def first_text(self) -> str:
+        """`first_bytes` as text, as far as they can be decoded, with every line ending as LF."""
+        text, _ = webencodings.decode(self.first_bytes, webencodings.lookup(self.encoding) or "utf-8")
+        return str(text).replace("\r\n", "\n").replace("\r", "\n")
+
     @contextmanager
     def open(self, seekable: bool = False) -> Iterator[IO[bytes]]:
         """Opens the unpacked content. To be `seekable`, packed content is first copied to a temporary file."""
@@ -131,6 +150,22 @@ class File:
                 f"{self}, line {line}: not valid {error.encoding}. "
                 "Save the file as UTF-8, or name its `encoding`, such as cp1252."
             ) from None
+
+    def whole_bytes(self) -> bytes:
+        """Returns all the unpacked content. Raises InputError if that is too much to hold in memory."""
+        return b"".join(self._limited(self.chunks()))
+
+    def whole_text(self) -> str:
+        """Returns all the decoded text. Raises InputError if that is too much to hold in memory."""
+        return "".join(self._limited(self.text()))
+
+    def _limited(self, pieces: Iterator[AnyStr]) -> Iterator[AnyStr]:
+        size = 0
+        for piece in pieces:
+            size += len(piece)
+            if size > _MOST_WHOLE_BYTES:
+                raise InputError(f"{self} is over {_MOST_WHOLE_BYTES >> 20} MiB, the limit for its format. Divide it.")
+            yield piece
 
     def lines(self, with_endings: bool = False) -> Iterator[str]:
         """Returns the text's lines. U+2028 and its like end no line, since that would misalign two files."""

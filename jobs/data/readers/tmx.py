@@ -1,17 +1,16 @@
 """The reader of TMX translation memories. A memory's columns are its language tags."""
 
 from collections.abc import Iterator
-from typing import NamedTuple, NoReturn
-from xml.parsers import expat
+from typing import NamedTuple
 
 from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.data.readers.columns import ColumnSpec, MissingColumnError, Row
 from lrmt.jobs.data.readers.registry import register_reader
-from lrmt.jobs.data.readers.streams import MAX_LINE_CHARACTERS, File
+from lrmt.jobs.data.readers.streams import File
+from lrmt.jobs.data.readers.xml_stream import XmlStream
 from lrmt.jobs.languages.codes import language_subtag, normalised_tag
 
 _FORMATTING_CODES = {"bpt", "ept", "it", "ph", "ut"}  # These hold the original document's markup, and not its text.
-_LONGEST_UNIT_BYTES = 16 * MAX_LINE_CHARACTERS
 
 
 class _Unit(NamedTuple):
@@ -22,7 +21,7 @@ class _Unit(NamedTuple):
     properties: dict[str, str]  # by type
 
 
-@register_reader(".tmx")
+@register_reader(".tmx", pattern=r"<tmx[\s>]")
 def read_tmx(file: File, spec: ColumnSpec) -> Iterator[Row]:
     """Yields a row for each unit. Extra columns are the unit's properties.
 
@@ -32,7 +31,7 @@ def read_tmx(file: File, spec: ColumnSpec) -> Iterator[Row]:
     tags = [normalised_tag(column) for column in spec.pair or ()]
     languages_seen: set[str] = set()
     has_source = has_target = False
-    for line, sentences, properties in parser.units():
+    for line, sentences, properties in parser.units(file.chunks()):
         languages_seen.update(sentences)
         if not spec.pair:
             if len(languages_seen) > 2:
@@ -61,74 +60,45 @@ def _sentence(sentences: dict[str, str], tag: str, file: File, line: int) -> str
     return sentences[regional[0]] if regional else ""
 
 
-class _Parser:
-    """Streams a file's units with expat, which reports line numbers and lets entities be refused."""
+class _Parser(XmlStream[_Unit]):
+    """Collects the sentences and properties of each unit."""
 
     def __init__(self, file: File) -> None:
+        super().__init__(file)
         self.source_language = ""
-        self._file = file
-        self._finished: list[_Unit] = []
         self._unit = _Unit(0, {}, {})
         self._language = ""
         self._property_type = ""
         self._text: list[str] | None = None  # It is None outside a sentence or a property.
         self._formatting_depth = 0
-        self._expat = expat.ParserCreate()
-        self._expat.buffer_text = True
-        self._expat.StartElementHandler = self._start_element
-        self._expat.EndElementHandler = self._end_element
-        self._expat.CharacterDataHandler = self._characters
-        self._expat.EntityDeclHandler = self._refuse_entity
-        self._expat.SkippedEntityHandler = self._refuse_entity
 
-    def units(self) -> Iterator[_Unit]:
-        bytes_since_unit = 0
-        try:
-            for chunk in self._file.chunks():  # XML names its own encoding, so expat is given bytes.
-                self._expat.Parse(chunk)
-                bytes_since_unit = 0 if self._finished else bytes_since_unit + len(chunk)
-                if bytes_since_unit > _LONGEST_UNIT_BYTES:
-                    self._refuse(f"a unit is over {_LONGEST_UNIT_BYTES:,} bytes long")
-                yield from self._finished
-                self._finished.clear()
-            self._expat.Parse(b"", True)
-            yield from self._finished
-        except (expat.ExpatError, LookupError, ValueError) as error:
-            self._refuse(f"not valid XML ({str(error).partition(': line')[0]})")
-
-    def _start_element(self, name: str, attributes: dict[str, str]) -> None:
+    def start_element(self, name: str, attributes: dict[str, str]) -> None:
         if name == "tuv":
             self._language = normalised_tag(attributes.get("xml:lang") or attributes.get("lang", ""))
         elif name in ("seg", "prop"):
             self._text = []
             self._property_type = attributes.get("type", "").casefold()
         elif name == "tu":
-            self._unit = _Unit(self._expat.CurrentLineNumber, {}, {})
+            self._unit = _Unit(self.line, {}, {})
         elif name in _FORMATTING_CODES:
             self._formatting_depth += 1
         elif name == "header":
             self.source_language = normalised_tag(attributes.get("srclang", ""))
 
-    def _end_element(self, name: str) -> None:
+    def end_element(self, name: str) -> None:
         if name == "seg":
             if self._language in self._unit.sentences:
-                self._refuse(f"a unit has two sentences in '{self._language}'; give each a unit of its own")
+                self.refuse(f"a unit has two sentences in '{self._language}'; give each a unit of its own")
             self._unit.sentences[self._language] = "".join(self._text or ())
             self._text = None
         elif name == "prop":
             self._unit.properties[self._property_type] = "".join(self._text or ())
             self._text = None
         elif name == "tu":
-            self._finished.append(self._unit)
+            self.finished.append(self._unit)
         elif name in _FORMATTING_CODES:
             self._formatting_depth -= 1
 
-    def _characters(self, text: str) -> None:
+    def characters(self, text: str) -> None:
         if self._text is not None and not self._formatting_depth:
             self._text.append(text)
-
-    def _refuse_entity(self, name: str, *_: object) -> None:
-        self._refuse(f"it uses the XML entity '{name}', and entities are never expanded. Write the text itself")
-
-    def _refuse(self, cause: str) -> NoReturn:
-        raise InputError(f"{self._file}, line {self._expat.CurrentLineNumber}: {cause}") from None
