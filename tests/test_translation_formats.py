@@ -142,6 +142,11 @@ def test_subtitles_whose_cues_differ_are_paired_by_time(tmp_path, target, pairs)
     assert read(tmp_path, {"en.srt": srt(*ENGLISH), "sw.srt": srt(*target)}) == pairs
 
 
+def test_aligned_lines_that_only_mention_a_format_are_lines(tmp_path):
+    lines = ["Come in.", "00:00:01,000 --> 00:00:02,000 Sit.", "Open the <xliff> or <tmx> file."]
+    assert read(tmp_path, dict.fromkeys(["a.en", "a.sw"], "\n".join(lines))) == [(line, line) for line in lines]
+
+
 USFM = r"""\id MRK A draft, not checked
 \h The farm
 \ip An introduction.
@@ -179,7 +184,7 @@ OTHER_USFM = r"""\id LUK
 
 
 def test_bibles_are_paired_by_verse_without_notes_or_headings(tmp_path):
-    for content in saved_again(OTHER_USFM):
+    for content in [*saved_again(OTHER_USFM), OTHER_USFM.replace(" ", "\xa0")]:
         assert read(tmp_path, {"en.usfm": USFM, "sw.SFM": content}) == [
             ("The farmer woke.", "Mkulima aliamka |"),
             ("He said: Come here. Nobody came.", "Alisema: Njoo. Hakuna aliyekuja."),

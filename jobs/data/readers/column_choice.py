@@ -77,7 +77,9 @@ def may_be_a_side(column: Column, columns: Sequence[Column]) -> bool:
         # Beside another code of two letters, `id` and `no` may stand for Indonesian and Norwegian.
         codes = [each for each in columns if len(each.heading) == 2 and is_language_tag(each.heading)]
         return column in codes and len(codes) > 1
-    return bool(column.cells) or is_language_tag(column.heading)  # A language's first rows may be untranslated.
+    if column.cells or is_language_tag(column.heading):  # A language's first rows may be untranslated.
+        return True
+    return not any(each.cells for each in columns)  # In a table without rows, being empty says nothing.
 
 
 def _holds_metadata(cells: list[str]) -> bool:

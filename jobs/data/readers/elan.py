@@ -11,7 +11,7 @@ from lrmt.jobs.data.readers.headings import column_key, heading_words, names_a_l
 from lrmt.jobs.data.readers.registry import register_reader
 from lrmt.jobs.data.readers.streams import File
 from lrmt.jobs.data.readers.time_alignment import Cue, pair_by_time
-from lrmt.jobs.data.readers.xml_stream import XmlStream
+from lrmt.jobs.data.readers.xml_stream import XmlStream, root_pattern
 
 # These are the usual names of a tier of translations, among them Toolbox's `ft` and FLEx's `phrase-gls`.
 _TRANSLATION = re.compile(r"\b(transla|tradu|übersetz|terjemah|перевод|(ft[a-z]?|tl|free|phrase gls)\b)")
@@ -47,7 +47,7 @@ class _Tier:
         return self.participant or self.name.partition("@")[2]
 
 
-@register_reader(".eaf", pattern="<ANNOTATION_DOCUMENT", needs_whole_file=True)
+@register_reader(".eaf", pattern=root_pattern("ANNOTATION_DOCUMENT"), needs_whole_file=True)
 def read_elan(file: File, spec: ColumnSpec) -> Iterator[Row]:
     """Yields a row for each annotation of the source tier, one speaker after another."""
     if spec.extras or spec.holds_audio:
@@ -106,7 +106,7 @@ def _usual_pair(document: "_Document") -> list[str]:
 
 def _holds_sentences(tier: _Tier) -> bool:
     texts = [each.text.strip() for each in tier.annotations.values() if each.text.strip()]
-    return may_be_a_side(Column(0, tier.role, texts[:HEADER_SEARCH_ROWS]), [])
+    return bool(texts) and may_be_a_side(Column(0, tier.role, texts[:HEADER_SEARCH_ROWS]), [])
 
 
 def _choices(document: "_Document") -> str:

@@ -8,8 +8,10 @@ from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.data.readers.columns import ColumnSpec, Row
 from lrmt.jobs.data.readers.registry import register_two_file_reader
 from lrmt.jobs.data.readers.streams import File
-from lrmt.jobs.data.readers.time_alignment import Cue, mostly_overlap, pair_by_time
+from lrmt.jobs.data.readers.time_alignment import Cue, mostly_overlap, pair_by_time, start_and_end_together
 
+# Corpora that were made from subtitles have stray times, but not after a cue's number or a blank line.
+_SRT_CUE = r"(?:\A|^[ \t\d]*\n)[ \t]*[\d:]+:\d\d[,.]\d+[ \t]*-->"
 _TIMING_LINE = re.compile(r"^\W*\d+:[^\s>]*?[ \t]*(?:-+ ?>|[–—]>|→)", re.MULTILINE)  # with a sound or a damaged time
 _BLANK_LINE = re.compile(r"\n[ \t]*\n")
 # pysubs2 takes a cue's last line for the next cue's number if it is a number, so every cue must be followed by one.
@@ -29,7 +31,7 @@ _SAME_DELAY = 100  # milliseconds
 _LEAST_SHARE_PAIRED = 0.6
 
 
-@register_two_file_reader("subtitles", pattern=r"\A\s*WEBVTT\b|^[ \t]*[\d:]+:\d\d[,.]\d+[ \t]*-->[ \t]*\d+:\d")
+@register_two_file_reader("subtitles", pattern=rf"\A\s*WEBVTT\b|{_SRT_CUE}")
 def read_subtitles(source: File, target: File, spec: ColumnSpec) -> Iterator[Row]:
     """Returns a row for each cue if the two files have the same cues, and otherwise pairs the cues by their times."""
     sources, targets = _cues(source), _cues(target)
@@ -55,9 +57,10 @@ def read_subtitles(source: File, target: File, spec: ColumnSpec) -> Iterator[Row
 
 def _are_one_cue(own: Cue, other: Cue) -> bool:
     """A cue that lasts far longer than its partner holds more words, as where translators divided them differently."""
+    if start_and_end_together([own], [other]):
+        return True
     shorter, longer = sorted([own.end - own.start, other.end - other.start])
-    are_together = own.start == other.start or mostly_overlap(own, other)
-    return are_together and 2 * longer <= 3 * shorter
+    return mostly_overlap(own, other) and 2 * longer <= 3 * shorter
 
 
 def _differ_by_one_delay(pairs: list[tuple[Cue, Cue]]) -> bool:

@@ -25,12 +25,17 @@ def pair_by_time(sources: Sequence[Cue], targets: Sequence[Cue]) -> list[Row]:
     """
     rows: list[Row] = []
     for own, others in _overlapping_groups(sorted(sources), sorted(targets)):
-        if _cover_same_time(own, others):
+        if own and others and max(len(own), len(others)) <= _MOST_CUES_JOINED and start_and_end_together(own, others):
             rows.append((own[0].line, " ".join(cue.text for cue in own), " ".join(cue.text for cue in others)))
         else:
             rows += [(cue.line, cue.text, "") for cue in own]
             rows += [(cue.line, "", cue.text) for cue in others]
     return rows
+
+
+def start_and_end_together(own: Sequence[Cue], others: Sequence[Cue]) -> bool:
+    """Returns whether two runs of cues cover the same time, as nearly as people agree on it."""
+    return abs(own[0].start - others[0].start) <= _TOLERANCE and abs(own[-1].end - others[-1].end) <= _TOLERANCE
 
 
 def mostly_overlap(one: Cue, other: Cue) -> bool:
@@ -48,9 +53,3 @@ def _overlapping_groups(sources: list[Cue], targets: list[Cue]) -> list[tuple[li
             groups.append(([], []))
         groups[-1][side].append(cue)
     return groups
-
-
-def _cover_same_time(own: list[Cue], others: list[Cue]) -> bool:
-    if not own or not others or max(len(own), len(others)) > _MOST_CUES_JOINED:
-        return False
-    return abs(own[0].start - others[0].start) <= _TOLERANCE and abs(own[-1].end - others[-1].end) <= _TOLERANCE

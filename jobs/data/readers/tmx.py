@@ -7,7 +7,7 @@ from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.data.readers.columns import ColumnSpec, MissingColumnError, Row
 from lrmt.jobs.data.readers.registry import register_reader
 from lrmt.jobs.data.readers.streams import File
-from lrmt.jobs.data.readers.xml_stream import XmlStream
+from lrmt.jobs.data.readers.xml_stream import XmlStream, root_pattern
 from lrmt.jobs.languages.codes import language_subtag, normalised_tag
 
 _FORMATTING_CODES = {"bpt", "ept", "it", "ph", "ut"}  # These hold the original document's markup, and not its text.
@@ -21,7 +21,7 @@ class _Unit(NamedTuple):
     properties: dict[str, str]  # by type
 
 
-@register_reader(".tmx", pattern=r"<tmx[\s>]")
+@register_reader(".tmx", pattern=root_pattern("tmx"))
 def read_tmx(file: File, spec: ColumnSpec) -> Iterator[Row]:
     """Yields a row for each unit. Extra columns are the unit's properties.
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.data.readers.registry import starts_like
 from lrmt.jobs.data.readers.streams import File
+from lrmt.jobs.data.readers.xml_stream import root_pattern
 
 
 class _Format(NamedTuple):
@@ -19,21 +20,20 @@ _UNPACK = "Unpack it first. A file in a zip or tar archive can also be named, as
 _FROM_ELAN = "Import it into ELAN, and save it as an .eaf file."
 _AS_CATALOGUE = "It has one language. Export the translations as PO, XLIFF or TMX."
 _AS_USFM = "Export the books as USFM."
-_XML_ROOT = r"\A\s*(?:<[?!][^>]*>\s*)*<(?:\w+:)?"
 
 # The first that fits names the file, so the particular kinds of XML come before XML itself.
 _FORMATS = [
     _Format("a Praat TextGrid", _FROM_ELAN, ".textgrid", r'\A\s*(File type = )?"?ooTextFile|\AooBinaryFile'),
     _Format("a CHAT transcript", _FROM_ELAN, ".cha", r"\A@UTF8$|^@Begin$"),
-    _Format("a Transcriber file", _FROM_ELAN, ".trs", _XML_ROOT + r"Trans\b"),
-    _Format("an EXMARaLDA transcript", _FROM_ELAN, ".exb", _XML_ROOT + "basic-transcription"),
+    _Format("a Transcriber file", _FROM_ELAN, ".trs", root_pattern("Trans")),
+    _Format("an EXMARaLDA transcript", _FROM_ELAN, ".exb", root_pattern("basic-transcription")),
     _Format("a FLEx interlinear text", _FROM_ELAN, ".flextext", r"<interlinear-text\b"),
     _Format("a Toolbox file", _MAKE_TABLE, "", r"^\\(_sh|lx|tx|ref) "),
-    _Format("a LIFT dictionary", _MAKE_TABLE, ".lift", _XML_ROOT + r"lift\b"),
-    _Format("a TBX term base", _MAKE_TABLE, ".tbx", _XML_ROOT + r"(martif|tbx)\b"),
+    _Format("a LIFT dictionary", _MAKE_TABLE, ".lift", root_pattern("lift")),
+    _Format("a TBX term base", _MAKE_TABLE, ".tbx", root_pattern("martif|tbx")),
     _Format("a CoNLL-U treebank", _MAKE_TABLE, ".conllu .conll", r"^# (sent_id|text) = "),
-    _Format("a Bible in USX, USFX or OSIS", _AS_USFM, ".usx .usfx .osis", _XML_ROOT + r"(usx|usfx|osis)\b"),
-    _Format("a Qt Linguist file", "Convert it to XLIFF with Qt's lconvert.", "", _XML_ROOT + r"TS\b"),
+    _Format("a Bible in USX, USFX or OSIS", _AS_USFM, ".usx .usfx .osis", root_pattern("usx|usfx|osis")),
+    _Format("a Qt Linguist file", "Convert it to XLIFF with Qt's lconvert.", "", root_pattern("TS")),
     _Format("a compiled gettext catalogue", "Give its .po file, which msgunfmt can make again.", ".mo .gmo"),
     _Format("a file of a program's strings", _AS_CATALOGUE, ".properties .strings .ftl .resx .arb .ini"),
     _Format("subtitles in another format than SRT or VTT", "Save them as SRT.", ".ttml .dfxp .smi .stl"),
@@ -49,8 +49,10 @@ _FORMATS = [
     _Format("a database", _MAKE_TABLE, ".sqlite .sql", r"\ASQLite format 3"),
     _Format("an archive", _UNPACK, ".zip .tar .tgz .7z .rar .zst"),
     _Format("a web page", _MAKE_TABLE, ".html .htm", r"(?i)\A\s*<(!doctype html|html)\b"),
-    _Format("an SGML test set", "Give its sentences as plain lines.", ".sgm", _XML_ROOT + r"(src|ref|tst)set\b"),
-    _Format("XML of a kind that has no reader", _MAKE_TABLE, "", r"\A\s*<\?xml\b|\A\s*<\w[^<>\n]*>\s*\n\s*<\w"),
+    _Format("an SGML test set", "Give its sentences as plain lines.", ".sgm", root_pattern("(src|ref|tst)set")),
+    _Format(
+        "XML of a kind that has no reader", _MAKE_TABLE, "", r"\A\s*<\?xml\b|\A\s*<(?!range>)\w[^<>\n]*>\s*\n\s*<\w"
+    ),
 ]
 _BINARY_SIGNATURES = {
     "an archive or a workbook": (b"PK\x03\x04", b"7z\xbc\xaf", b"Rar!\x1a", b"\x28\xb5\x2f\xfd"),

@@ -16,6 +16,7 @@ from lrmt.jobs.data.readers.streams import File
 from lrmt.jobs.data.readers.verse_ranges import joined_verses
 
 _BOOK_START = re.compile(r"(?=\\id\s)")
+_OTHER_SPACE = re.compile(r"[^\S\n ]")
 _VERSE_NUMBERS = re.compile(r"(\d{1,3})[a-z]?(?:[-–,](\d{1,3})[a-z]?)*\.?")  # such as 4, 4a or 4-6
 _ASIDES = {"note", "figure", "sidebar", "book"}  # These elements are never part of a verse.
 _ASIDE_STYLES = {"rq", "fm", "va", "vp", "ca", "rem", "d"}  # references, other numberings, remarks and psalms' titles
@@ -110,6 +111,7 @@ def _chapters(file: File) -> _Chapters:
     from usfmtc import USX  # type: ignore[import-untyped]
 
     text = _BAR.sub(lambda found: found[1] or _HIDDEN_BAR, file.whole_text().replace("\ufeff", ""))
+    text = _OTHER_SPACE.sub(" ", text)  # The parser ends a marker only at a plain space.
     collector = _VerseCollector(file)
     for book in filter(str.strip, _BOOK_START.split(text)):
         try:

@@ -9,7 +9,7 @@ from lrmt.jobs.data.readers.bilingual import Languages, side_order, warn_of_unfi
 from lrmt.jobs.data.readers.columns import ColumnSpec, MissingColumnError, Row
 from lrmt.jobs.data.readers.registry import register_reader
 from lrmt.jobs.data.readers.streams import File
-from lrmt.jobs.data.readers.xml_stream import XmlStream
+from lrmt.jobs.data.readers.xml_stream import XmlStream, root_pattern
 
 _UNITS = ("trans-unit", "unit")  # in version 1.2, and in version 2
 _CONTAINERS = ("file", "group")
@@ -29,7 +29,7 @@ class _Segment(NamedTuple):
     state: str
 
 
-@register_reader(".xlf", ".xliff", ".sdlxliff", ".mxliff", ".mqxliff", pattern=r"<(?:\w+:)?xliff[\s>]")
+@register_reader(".xlf", ".xliff", ".sdlxliff", ".mxliff", ".mqxliff", pattern=root_pattern("xliff"))
 def read_xliff(file: File, spec: ColumnSpec) -> Iterator[Row]:
     """Yields a row for each segment. A file that has several pairs of languages needs `spec` to name one."""
     orders: dict[Languages, tuple[int, int] | None] = {}

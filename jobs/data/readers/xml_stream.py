@@ -12,6 +12,11 @@ Unit = TypeVar("Unit")
 _LONGEST_UNIT_BYTES = 16 * MAX_LINE_CHARACTERS
 
 
+def root_pattern(name: str) -> str:
+    """Returns a regular expression for the start of a document whose root element has this name."""
+    return rf"\A\s*(?:<[?!][^\0]*?>\s*)?<(?:\w+:)?(?:{name})[\s>]"
+
+
 class XmlStream(Generic[Unit]):
     """The base of a format's parser, which overrides the three handlers and adds each whole unit to `finished`."""
 
