@@ -86,7 +86,7 @@ def test_the_baseline_is_as_good_as_a_head_can_be(speech_model, toy_clips, tmp_p
 def test_the_run_is_scored_drawn_and_reported(finished):
     run, scores = finished.id, finished.done["results"]
     assert all(each["low"] <= each["value"] <= each["high"] and each["test_set"] == "clips" for each in scores)
-    assert all("norm:lrmt-1" in each["signature"] for each in scores if each["metric"] == "wer")
+    assert all("norm:lrmt-2" in each["signature"] for each in scores if each["metric"] == "wer")
     made = [Path(path) for path in finished.done["artifacts"]]
     kinds = [path.name.partition(".")[0] for path in made]
     assert kinds == ["baseline", "main", "loss", "dev-scores", "phases", "sentences", "lengths", "confusions"]

@@ -51,6 +51,7 @@ def run(spec: StepSpec, reporter: Reporter) -> StepResult:
         inherited = lineage_of_base(recipe.model, runs_folder(spec.cache))
         report = report_with_model(recipe, spec.folder / DATA_FOLDER, inherited, base, draft, on_progress)
         save_rules(rules_for_recipe(recipe), draft)
+        spec.task.learn_input_rules(recipe, corpora, draft, on_progress)
         task_data.save_lineage(recipe, corpora, inherited, draft, on_progress)
     spec.save_inputs(base, revision, corpora)
 

@@ -160,6 +160,15 @@ class Task(Protocol):
     def settle_model(self, recipe: Recipe, base: BaseModel) -> Model:
         """Refuses a base model that cannot be trained as asked, and returns the `model` section to store."""
 
+    def learn_input_rules(
+        self,
+        recipe: Recipe,
+        corpora: Mapping[str, PreparedCorpus],
+        text_folder: Path,
+        on_progress: Callable[[str], None],
+    ) -> None:
+        """Writes to `text_folder` what the training rows teach about preparing a user's input for the model."""
+
     def estimate_cost(self, recipe: Recipe, fetcher: Fetcher, device: Device) -> RunCost:
         """Returns the arithmetic, memory and disk that a run would need on this device."""
 

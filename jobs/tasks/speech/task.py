@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,6 +11,7 @@ from lrmt.jobs.tasks.protocol import LearnerBuilder, PhaseInputs, Task, TaskData
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from lrmt.jobs.data.prepared import PreparedCorpus
     from lrmt.jobs.data.readers.streams import Fetcher
     from lrmt.jobs.models.base_model import BaseModel
     from lrmt.jobs.models.trained_model import TrainedModel
@@ -49,6 +50,15 @@ class SpeechTask(Task):
 
     def settle_model(self, recipe: Recipe, base: BaseModel) -> Model:
         return base.speech_family.settle(recipe).model_copy(update={"revision": base.commit})
+
+    def learn_input_rules(
+        self,
+        recipe: Recipe,
+        corpora: Mapping[str, PreparedCorpus],
+        text_folder: Path,
+        on_progress: Callable[[str], None],
+    ) -> None:
+        """Recordings are cut by their sound, so there is nothing to learn."""
 
     def estimate_cost(self, recipe: Recipe, fetcher: Fetcher, device: Device) -> RunCost:
         from lrmt.jobs.tasks.speech.costs import estimate_cost
