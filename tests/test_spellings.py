@@ -134,6 +134,13 @@ def test_a_row_is_a_duplicate_however_it_is_typed_and_the_first_stays_as_it_was(
     assert kept_sources(report) == [*first, "ʻai", "ai", "ǀam", "ǁam"]
 
 
+def test_a_direction_mark_is_neither_a_difference_nor_a_sentence(check):
+    report = check(
+        [("دروازہ کھلا ہے۔", "It is open."), ("\u200fدروازہ کھلا ہے۔", "It is open."), ("\u200f", "Go.")], "ur"
+    )
+    assert (report["kept"], report["dropped"]) == ({"train": 1}, {"empty": 1, "duplicate": 1})
+
+
 @given(st.lists(texts, min_size=1), st.sampled_from(["eng_Latn", "khm_Khmr", "ell_Grek", "twi", "ewe_Latn", "qaa"]))
 def test_cleaning_is_idempotent_and_keeps_every_letter_and_mark(typed, language):
     rules = rules_for(language)
