@@ -76,6 +76,12 @@ def test_thai_is_cut_at_the_spaces_between_phrases():
     assert all(100 < len(part) <= 200 and part.endswith("เย็น") for part in parts)
 
 
+def test_lao_is_cut_at_spaces_only_where_it_lacks_its_full_stops():
+    text = " ".join(["ຂ້ອຍໄປຕະຫຼາດກັບແມ່ທຸກມື້"] * 12)
+    assert split_sentences(text + ".", "lao_Laoo") == [text + "."]
+    assert [len(part.split()) for part in split_sentences(text, "lao_Laoo")] == [6, 6]
+
+
 def test_long_text_without_ends_is_cut_at_commas():
     clause = "we walked along the river to the old mill and back again,"
     parts = split_sentences(" ".join([clause] * 30), "eng_Latn")

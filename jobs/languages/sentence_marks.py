@@ -22,7 +22,7 @@ _PERIODS = ".․…"
 # Each of these is a mark only where its script stands shortly before it.
 _TYPED_MARKS = [
     r"[፡:] ?[፡:](?<=\p{Ethiopic}.{0,30})",  # Two word spaces or colons stand for ።.
-    r":(?<=\p{Armenian}{2}.{1,30})(?![/\d])",  # A colon stands for ։.
+    r":(?<=\p{Armenian}{2}.{1,60})(?![/\d])",  # A colon stands for ։.
     r"[|৷](?<=[\p{InSC=Consonant}\p{Ol_Chiki}].{1,30})",  # A bar or Bengali's currency sign stands for a danda.
     r";(?<=\p{Greek}{2}.{1,6})",  # NFC turns the Greek question mark into a semicolon.
     r" (?<=[ཀག][\u0f72-\u0f7d]? )(?![\p{Latin}\d])",  # Tibetan leaves out the shad after these two letters.
@@ -107,7 +107,7 @@ class Mark(NamedTuple):
 
 def last_word(text: str) -> str:
     """Returns the word that ends a text, with any periods inside it, or in Tibetan the syllable."""
-    ending = text[-_CHARACTERS_BEFORE:].removesuffix("་")
+    ending = text[-_CHARACTERS_BEFORE:].rstrip("་༌")
     found = _LATIN_WORD.match(ending) or _OTHER_WORD.match(ending)
     return found[0] if found else ""
 

@@ -16,8 +16,12 @@ from lrmt.jobs.languages.sentence_marks import SMALL_NUMBER, Case, Mark, MarkKin
 from lrmt.jobs.languages.sentence_rules import NOTHING_LEARNED, SentenceRules
 
 _LONGEST_SENTENCE = 600  # Text of more characters is probably several sentences whose ends are not marked.
-_LONGEST_THAI_SENTENCE = 200  # Thai marks no ends, so its parts are kept near the length of one sentence.
+# Thai ends a sentence with a mere space, and so do some who write Lao or Dzongkha. Such text is cut into parts of
+# about one sentence.
+_LONGEST_UNMARKED_SENTENCE = 200
 _THAI_LETTER = regex.compile(r"\p{Thai}")
+_LETTER_OF_SPACED_PHRASES = regex.compile(r"[\p{LB=SA}\p{Tibetan}]")
+_FINAL_MARK = regex.compile(r"(?r)[\p{Sentence_Terminal}།ཀག]\W*")
 
 _LETTER = regex.compile(r"\p{L}")
 _LAST_LETTER = regex.compile(r"(?r)\p{L}")
@@ -32,7 +36,8 @@ _CAPITALISED_WORD_AFTER = regex.compile(r"\p{Lu}\p{Ll}+(?!\S)")
 
 # Tibetan also writes its shad where English has a comma, which the particle before it shows. This is model-written.
 _TIBETAN_CONNECTIVE = regex.compile(
-    "ན|ནས|ནི|ལ|ལས|དང|ཏེ|སྟེ|དེ|ཅིང|ཞིང|ཤིང|ཀྱང|ཡང|རུང|མོད|པས|བས|པར|བར|ཀྱི|གྱི|གི|ཀྱིས|གྱིས|གིས|སུ|ཏུ|དུ|རྗེས|སྐབས|ཚེ|དུས|ཕྱིར|ལྟར|དག|འོག|རྐྱེན|ཟད|བཟུང|དོན|རྒྱུར"
+    "ན|ནས|ནི|ལ|ལས|དང|ཏེ|སྟེ|དེ|ཅིང|ཞིང|ཤིང|ཀྱང|ཡང|རུང|མོད|པས|བས|པར|བར|ཀྱི|གྱི|གི|ཀྱིས|གྱིས|གིས|སུ|ཏུ|དུ"  # particles
+    "|རྗེས|སྐབས|ཚེ|དུས|ཕྱིར|ལྟར|དག|འོག|རྐྱེན|ཟད|བཟུང|དོན|རྒྱུར"  # words such as "after" and "because"
 )
 # These particles close a quotation in Tibetan and in Japanese.
 _QUOTATIVE = regex.compile(r"\s?[ཞཅ]ེས[་།]|(?<=[」』])(?:と|って)")
@@ -52,8 +57,15 @@ def split_sentences(paragraph: str, language: str, rules: SentenceRules = NOTHIN
 
 
 def _longest_allowed(sentence: str, rules: SentenceRules) -> int:
-    is_thai = 2 * len(_THAI_LETTER.findall(sentence)) > len(sentence)
-    return _LONGEST_THAI_SENTENCE if is_thai and "." not in rules.full_stops else _LONGEST_SENTENCE
+    if len(sentence) <= _LONGEST_UNMARKED_SENTENCE or not _is_mostly(_LETTER_OF_SPACED_PHRASES, sentence):
+        return _LONGEST_SENTENCE
+    # The period at the end of a Thai text belongs to an abbreviation.
+    is_thai = _is_mostly(_THAI_LETTER, sentence) and "." not in rules.full_stops
+    return _LONGEST_UNMARKED_SENTENCE if is_thai or not _FINAL_MARK.match(sentence[-8:]) else _LONGEST_SENTENCE
+
+
+def _is_mostly(letter: regex.Pattern[str], text: str) -> bool:
+    return 2 * len(letter.findall(text)) > len(text)
 
 
 def _sentence_ends(paragraph: str, language: str, rules: SentenceRules) -> Iterator[int]:
