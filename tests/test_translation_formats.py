@@ -125,7 +125,7 @@ Tuko chumba
 
 @pytest.mark.parametrize("target", [srt(*SWAHILI), srt(*SWAHILI, delay=20), VTT], ids=["srt", "delayed", "vtt"])
 def test_subtitles_are_paired_by_cue(tmp_path, target):
-    for content in saved_again(target):
+    for content in [*saved_again(target), target.replace("\n\n3\n", "\n\n\u200f3\n\u200f").replace(" ", "\xa0")]:
         assert read(tmp_path, {"en.srt": srt(*ENGLISH), "sw.txt": content}) == SPOKEN
 
 

@@ -11,15 +11,18 @@ from lrmt.jobs.data.readers.streams import File
 from lrmt.jobs.data.readers.time_alignment import Cue, mostly_overlap, pair_by_time, start_and_end_together
 
 # Corpora that were made from subtitles have stray times, but not after a cue's number or a blank line.
-_SRT_CUE = r"(?:\A|^[ \t\d]*\n)[ \t]*[\d:]+:\d\d[,.]\d+[ \t]*-->"
-_TIMING_LINE = re.compile(r"^\W*\d+:[^\s>]*?[ \t]*(?:-+ ?>|[–—]>|→)", re.MULTILINE)  # with a sound or a damaged time
+_SRT_CUE = r"(?:\A|^(?:[^\w\n]|\d)*\n)[^\w\n]*[\d:]+:\d\d[,.]\d+\s*-->"
+_TIMING_LINE = re.compile(r"^[^\w\n]*\d+:[^\s>]*?[^\S\n]*(?:-+ ?>|[–—]>|→)", re.MULTILINE)  # even if damaged
+# Editors of right-to-left text put direction marks around a cue's number, and joined files have byte-order marks.
+_MARKS = r"[\u200e\u200f\u202a-\u202e\u2066-\u2069\ufeff]*"
+_MARKED_NUMBER = re.compile(rf"^{_MARKS}(\d+){_MARKS}$", re.MULTILINE)
 _BLANK_LINE = re.compile(r"\n[ \t]*\n")
 # pysubs2 takes a cue's last line for the next cue's number if it is a number, so every cue must be followed by one.
 _NEXT_NUMBER = "\n\n0\n"
 _MARKUP = re.compile(
     r"""
       <rt>[^<]*(?:</rt>)?                                       # a reading aid above the text
-    | </?(?:[biusc]|v|font|lang|ruby|span)(?:[.\ ][^<>]*)?>     # styles and speakers
+    | </?(?:[biusc]|v|font|lang|ruby|span)(?:[.\s][^<>]*)?>     # styles and speakers
     | \{\\[^{}]*\}                                              # positions, as in {\an8}
     """,
     re.VERBOSE | re.IGNORECASE,
@@ -72,7 +75,7 @@ def _differ_by_one_delay(pairs: list[tuple[Cue, Cue]]) -> bool:
 def _cues(file: File) -> list[Cue]:
     import pysubs2
 
-    text = _WORD_TIME.sub("", file.whole_text())
+    text = _MARKED_NUMBER.sub(r"\1", _WORD_TIME.sub("", file.whole_text()))
     lines = [number for number, line in enumerate(text.split("\n"), 1) if _TIMING_LINE.match(line)]
     is_vtt = text.lstrip().startswith("WEBVTT")
     if is_vtt:  # pysubs2 would take notes and the names of cues for spoken text.

@@ -15,6 +15,7 @@ from lrmt.jobs.data.readers.registry import register_two_file_reader
 from lrmt.jobs.data.readers.streams import File
 from lrmt.jobs.data.readers.verse_ranges import joined_verses
 
+_BOOK_OR_VERSE = r"^[ \t]*\\id\s+\w{3}\b[^\0]*?\\(?:[chp]|mt\d?|toc1)\s|^[ \t]*\\v\s+\d"
 _BOOK_START = re.compile(r"(?=\\id\s)")
 _OTHER_SPACE = re.compile(r"[^\S\n ]")
 _VERSE_NUMBERS = re.compile(r"(\d{1,3})[a-z]?(?:[-–,](\d{1,3})[a-z]?)*\.?")  # such as 4, 4a or 4-6
@@ -42,7 +43,7 @@ _Chapter = tuple[str, int]  # the book's code, and the chapter's number
 _Chapters = dict[_Chapter, list[_Verse]]
 
 
-@register_two_file_reader("USFM", pattern=r"^[ \t]*\\id[ \t]+\w{3}\b[^\0]*?\\(?:[chp]|mt\d?|toc1)\s|^[ \t]*\\v[ \t]+\d")
+@register_two_file_reader("USFM", pattern=_BOOK_OR_VERSE)
 def read_usfm(source: File, target: File, spec: ColumnSpec) -> Iterator[Row]:
     """Yields a row for each verse. Verses that either side joins, as in `\\v 4-5`, are joined on both."""
     sources, targets = _chapters(source), _chapters(target)
