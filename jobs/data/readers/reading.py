@@ -128,7 +128,8 @@ class PairReader:
 
     def _without_empty_rows(self, batch: Batch) -> Batch:
         has_text = self._test_for_text()
-        if all(map(has_text, batch.sources)) and all(map(has_text, batch.targets)):
+        doubtful = [text for text in batch.sources + batch.targets if not text[:1].isalnum()]  # This saves time.
+        if all(map(has_text, doubtful)):
             return batch
         is_whole = [all(map(has_text, pair)) for pair in zip(batch.sources, batch.targets, strict=True)]
         empty = batch.where([not each for each in is_whole])
