@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import yaml
@@ -10,6 +11,7 @@ from lrmt import api
 from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.recipes.loading import load_recipe
 from lrmt.jobs.recipes.validation import parse_recipe
+from lrmt.jobs.training.sampler import dev_corpus
 from tests.corpus_files import write
 
 SETS = {
@@ -66,6 +68,14 @@ def test_a_recipe_is_stored_with_the_files_and_its_holdout_replaces_a_set(tmp_pa
     assert file_names(loaded) == {"task": ["train.es", "train.swh"], "task-test": ["test.es", "test.swh"]}
     assert [corpus.limit for corpus in loaded.corpora.values()] == [2, None]
     assert parse_recipe(loaded.as_json()) == loaded
+
+
+def test_a_phase_is_measured_on_its_own_folders_dev_set(tmp_path):
+    write(tmp_path / "another", records())
+    loaded = recipe(tmp_path, records(), others={"another": {"from": "another"}})
+    prepared = {name: SimpleNamespace(parts=[corpus.role]) for name, corpus in loaded.corpora.items()}
+    assert next(name for name in prepared if name.endswith("-dev")) == "another-dev"
+    assert dev_corpus(loaded, loaded.phases[0], prepared) == "task-dev"
 
 
 @pytest.mark.parametrize(

@@ -42,13 +42,18 @@ def expand_folders(corpora: Mapping[str, Corpus], languages: Sequence[str]) -> d
         try:
             expanded[name] = own_files(corpus, languages)
             for role, published in _published_sets(corpus, languages).items():
-                new_name = f"{name[: _LONGEST_NAME - len(role) - 1]}-{role}"
+                new_name = name_of_set(name, role)
                 if new_name in corpora or new_name in expanded:
                     raise InputError(f"its {role} set would be called '{new_name}', and that name is taken")
                 expanded[new_name] = published
         except InputError as error:
             raise InputError(f"corpora.{name}: {error}") from None
     return expanded
+
+
+def name_of_set(name: str, role: str) -> str:
+    """Returns the name of the corpus that a folder's dev or test files become."""
+    return f"{name[: _LONGEST_NAME - len(role) - 1]}-{role}"
 
 
 def own_files(corpus: Corpus, languages: Sequence[str] = ()) -> Corpus:

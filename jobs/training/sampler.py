@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from lrmt.jobs.data.prepared import PreparedCorpus
 from lrmt.jobs.data.validation import unused_corpora
+from lrmt.jobs.recipes.folders import name_of_set
 from lrmt.jobs.recipes.phases import Phase
 from lrmt.jobs.recipes.schema import Recipe
 
@@ -113,13 +114,17 @@ class BatchSampler:
 def dev_corpus(recipe: Recipe, phase: Phase, corpora: Mapping[str, PreparedCorpus]) -> str | None:
     """Returns the name of the corpus whose dev rows measure this phase, or None if no corpus has any.
 
-    The phase's own corpora come first, then those with the role `dev`, and then those that no phase uses.
+    The phase's own corpora come first, each followed by the dev set that its folder brought. Next come the corpora
+    with the role `dev`, and then those that no phase uses.
     """
-    candidates = [
-        *phase.mix,
-        *(name for name, corpus in recipe.corpora.items() if corpus.role == "dev"),
-        *unused_corpora(recipe),
-    ]
+    candidates = []
+    for name in phase.mix:
+        candidates.append(name)
+        # Folders came with version 2 of the readers. In an older run, such a name is a coincidence.
+        if recipe.corpora[name].reader_version > 1 and name_of_set(name, "dev") in corpora:
+            candidates.append(name_of_set(name, "dev"))
+    candidates += [name for name, corpus in recipe.corpora.items() if corpus.role == "dev"]
+    candidates += unused_corpora(recipe)
     return next((name for name in candidates if "dev" in corpora[name].parts), None)
 
 
