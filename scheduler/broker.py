@@ -5,6 +5,7 @@ import sqlite3
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 from celery import Celery
 from kombu import Connection, Queue
@@ -61,7 +62,10 @@ def _tidy_embedded(app: Celery, path: Path) -> None:
         if database.execute("SELECT 1 FROM sqlite_master WHERE name = 'kombu_message'").fetchone():
             database.execute("DELETE FROM kombu_message WHERE NOT visible")
     with app.connection_for_write() as connection:
-        Queue(QUEUE).bind(connection.default_channel).queue_declare()
+        channel: Any = connection.default_channel
+        Queue(QUEUE).bind(channel).queue_declare()
+        # The transport never closes its session. Fifteen that await garbage collection would exhaust its pool.
+        channel.session.close()
 
 
 def is_reachable(app: Celery) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 import signal
+from functools import partial
 
 import pytest
 
@@ -26,7 +27,9 @@ def test_a_run_can_be_left_paused_outranked_cancelled_and_retried(cli, stack, qu
         queue.start_workers()  # `submit` starts a worker only for the embedded broker.
     progress, followed = tmp_path / "progress", tmp_path / "followed"
     with progress.open("w") as output:
-        submit = cli.start("submit", light_recipe, "--wait", stderr=output)
+        # A suite that was started in the background ignores Ctrl-C, and its children would inherit that.
+        hear_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+        submit = cli.start("submit", light_recipe, "--wait", stderr=output, preexec_fn=hear_ctrl_c)
     run = eventually(api.runs)[0]["run"]
     with followed.open("w") as output:
         following = cli.start("logs", run, "--follow", stdout=output)
