@@ -64,10 +64,23 @@ def test_a_folders_dev_and_test_files_are_those_sets(tmp_path, files):
 
 
 def test_a_recipe_is_stored_with_the_files_and_its_holdout_replaces_a_set(tmp_path):
-    loaded = recipe(tmp_path, aligned("{set}.{code}"), target="ote_Latn", holdout={"dev": 1}, limit=2)
-    assert file_names(loaded) == {"task": ["train.es", "train.swh"], "task-test": ["test.es", "test.swh"]}
+    files = {name.replace("swh", "oto"): text for name, text in aligned("{set}.{code}").items()}
+    loaded = recipe(tmp_path, files, target="ote_Latn", holdout={"dev": 1}, limit=2)
+    assert file_names(loaded) == {"task": ["train.es", "train.oto"], "task-test": ["test.es", "test.oto"]}
     assert [corpus.limit for corpus in loaded.corpora.values()] == [2, None]
     assert parse_recipe(loaded.as_json()) == loaded
+
+
+@pytest.mark.parametrize("word", ["tst2013", "testing", "testset", "devtest"])
+def test_a_test_set_has_other_usual_names(tmp_path, word):
+    loaded = recipe(tmp_path, {"train.tsv": "", f"{word}.es": "", f"{word}.swh": ""})
+    assert file_names(loaded) == {"task": ["train.tsv"], "task-test": [f"{word}.es", f"{word}.swh"]}
+
+
+def test_a_further_held_out_file_is_named_in_a_warning(tmp_path, caplog):
+    loaded = recipe(tmp_path, records() | {"devtest.json": ""})
+    assert file_names(loaded)["task-test"] == ["test.json"]
+    assert "devtest.json will not be read" in caplog.text
 
 
 def test_a_phase_is_measured_on_its_own_folders_dev_set(tmp_path):
@@ -84,6 +97,12 @@ def test_a_phase_is_measured_on_its_own_folders_dev_set(tmp_path):
         ({"all.csv": ""}, {}, "no train file.*all.csv"),
         (records() | {"train.tsv": ""}, {}, "train set among: train.json, train.tsv"),
         ({"train.es": "", "train.swh": "", "test.es": ""}, {}, "test set among: test.es"),
+        *[
+            ({"train.es": "", f"train.{ending}": ""}, {}, f"train set among: train.es, train.{ending}")
+            for ending in ["fr", "fra_Latn", "french", "ids", "xml", "scores", "meta"]
+        ],
+        ({"train.tsv": "", "dev.tsv": "", "eval.tsv": ""}, {}, "no test file.*held-out rows: eval.tsv"),
+        ({"train.tsv": "", "dev/a.tsv": "", "test/a.tsv": ""}, {}, "no dev or test file.*held-out rows: dev, test"),
         (records(), {"others": {"task-dev": {"from": "a.csv", "role": "dev"}}}, "'task-dev', and that name is taken"),
     ],
 )

@@ -1,20 +1,29 @@
 """Finds the train, dev and test files of a corpus that is a folder, as shared tasks publish them."""
 
+import logging
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.core.locations import format_suffix, is_local
-from lrmt.jobs.languages.codes import related_subtags
+from lrmt.jobs.languages.codes import related_subtags, three_letter_code
 from lrmt.jobs.recipes.corpora import Corpus, Holdout
+
+logger = logging.getLogger(__name__)
 
 # One of these words in a file's name says which set it holds.
 _SET_WORDS = {
-    "train": {"train", "training"},
-    "dev": {"dev", "val", "valid", "validation"},
-    "test": {"test"},
+    "train": {"train", "training", "trainset"},
+    "dev": {"dev", "development", "devset", "val", "valid", "validation"},
+    "test": {"test", "testing", "testset", "tst"},
+    "devtest": {"devtest"},
 }
+# These words do not say whether a file is a dev set or a test set.
+_OTHER_HELD_OUT_WORDS = {"eval", "evaluation", "held", "heldout", "holdout", "tune", "tuning"}
+_HELD_OUT_WORDS = _SET_WORDS["dev"] | _SET_WORDS["test"] | _SET_WORDS["devtest"] | _OTHER_HELD_OUT_WORDS
+_NOT_SENTENCES_ENDINGS = {"ids", "docids", "idx", "xml", "json", "jsonl", "score", "scores", "meta", "metadata"}
+_SIDE_ENDINGS = {"src", "tgt", "trg"}  # These are also the codes of small languages.
 _NOT_DATA = re.compile(r"^[.~]|(~|\.bak|\.md|\.log|\.py|\.sh|\.ya?ml)$", re.IGNORECASE)  # such as an editor's copies
 _NAMES_SHOWN = 12
 _LONGEST_NAME = 60  # A recipe allows no longer name for a corpus.
@@ -78,18 +87,43 @@ def _published_sets(corpus: Corpus, languages: Sequence[str]) -> dict[str, Corpu
     if corpus.role != "train" or _own_set(corpus) != "train":
         return {}
     sets = {}
+    lacking = []
     for role, drawn in zip(("dev", "test"), corpus.holdout.sizes, strict=True):
         whole = {"role": role, "holdout": Holdout(), "limit": None, "score": None, "top": None}
         if not drawn and (found := _files_of(role, corpus.model_copy(update=whole), languages)):
             sets[role] = found
+        elif not drawn:
+            lacking.append(role)
+    _account_for_unused_sets(Path(corpus.locations[0]), lacking)
     return sets
+
+
+def _account_for_unused_sets(folder: Path, lacking: Sequence[str]) -> None:
+    """Warns of files and subfolders that look held out but are not read, or refuses them if a set is `lacking`."""
+    known = [path for role in ("train", "dev", "test") for path in _paths_of(role, folder)]
+    unused = [path for path in _entries(folder) if path not in known and _names_set(path, _HELD_OUT_WORDS)]
+    if unused and lacking:
+        raise InputError(
+            f"{folder} has no {' or '.join(lacking)} file, but it has what may be held-out rows: {_listed(unused)}. "
+            f"Put them in the folder itself with '{lacking[-1]}' in their names, or name each set's files."
+        )
+    if unused:
+        logger.warning("%s: %s will not be read. To use them, add a corpus with `role: test`.", folder, _listed(unused))
+
+
+def _paths_of(wanted: str, folder: Path) -> list[Path]:
+    """Returns the files of one set. FLORES calls its public test set `devtest`."""
+    words = _SET_WORDS.get(wanted, {wanted.lower()})
+    paths = [path for path in _data_files(folder) if _names_set(path, words)]
+    if wanted == "test" and not paths:
+        return _paths_of("devtest", folder)
+    return paths
 
 
 def _files_of(wanted: str, corpus: Corpus, languages: Sequence[str]) -> Corpus | None:
     """Returns the corpus with one set's table or aligned files as its `from`, or None if the folder lacks that set."""
     folder = Path(corpus.locations[0])
-    words = _SET_WORDS.get(wanted, {wanted.lower()})
-    paths = [path for path in _data_files(folder) if _names_set(path, words)]
+    paths = _paths_of(wanted, folder)
     if not paths:
         return None
     if len(paths) == 1 and not _ending_with(paths, [*(corpus.columns or ()), *languages]):
@@ -98,7 +132,7 @@ def _files_of(wanted: str, corpus: Corpus, languages: Sequence[str]) -> Corpus |
     sides = [_ending_with(paths, [name]) for name in corpus.columns or languages]
     if len(paths) == 2 and not corpus.columns and sorted(map(len, sides)) == [0, 1]:
         # Publishers do not always use ISO's code for the smaller language.
-        others = [path for path in paths if [path] not in sides]
+        others = [path for path in paths if [path] not in sides and _may_hold_any_language(path)]
         sides = [side or others for side in sides]
     sides += [_ending_with(paths, [name]) for name in (corpus.score, corpus.holdout.group) if name]
     if len(sides) < 2 or any(len(side) != 1 for side in sides) or sides[0] == sides[1]:
@@ -107,6 +141,12 @@ def _files_of(wanted: str, corpus: Corpus, languages: Sequence[str]) -> Corpus |
             "Set `columns` to the endings of the source file and the target file, or name each set's files."
         )
     return corpus.model_copy(update={"locations": [str(path) for (path,) in sides], "columns": None})
+
+
+def _may_hold_any_language(path: Path) -> bool:
+    """Returns False if the ending names one particular language, or facts about the sentences."""
+    ending = _ending(path)
+    return ending in _SIDE_ENDINGS or not (ending in _NOT_SENTENCES_ENDINGS or three_letter_code(ending))
 
 
 def _names_set(path: Path, words: set[str]) -> bool:
@@ -134,8 +174,12 @@ def _ending(path: Path) -> str:
 
 
 def _data_files(folder: Path) -> list[Path]:
+    return [path for path in _entries(folder) if path.is_file()]
+
+
+def _entries(folder: Path) -> list[Path]:
     try:
-        return sorted(path for path in folder.iterdir() if path.is_file() and not _NOT_DATA.search(path.name))
+        return sorted(path for path in folder.iterdir() if not _NOT_DATA.search(path.name))
     except OSError as error:
         raise InputError(f"cannot read {folder}: {error.strerror}") from None
 

@@ -5,7 +5,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from lrmt.jobs.core.errors import InputError
-from lrmt.jobs.data.readers.headings import SIDE_WORDS, is_language_tag, names_a_language, names_metadata, names_side
+from lrmt.jobs.data.readers.headings import (
+    SIDE_WORDS,
+    is_language_tag,
+    languages_named,
+    names_metadata,
+    names_only_a_language,
+    names_side,
+)
 
 _NOT_A_SENTENCE = re.compile(
     r"""
@@ -18,6 +25,8 @@ _NOT_A_SENTENCE = re.compile(
     re.VERBOSE | re.IGNORECASE | re.DOTALL,
 )
 _LABEL = re.compile(r"[\w/&-]+(?: [\w/&-]+){0,2}")
+_WORD_WITH_DIGITS = re.compile(r"(?=.*[A-Za-z])(?=.*\d)[^\s_./:@]+[.:]?")  # Tones are often written so, as in ska4.
+_NO_HEADING = re.compile(r"(?:Unnamed: )?\d+")  # pandas writes the longer form.
 _SHARE_THAT_DECIDES = 0.9
 _ROWS_PER_LABEL = 5
 _FEWEST_ROWS_WITH_ONE_VALUE = 3
@@ -39,9 +48,10 @@ def choose_pair(columns: Sequence[Column], is_wide: bool, location: object) -> l
     `is_wide` says that the table has three or more columns. A column is then never chosen for its position.
     """
     if is_wide:
-        chosen = _headed_as_sides(columns) or [each for each in columns if may_be_a_side(each, columns)]
+        chosen = _headed_as_sides(columns) or _left_by_elimination(columns)
     else:
-        chosen = list(columns)
+        # Where both columns look like identifiers, neither can be there to identify the other.
+        chosen = [each for each in columns if not _identifies_rows(each)] or list(columns)
     if len(chosen) != 2:
         listed = ", ".join(map(_described, columns[:_SHOWN_COLUMNS]))
         raise InputError(
@@ -67,9 +77,49 @@ def _headed_as_sides(columns: Sequence[Column]) -> list[Column]:
     return []
 
 
+def _left_by_elimination(columns: Sequence[Column]) -> list[Column]:
+    """Returns the columns that may be sides, or none if there is reason to doubt that they are the pair."""
+    left = [each for each in columns if may_be_a_side(each, columns)]
+    set_aside = [each for each in columns if each not in left]
+    if left and all(_is_headed_as_a_language(each) for each in left):
+        # Named languages are a true pair, whatever spare columns follow them.
+        set_aside = [each for each in set_aside if each.cells or each.position < left[-1].position]
+    if any(map(_may_be_misjudged, set_aside)):
+        return []
+    if len(left) == 2 and languages_named(left[0].heading) & languages_named(left[1].heading):
+        return []  # `English` and `English definition` do not translate each other.
+    return left
+
+
+def _is_headed_as_a_language(column: Column) -> bool:
+    return names_only_a_language(column.heading) or is_language_tag(column.heading)
+
+
+def _may_be_misjudged(column: Column) -> bool:
+    """Returns whether a column could be a language whose first rows are untranslated, or that is spelt with digits."""
+    if names_metadata(column.heading):
+        return False
+    if not column.cells:
+        return not _NO_HEADING.fullmatch(column.heading)
+    words = [cell for cell in column.cells if _WORD_WITH_DIGITS.fullmatch(cell)]
+    # Serial identifiers, such as row-1 and row-2, differ only in their digits.
+    return 2 * len(words) > len(column.cells) and len({re.sub(r"\d", "", word) for word in words}) > 1
+
+
+def _identifies_rows(column: Column) -> bool:
+    """Returns whether a column holds numbers or identifiers, under a heading that does not make it a side."""
+    heading = column.heading
+    if not _holds_no_sentences(column.cells):
+        return False
+    if names_metadata(heading):
+        return True
+    is_side = any(names_side(heading, sources | targets) for sources, targets in SIDE_WORDS)
+    return not (is_side or _is_headed_as_a_language(column) or _may_be_misjudged(column))
+
+
 def may_be_a_side(column: Column, columns: Sequence[Column]) -> bool:
     """Returns False if the heading or the cells of one of the `columns` show that it holds no sentences."""
-    if names_a_language(column.heading):
+    if names_only_a_language(column.heading):
         return True
     if _holds_metadata(column.cells):
         return False
@@ -82,12 +132,17 @@ def may_be_a_side(column: Column, columns: Sequence[Column]) -> bool:
     return not any(each.cells for each in columns)  # In a table without rows, being empty says nothing.
 
 
+def _holds_no_sentences(cells: list[str]) -> bool:
+    """Returns whether nearly all the cells are numbers, identifiers and their like."""
+    not_sentences = [cell for cell in cells if _NOT_A_SENTENCE.fullmatch(cell)]
+    return bool(cells) and len(not_sentences) >= _SHARE_THAT_DECIDES * len(cells)
+
+
 def _holds_metadata(cells: list[str]) -> bool:
     """Returns whether the cells are numbers, identifiers and their like, or a few labels that recur."""
     if not cells:
         return False
-    not_sentences = [cell for cell in cells if _NOT_A_SENTENCE.fullmatch(cell)]
-    if len(not_sentences) >= _SHARE_THAT_DECIDES * len(cells):
+    if _holds_no_sentences(cells):
         return True
     values = set(cells)
     if len(values) == 1 and len(cells) >= _FEWEST_ROWS_WITH_ONE_VALUE:

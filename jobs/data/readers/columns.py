@@ -10,7 +10,7 @@ import regex
 from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.data.readers.column_choice import Column, choose_pair
 from lrmt.jobs.data.readers.headings import column_key, is_language_tag, is_usual_heading, visible
-from lrmt.jobs.languages.codes import is_major_language_name
+from lrmt.jobs.languages.codes import is_english, is_major_language_name, language_subtag, related_subtags
 
 # A row is (line, source, target, *extra cells). In a format without lines, the first item is the record's number.
 Row = tuple[Any, ...]
@@ -37,6 +37,7 @@ class ColumnSpec:
     sheet: str | None = None
     quoted: bool | None = None
     version: int = 2  # the corpus's `reader_version`, which keeps the rows of a stored run or schedule the same
+    languages: Sequence[str] = ()  # the recipe's, where they are known
     warnings: list[str] = field(default_factory=list)  # what the reader had to guess, for the user to see
     headings: list[str] = field(default_factory=list)  # of the source and target columns, once they are found
     holds_audio: ClassVar[bool] = False  # If true, a record's first cell may be a recording, as {bytes, path}.
@@ -125,10 +126,14 @@ def decide_header(rows: list[list[str]], index: int, spec: ColumnSpec, usually_h
     cells = rows[index]
     is_first_wide_row = all(_filled_cells(row) < 2 for row in rows[:index])
     is_header = usually_has_one or _looks_like_header(cells)
-    if spec.version > 1:
-        if is_first_wide_row and _stands_out_as_header(cells, rows[index + 1 :]):
+    if spec.version > 1 and _repeats_one_word(cells):
+        is_header = False
+    elif spec.version > 1:
+        codes = _codes_above_sentences(cells, rows[index + 1 :]) if is_first_wide_row else []
+        usual_headings = [cell for cell in cells if is_usual_heading(cell, trust_codes=False)]
+        if (is_first_wide_row and len(usual_headings) >= 2) or any(_is_surely_a_code(each, spec) for each in codes):
             return True
-        is_header = is_header or _may_name_small_language(cells)
+        is_header = is_header or bool(codes) or _may_name_small_language(cells)
     if is_header:
         is_clear = _looks_like_header(cells, trust_codes=usually_has_one) and is_first_wide_row
         guess = "the header. If it is not, set `header: false`."
@@ -141,16 +146,29 @@ def decide_header(rows: list[list[str]], index: int, spec: ColumnSpec, usually_h
     return is_header
 
 
-def _stands_out_as_header(cells: list[str], body: list[list[str]]) -> bool:
-    """Returns whether a row has two usual headings anywhere, or two language codes above columns of sentences.
+def _repeats_one_word(cells: list[str]) -> bool:
+    """Returns whether a row says the same on both sides, as `no, no` does. Two columns would not share a name."""
+    keys = [column_key(cell) for cell in cells if any(map(str.isalpha, cell))]
+    return len(keys) >= 2 and len(set(keys)) == 1
+
+
+def _is_surely_a_code(tag: str, spec: ColumnSpec) -> bool:
+    """Returns whether a tag names English, a recipe's language or a script. Others, such as `si`, may be words."""
+    if is_english(tag) or "_" in tag:
+        return True
+    return any(language_subtag(tag) in related_subtags(language) for language in spec.languages)
+
+
+def _codes_above_sentences(cells: list[str], body: list[list[str]]) -> list[str]:
+    """Returns a row's language codes, if it has two or more and they stand above columns of sentences.
 
     Thousands of short words are some language's code, so codes alone prove nothing at the top of a word list.
     """
-    if len([cell for cell in cells if is_usual_heading(cell, trust_codes=False)]) >= 2:
-        return True
     coded = [index for index, cell in enumerate(cells) if is_language_tag(cell) and not visible(cell).istitle()]
     phrases = [row for row in body if any(" " in cell for index in coded for cell in _filled([row], index))]
-    return len(coded) >= 2 and 2 * len(phrases) > len([row for row in body if _filled_cells(row)])
+    if len(coded) >= 2 and 2 * len(phrases) > len([row for row in body if _filled_cells(row)]):
+        return [column_key(cells[index]) for index in coded]
+    return []
 
 
 def _may_name_small_language(cells: list[str]) -> bool:

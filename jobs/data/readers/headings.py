@@ -20,7 +20,8 @@ _METADATA_WORDS = {"id", "no", "nr", "number", "index", "key", "ref", "reference
 _METADATA_WORDS |= {"note", "notes", "comment", "comments", "remark", "remarks", "status", "score", "split", "date"}
 _METADATA_WORDS |= {"domain", "topic", "category", "genre", "tag", "tags", "pos", "book", "chapter", "page", "from"}
 _METADATA_WORDS |= {"speaker", "author", "translator", "reviewer", "licence", "license", "attribution", "url", "audio"}
-_METADATA_WORDS |= {"file", "filename", "path"}
+_METADATA_WORDS |= {"file", "filename", "path", "uid", "uuid", "guid", "hash"}
+_WORDS_BEFORE_A_SIDES_LANGUAGE = {"from", "ref", "reference"}  # as in `From English` and `Reference (Hausa)`
 _LONGEST_HEADING_WORDS = 3
 _LANGUAGE_TAG = re.compile(r"[a-z]{2,3}([_-][a-z0-9]{2,4}){0,2}")
 
@@ -64,7 +65,18 @@ def is_language_tag(cell: str) -> bool:
 
 def names_a_language(heading: str) -> bool:
     """Returns whether a heading has the English name of a larger language among its words."""
-    return any(map(is_major_language_name, heading_words(heading)))
+    return bool(languages_named(heading))
+
+
+def languages_named(heading: str) -> set[str]:
+    """Returns the words of a heading that are the English names of larger languages."""
+    return set(filter(is_major_language_name, heading_words(heading)))
+
+
+def names_only_a_language(heading: str) -> bool:
+    """Returns whether a heading is a larger language's name, alone or as in `English text`."""
+    words = set(heading_words(heading)) - _TEXT_WORDS
+    return bool(words) and words == languages_named(heading)
 
 
 def names_side(heading: str, side_words: set[str]) -> bool:
@@ -77,6 +89,11 @@ def names_side(heading: str, side_words: set[str]) -> bool:
 
 
 def names_metadata(heading: str) -> bool:
-    """Returns whether a heading is a usual one for facts about a pair, such as `Notes` or `sentence_id`."""
+    """Returns whether a heading is a usual one for facts about a pair, such as `sentence_id` or `Notes in English`."""
     words = heading_words(heading)
-    return bool(words) and words[-1] in _METADATA_WORDS and not names_a_language(heading)
+    if not words:
+        return False
+    if words[-1] in _METADATA_WORDS:
+        return True
+    is_led_by_metadata = words[0] in _METADATA_WORDS - _WORDS_BEFORE_A_SIDES_LANGUAGE
+    return is_led_by_metadata and all(word == "in" or is_major_language_name(word) for word in words[1:])

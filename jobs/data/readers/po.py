@@ -3,7 +3,10 @@
 import gettext
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
+
+import webencodings
 
 from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.data.readers.bilingual import Languages, side_order, warn_of_unfinished
@@ -17,6 +20,7 @@ _MANY = 5  # The plural form for this number stands for the English plural. Many
 _NOT_LINE_ENDS = re.compile("[\v\f\x1c-\x1e\x85\u2028\u2029]")
 # polib takes the last character of a line for its closing quote, so it would silently lose a letter.
 _UNCLOSED_QUOTE = re.compile(r'^[ \t]*(?:msg\S+[ \t]+)?"(?:[^"\\\n]|\\.)*$', re.MULTILINE)
+_CHARSET = re.compile(r'^"Content-Type:.*?charset=(?!(?:us-)?ascii)([\w-]+)', re.MULTILINE | re.IGNORECASE)
 
 
 @register_reader(".po", pattern=r'^msgid[ \t]+".*\n(?:[ \t]*".*\n)*(?:msgstr|msgid_plural)\b', needs_whole_file=True)
@@ -50,7 +54,7 @@ def read_po(file: File, spec: ColumnSpec) -> Iterator[Row]:
 def _parse(file: File) -> Any:
     import polib  # type: ignore[import-untyped]
 
-    text = _NOT_LINE_ENDS.sub(" ", file.whole_text())
+    text = _NOT_LINE_ENDS.sub(" ", _in_declared_encoding(file).whole_text())
     if unclosed := _UNCLOSED_QUOTE.search(text):
         line = text.count("\n", 0, unclosed.start()) + 1
         raise InputError(f"{file}, line {line}: a closing double quote is missing")
@@ -59,6 +63,21 @@ def _parse(file: File) -> Any:
         return polib.pofile(text + "\n", encoding="utf-8")
     except (OSError, ValueError) as error:
         raise InputError(f"{file} is not a sound PO catalogue: {error}") from None
+
+
+def _in_declared_encoding(file: File) -> File:
+    """Returns the file with the encoding that its header names, unless the user named one or the file is UTF-8.
+
+    An editor that saves a catalogue as UTF-8 leaves the header as it was.
+    """
+    declared = _CHARSET.search(file.first_text)
+    if file.encoding != "utf-8" or not declared or webencodings.lookup(declared[1]) in (None, webencodings.UTF8):
+        return file
+    try:
+        file.whole_bytes().decode("utf-8")
+    except UnicodeDecodeError:
+        return replace(file, encoding=declared[1])
+    return file
 
 
 def _plural_forms(header: str) -> tuple[int, int]:

@@ -77,13 +77,15 @@ class Batch(NamedTuple):
 class PairReader:
     """Streams a corpus's pairs, each side as one line with single spaces.
 
-    Rows with an empty side are skipped. What was changed or skipped is recorded in `findings`.
+    Rows with an empty side are skipped. What was changed or skipped is recorded in `findings`. `languages` are the
+    recipe's, and help to recognise a header.
     """
 
-    def __init__(self, corpus: Corpus, fetcher: Fetcher) -> None:
+    def __init__(self, corpus: Corpus, fetcher: Fetcher, languages: Sequence[str] = ()) -> None:
         self.findings = Findings()
         self._corpus = own_files(corpus) if is_folder(corpus) else corpus
         self._fetcher = fetcher
+        self._languages = languages
 
     def __iter__(self) -> Iterator[Pair]:
         for batch in self.batches():
@@ -115,6 +117,7 @@ class PairReader:
             sheet=corpus.sheet,
             quoted=corpus.quoted,
             version=corpus.reader_version,
+            languages=self._languages,
             warnings=self.findings.warnings,
             headings=self.findings.headings,
         )
@@ -194,14 +197,16 @@ def read_rows(corpus: Corpus, spec: ColumnSpec, fetcher: Fetcher) -> Iterator[Ro
         locations = _choose_members(locations[0], fetcher.members(locations[0]), spec)
     files = [File(each, corpus.encoding, fetcher, only_start=bool(corpus.limit)) for each in locations]
     if len(files) == 1:
-        return _choose_reader(files[0])(files[0], spec)
+        return _choose_reader(files[0], spec)(files[0], spec)
     return _read_one_file_each(files, spec)
 
 
-def _choose_reader(file: File) -> ReadFunction:
+def _choose_reader(file: File, spec: ColumnSpec) -> ReadFunction:
     """Goes by the suffix, then by the first bytes. A file of no known format is read as delimited text."""
     if reader := reader_for_suffix(file.suffix) or reader_for_content(file):
         return reader.read
+    if spec.version == 1:
+        return delimited.read_delimited
     if of_two := two_file_reader_for(file):
         raise InputError(
             f"{file} holds {of_two.name} in one language. Give the source's file and then the target's, "
@@ -214,6 +219,8 @@ def _choose_reader(file: File) -> ReadFunction:
 def _read_one_file_each(files: list[File], spec: ColumnSpec) -> Iterator[Row]:
     """Reads a corpus with a file for each language. They may end in any language's code, so content decides."""
     source, target, *extras = files
+    if spec.version == 1:
+        return _read_as_aligned(files, spec)
     readers = [two_file_reader_for(source), two_file_reader_for(target)]
     if reader := readers[0] or readers[1]:
         if readers[0] is not readers[1]:
@@ -229,7 +236,11 @@ def _read_one_file_each(files: list[File], spec: ColumnSpec) -> Iterator[Row]:
             raise InputError(f"{file} is JSON, and not plain lines of text. Give one file with both languages.")
         # A language's code has at most three letters, or a script's code after them.
         refuse_unusable_format(file, trust_suffix=len(file.suffix) > len(".eng"))
-    if len(extras) != len(spec.extras):
+    return _read_as_aligned(files, spec)
+
+
+def _read_as_aligned(files: list[File], spec: ColumnSpec) -> Iterator[Row]:
+    if len(files) != 2 + len(spec.extras):
         raise InputError("aligned files are source, target, then one each for `score` and `holdout.group` if set")
     return read_aligned(files, spec)
 

@@ -122,6 +122,8 @@ def _as_mapping(record: Any, place: str, number: int) -> _Record:
 
 
 def _sample_text(cell: Any) -> str:
+    if isinstance(cell, list | bytes):
+        return "[]"  # This is no sentence, whereas an empty cell could be one that is not yet translated.
     return str(cell) if isinstance(cell, str | int | float) else ""
 
 

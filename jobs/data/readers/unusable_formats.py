@@ -20,6 +20,16 @@ _UNPACK = "Unpack it first. A file in a zip or tar archive can also be named, as
 _FROM_ELAN = "Import it into ELAN, and save it as an .eaf file."
 _AS_CATALOGUE = "It has one language. Export the translations as PO, XLIFF or TMX."
 _AS_USFM = "Export the books as USFM."
+# Sentences may start with tokens such as <unk>, which are never closed, or with markup that closes on each line.
+_ANY_XML = r"""(?x)
+      \A\s*<\?xml\b
+    | \A\s*(?:<![^<>]*>\s*)* <(?P<root>[\w:.-]+)(?:\s[^<>]*)?> (?=\s*<\w)
+      (?![^\0]*</(?P=root)>\s*\S)                                             # Nothing follows the root's end.
+      (?: [^\0]*</(?P=root)>                                                  # Either that end is in sight,
+        | (?:\s*<\w[^<>]*>)*? \s*                                             # or there are only tags as far as
+          (?: <(?P<inner>[\w:.-]+)(?:\s[^<>]*)?>[^\0]*?</(?P=inner)> | <\w[^<>]*/> ) \s*<   # a whole element.
+      )
+"""
 
 # The first that fits names the file, so the particular kinds of XML come before XML itself.
 _FORMATS = [
@@ -42,7 +52,7 @@ _FORMATS = [
     _Format("SubViewer subtitles", "Save them as SRT.", "", r"^\d+:\d\d:\d\d\.\d+,\d+:\d\d:\d\d\.\d+$"),
     _Format("a PDF document", _MAKE_TABLE, ".pdf", r"\A%PDF-"),
     _Format("a word processor's document", _MAKE_TABLE, ".docx .odt .rtf .pages .epub .tex", r"\A\{\\rtf"),
-    _Format("a Markdown document", _MAKE_TABLE, ".markdown", r"^\|? *:?-{3,}:? *(\| *:?-{3,}:? *)+\|? *$"),
+    _Format("a Markdown document", _MAKE_TABLE, ".md .markdown", r"^\|? *:?-{3,}:? *(\| *:?-{3,}:? *)+\|? *$"),
     _Format("a YAML document", _MAKE_TABLE, ".yaml .yml"),
     _Format("a spreadsheet in another format", "Save it as .xlsx, or as CSV in UTF-8.", ".numbers .xlsb .fods"),
     _Format("an Anki package", "In Anki, export Notes in Plain Text.", ".apkg .colpkg"),
@@ -50,9 +60,7 @@ _FORMATS = [
     _Format("an archive", _UNPACK, ".zip .tar .tgz .7z .rar .zst"),
     _Format("a web page", _MAKE_TABLE, ".html .htm", r"(?i)\A\s*<(!doctype html|html)\b"),
     _Format("an SGML test set", "Give its sentences as plain lines.", ".sgm", root_pattern("(src|ref|tst)set")),
-    _Format(
-        "XML of a kind that has no reader", _MAKE_TABLE, "", r"\A\s*<\?xml\b|\A\s*<(?!range>)\w[^<>\n]*>\s*\n\s*<\w"
-    ),
+    _Format("XML of a kind that has no reader", _MAKE_TABLE, "", _ANY_XML),
 ]
 _BINARY_SIGNATURES = {
     "an archive or a workbook": (b"PK\x03\x04", b"7z\xbc\xaf", b"Rar!\x1a", b"\x28\xb5\x2f\xfd"),

@@ -26,6 +26,10 @@ _VERSE_PARAGRAPHS = ("versepara", "list")  # usfmtc's categories
 # the first group does not match is hidden from it, as a code point that Unicode keeps out of all text.
 _BAR = re.compile(r'(\\\+?(?:w[agh]?|rb|fig|jmp|xt|ref|[\w-]+-[se])\b[^\\]*|\|\s*[\w-]+=")|\|')
 _HIDDEN_BAR = "\ufdd0"
+# The parser takes // for an optional line break, but directly before a letter it is a typed click, as in //Gam.
+_CLICK = re.compile(r"//(?=['’]?[^\W\d_])")
+_HIDDEN_CLICK = "\ufdd1"
+_UNHIDDEN = str.maketrans({_HIDDEN_BAR: "|", _HIDDEN_CLICK: "//"})
 
 
 @dataclass
@@ -104,7 +108,7 @@ def _numbers(verses: list[_Verse]) -> set[int]:
 def _side(verses: list[_Verse], numbers: set[int]) -> str:
     if _numbers(verses) != numbers:
         return ""
-    return joined_verses([" ".join("".join(verse.pieces).replace(_HIDDEN_BAR, "|").split()) for verse in verses])
+    return joined_verses([" ".join("".join(verse.pieces).translate(_UNHIDDEN).split()) for verse in verses])
 
 
 def _chapters(file: File) -> _Chapters:
@@ -112,6 +116,7 @@ def _chapters(file: File) -> _Chapters:
     from usfmtc import USX  # type: ignore[import-untyped]
 
     text = _BAR.sub(lambda found: found[1] or _HIDDEN_BAR, file.whole_text().replace("\ufeff", ""))
+    text = _CLICK.sub(_HIDDEN_CLICK, text)
     text = _OTHER_SPACE.sub(" ", text)  # The parser ends a marker only at a plain space.
     collector = _VerseCollector(file)
     for book in filter(str.strip, _BOOK_START.split(text)):
