@@ -37,6 +37,9 @@ def letter_lines(report: Mapping[str, Any]) -> list[str]:
     if settled := next((each["normaliser"] for each in report["corpora"].values() if each.get("normaliser")), None):
         return normaliser_lines(settled, "`letters` in the recipe")
     by_language = report.get("letters", {}).items()
+    # A question mark may also be a lost letter. The warning about that gives both readings.
+    if any("lost_letters" in each.get("suspect", {}) for each in report["corpora"].values()):
+        by_language = [(language, letters.replace("?", "")) for language, letters in by_language]
     return [f"Used as letters in {language}: {' '.join(letters)}" for language, letters in by_language if letters]
 
 

@@ -12,8 +12,8 @@ from lrmt.jobs.data.findings import Findings
 from lrmt.jobs.data.readers.reading import Batch
 from lrmt.jobs.languages.builtin import share_resembling
 from lrmt.jobs.languages.characters import JoinedSentences
-from lrmt.jobs.languages.codes import three_letter_code
-from lrmt.jobs.languages.scripts import expected_script, mostly_outside
+from lrmt.jobs.languages.codes import is_english, three_letter_code
+from lrmt.jobs.languages.scripts import LATIN, expected_script, mostly_outside
 from lrmt.jobs.recipes.corpora import Cleaning
 
 # This matches a continuation byte of UTF-8, as Latin-1 or Windows-1252 would show it.
@@ -51,8 +51,8 @@ ZAWGYI_EXPLANATION = (
 )
 _EXPLANATIONS = {
     "mojibake": "look like mojibake: UTF-8 that was once read as another encoding. Export the file again, as UTF-8.",
-    "lost_letters": "have a ? inside a word, as when letters such as ɛ are saved in an encoding that lacks them. "
-    "In Excel, save as CSV UTF-8.",
+    "lost_letters": "have a ? inside a word. If your language spells with ?, as for a glottal stop, nothing is wrong. "
+    "Otherwise letters such as ɛ were saved in an encoding that lacks them. In Excel, save as CSV UTF-8.",
     "zawgyi": ZAWGYI_EXPLANATION,
 }
 _ROWS_JUDGED = 400
@@ -114,9 +114,11 @@ def _sign_of_swapping(sides: Sequence[list[str]], headings: Sequence[str], langu
     for own, other in ((0, 1), (1, 0)):
         in_own_column = _resemblance(sides[own], languages[own])
         in_other_column = _resemblance(sides[other], languages[own])
-        if in_other_column > max(_LEAST_RESEMBLANCE, 2 * in_own_column):
+        # A column in neither language's script shows a wrong code, which reversing the columns would not mend.
+        suits_a_language = any(_share_in_script(sides[own], each) > _LEAST_RESEMBLANCE for each in languages)
+        if suits_a_language and _is_clearly_more(in_other_column, in_own_column):
             return f"{languages[own]} should be the {_ORDINALS[own]}, which has '{sides[own][0][:40]}'"
-        if in_own_column > max(_LEAST_RESEMBLANCE, 2 * in_other_column):
+        if _is_clearly_more(in_own_column, in_other_column):
             text_confirms_order = True
     if text_confirms_order or not headings:
         return None
@@ -131,10 +133,20 @@ def _sign_of_swapping(sides: Sequence[list[str]], headings: Sequence[str], langu
     return None
 
 
+def _is_clearly_more(resemblance: float, other: float) -> bool:
+    return resemblance > max(_LEAST_RESEMBLANCE, 2 * other)
+
+
+def _share_in_script(side: list[str], language: str) -> float:
+    """Returns the share of the sentences that are in the language's script, which is 1 if that is unknown."""
+    script = expected_script(language) or (LATIN if is_english(language) else None)
+    if not script:
+        return 1.0
+    return 1 - float(mostly_outside(JoinedSentences(side), script).mean())
+
+
 def _resemblance(side: list[str], language: str) -> float:
     """Returns the share of the sentences that could be in the language, by their script and by its telltale words."""
-    share = 1.0
-    if script := expected_script(language):
-        share -= float(mostly_outside(JoinedSentences(side), script).mean())
+    share = _share_in_script(side, language)
     with_telltales = share_resembling(side, language)
     return share if with_telltales is None else min(share, with_telltales)

@@ -9,7 +9,7 @@ through a further way of typing, a cell gets the keys of its plain spelling as w
 """
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import compress
 from typing import NamedTuple, Self
 
@@ -47,8 +47,8 @@ class CellKeys(NamedTuple):
     sentences: Hashes  # [sentences], from the cells that hold more than one, and from other spellings of any cell
     sentence_rows: NDArray[np.int64]  # [sentences], the row of each
 
-    def with_spellings(self, rows: Sequence[int], spellings: Sequence[str]) -> "CellKeys":
-        """Adds the keys of other spellings of some cells. `spellings` has one for every row, but only `rows` count."""
+    def with_spellings(self, rows: Sequence[int], spellings: Sequence[str] | Mapping[int, str]) -> "CellKeys":
+        """Adds the keys of other spellings of some cells. `spellings` is indexed by row, and only `rows` count."""
         if not rows:
             return self
         more = cell_keys(JoinedSentences([spellings[row] for row in rows]))

@@ -32,7 +32,7 @@ from lrmt.jobs.languages.scripts import declared_script, detect_script, expected
 from lrmt.jobs.recipes.corpora import Corpus
 
 # Raise this when reading, cleaning or splitting changes, so that older cache entries are not reused.
-RULES_VERSION = 4
+RULES_VERSION = 5
 # Stored runs did not check these living scripts unless a language's code named them.
 _UNDETECTED_BY_FIRST_VERSION = ("Cans", "Hmng", "Kali", "Lana", "Mtei", "Olck", "Sylo", "Tale", "Talu", "Tavt")
 _DESCRIPTION_FILE = "snapshot.json"

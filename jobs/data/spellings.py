@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from lrmt.jobs.data.keys import CellKeys, cell_keys
 from lrmt.jobs.languages.characters import JoinedSentences
-from lrmt.jobs.languages.variants import PlainSpellings, plain_spellings, with_real_full_stops
+from lrmt.jobs.languages.variants import PlainSpellings, loose_spellings, plain_spellings, with_real_full_stops
 
 
 class SpelledColumn(NamedTuple):
@@ -28,4 +28,6 @@ def spell_column(repaired: JoinedSentences, as_first_repaired: Sequence[str] | N
         pairs = enumerate(zip(as_first_repaired, repaired.texts, strict=True))
         plain.reworded.update(row for row, (first, latest) in pairs if first != latest)
     keys = cell_keys(with_real_full_stops(drawn_by))  # Full stops divide a cell, but are no part of its whole key.
-    return SpelledColumn(keys.with_spellings(sorted(plain.reworded), plain.texts), plain)
+    loose = loose_spellings(repaired, plain)
+    keys = keys.with_spellings(sorted(plain.reworded), plain.texts).with_spellings(list(loose), loose)
+    return SpelledColumn(keys, plain)

@@ -19,6 +19,14 @@ _PRIVATE_USE = re.compile(r"x|q[a-t][a-z]")
 # Models still use these codes, which ISO 639-1 has withdrawn or never had.
 _CODES_OF_MODELS = ("in", "iw", "ji", "jw", "mo", "ns", "sh")
 _LEAST_LIKENESS_OF_A_SLIP = 0.8
+# ISO 15924 has these besides Unicode's scripts: variants, mixtures, scripts that are not encoded, and private codes.
+_OTHER_SCRIPT_CODES = re.compile(
+    "Afak|Aran|Blis|Chis|Cirt|Cyrs|Egyd|Egyh|Geok|Hanb|Hans|Hant|Hntl|Hrkt|Inds|Jamo|Jpan|Jurc|Kitl|Kore|Kpel|Latf|Latg"
+    "|Leke|Loma|Maya|Moon|Nkdb|Nkgb|Pcun|Pelm|Phlv|Piqd|Psin|Ranj|Roro|Sara|Seal|Shui|Syre|Syrj|Syrn|Teng|Visp|Wole"
+    "|Zmth|Zsye|Zsym|Zxxx|Qaa[a-z]|Qab[a-x]"
+)
+_COMMON_SCRIPT_CODES = ("Latn", "Arab", "Cyrl", "Deva", "Ethi", "Beng", "Hans", "Hant")
+_LEAST_LIKENESS_OF_A_SCRIPT = 0.75
 
 
 def language_subtag(code: str) -> str:
@@ -134,11 +142,14 @@ def shortest_code(label: str) -> str:
 def require_known_language(code: str) -> None:
     """Raises InputError, with a suggestion, for a mistyped code or name such as `twii`.
 
-    Only the first part is judged, so any script, region or dialect may follow it. A private-use code is allowed. So is
-    a name with a capital that ISO 639 lacks, such as Wixarika, unless it looks like a slip for one that it has.
+    Any region or dialect may follow the language and its script. A private-use code is allowed. So is a name with a
+    capital that ISO 639 lacks, such as Wixarika, unless it looks like a slip for one that it has.
     """
     subtag = language_subtag(code)
-    if _is_code(subtag) or _plain_name(subtag) in _codes_by_name():
+    if _is_code(subtag):
+        _require_known_script(code)
+        return
+    if _plain_name(subtag) in _codes_by_name():
         return
     nearest = _nearest_code(subtag)
     is_own_name = code.istitle() and len(subtag) > 3 and not script_subtag(code)
@@ -150,6 +161,21 @@ def require_known_language(code: str) -> None:
     raise InputError(
         f"{message} Use an ISO 639 code, as in twi_Latn. For a language that has none, use one from qaa to qtz."
     )
+
+
+def _require_known_script(code: str) -> None:
+    """Raises InputError if the second part of a code has the form of a script's code, but is not in ISO 15924."""
+    from fontTools.unicodedata import Scripts  # type: ignore[import-untyped]
+
+    script = next(iter(_SEPARATOR.split(code.strip())[1:]), "")
+    if not re.fullmatch("[A-Z][a-z]{3}", script) or script in Scripts.NAMES or _OTHER_SCRIPT_CODES.fullmatch(script):
+        return
+    message = f"'{script}' in '{code}' is not a script's code."
+    for known in (_COMMON_SCRIPT_CODES, Scripts.NAMES):
+        if nearest := difflib.get_close_matches(script, known, 1, _LEAST_LIKENESS_OF_A_SCRIPT):
+            message += f" Did you mean '{code.replace(script, nearest[0])}'?"
+            break
+    raise InputError(f"{message} Use an ISO 15924 code, as in twi_Latn. A dialect may follow it: twi_Latn_asante.")
 
 
 def _is_code(subtag: str) -> bool:

@@ -35,14 +35,25 @@ _ADDRESS = compile_pattern(r"://|www\.|@[\w-]+\.\w")
 _INSIDE = compile_pattern(rf"(?<={_LETTER}{_MORE})[{_CANDIDATE}--[/\\]](?={_MORE}[{_LETTER}--\p{{Lu}}])")
 _BEFORE = compile_pattern(rf"(?<!{WORD_SET}\S{{0,2}})[{_CANDIDATE}--[*_@$~°·:;\\]](?={_MORE}{_LETTER})")
 _AFTER = compile_pattern(rf"(?<=\p{{Ll}}\p{{M}}{{0,4}})[{_CANDIDATE}&&\p{{S}}--[|$°~]](?!{WORD_SET})")
+# Ordinary text has these too, as in `he said: no` and `and/or`, so they are weak evidence. The word at the start of a
+# line may be a speaker's name, and a sign that also starts the word is markup.
+_WEAK_EVIDENCE = compile_pattern(
+    rf"(?<!\S)(?!^\p{{Lu}}|[*~])\S*\p{{Ll}}\p{{M}}{{0,4}}(?P<sign>[:@#*~])(?=[,.]| '?\p{{Ll}})"
+    rf"|(?<!\S)\S*{_LETTER}(?P<sign>/)(?=[{_LETTER}--\p{{Lu}}])"
+)
+_MAY_BE_WEAK_EVIDENCE = compile_pattern(r"[:@#*~/]")
+_MARKED_UP = compile_pattern(r"(?<!\S)([*~])[^*~]+\1")
+_TYPED_PALATAL_CLICK = compile_pattern(r"#\p{L}")
 
 # Ordinary text never has these before a word or, but for the last three, inside one. So one word is evidence enough.
 _TELLING_INSIDE = "+|=^≠"
 _TELLING_BEFORE = _TELLING_INSIDE + "!?/"
 # Names, hashtags and computer terms hold these, so it takes more words to show that one is a letter.
 _COMMON_IN_NAMES = "#@&*_%$"
+_MIN_WORDS_IF_COMMON = 3
 _MIN_SHARE_OF_WORDS = 0.002
 _MIN_SHARE_OF_WORDS_IF_COMMON = 0.02
+_MIN_SHARE_OF_WORDS_IF_WEAK = 0.01  # News and Wikipedia have about a tenth of this.
 _MIN_SHARE_OF_OCCURRENCES = 0.25
 _MIN_SHARE_OF_WORDS_FOR_APOSTROPHE = 0.001
 _MAX_WORDS_FOR_ONE_APOSTROPHE = 50  # In a longer text, a single unpaired one is likelier a slip than a letter.
@@ -53,6 +64,7 @@ _CLICK = "!"
 
 _DOTLESS_I_LANGUAGES = ("az", "tr")  # These are the ones in Unicode's SpecialCasing.txt. Others show it in their text.
 _MIN_DOTLESS_SHARE = 0.1
+_PASHTO_LETTERS = "ټځڅډړږښڼۍ"
 
 _UNSPACED_RUN = compile_pattern(rf"{UNSPACED_SET}[{UNSPACED_SET}\u200c\u200d]*")
 _IDEOGRAPH = compile_pattern(IDEOGRAPHIC_SET)
@@ -73,6 +85,9 @@ def learn_normaliser(
         chosen = _symbol_letters(lines)
         # Another writer, or another system, may type the clicks that this text has proper letters for.
         chosen |= {typed[0] for click, typed in TYPED_CLICKS.items() if click in joined}
+        # Among other clicks, even a rare `#` is one too, and no hashtag.
+        if chosen & {"|", _CLICK} and _TYPED_PALATAL_CLICK.search(joined):
+            chosen.add("#")
         starts_words, ends_words = _apostrophe_edges(lines, "".join(chosen))
         if starts_words or ends_words:
             chosen.add(APOSTROPHE)
@@ -87,6 +102,7 @@ def learn_normaliser(
         dotless_i=_has_dotless_i(joined, language),
         splits_unspaced=_leaves_words_unmarked(joined),
         apostrophe=_usual_apostrophe(joined),
+        two_yehs=any(letter in joined for letter in _PASHTO_LETTERS),
     )
 
 
@@ -118,13 +134,29 @@ def _symbol_letters(lines: Sequence[str]) -> set[str]:
     letters = set()
     for character, uses in uses_as_letter.items():
         if character in _COMMON_IN_NAMES:
-            min_words, min_share = 3, _MIN_SHARE_OF_WORDS_IF_COMMON
+            min_words, min_share = _MIN_WORDS_IF_COMMON, _MIN_SHARE_OF_WORDS_IF_COMMON
         else:
             min_words, min_share = 1 if character in telling else 2, _MIN_SHARE_OF_WORDS
         is_frequent = len(spelt_with[character]) >= min_words and uses >= min_share * words.total()
         if is_frequent and uses >= _MIN_SHARE_OF_OCCURRENCES * occurrences[character]:
             letters.add(character)
+
+    for character, weak_uses in _weak_uses(lines).items():
+        uses = uses_as_letter[character] + weak_uses.total()
+        enough = max(_MIN_SHARE_OF_WORDS_IF_WEAK * words.total(), _MIN_SHARE_OF_OCCURRENCES * occurrences[character])
+        if len(weak_uses) >= _MIN_WORDS_IF_COMMON and uses >= enough:
+            letters.add(character)
     return letters
+
+
+def _weak_uses(lines: Sequence[str]) -> dict[str, Counter[str]]:
+    """Counts, for each sign, the words that have it where either a letter or punctuation could stand."""
+    uses = defaultdict[str, Counter[str]](Counter)
+    for line in filter(_MAY_BE_WEAK_EVIDENCE.search, lines):
+        for found in _WEAK_EVIDENCE.finditer(_MARKED_UP.sub(" ", line.lower() if line.isupper() else line)):
+            if not _ADDRESS.search(found[0]):
+                uses[found["sign"]][found[0]] += 1
+    return uses
 
 
 def _apostrophe_edges(lines: Sequence[str], symbol_letters: str) -> tuple[bool, bool]:

@@ -36,8 +36,11 @@ _FORGIVEN = str.maketrans(
     | dict.fromkeys(APOSTROPHE_LETTERS, APOSTROPHE)
     | dict.fromkeys("ː꞉", ":")
     | TYPED_CLICKS
+    | {"≠": "#", "‡": "#", "‖": "||"}
+    | {"\u06a9": "\u0643"}  # Persian and Arabic keyboards have different characters for kaf.
     | dict.fromkeys(_SEPARATORS, " ")
 )
+_PERSIAN_YEH, _ARABIC_YEH = "\u06cc", "\u064a"
 _SPOKEN = compile_pattern(rf"[[{WORD_SET}\p{{S}}]--\p{{M}}]")
 _CHEROKEE = compile_pattern(r"\p{Cherokee}+")
 _UNSPACED_CHARACTER = compile_pattern(rf"{UNSPACED_SET}\p{{M}}*")
@@ -77,6 +80,7 @@ class LanguageNormaliser(Normaliser):
         dotless_i: Whether `I` is the capital of `ı`, as in Turkish.
         splits_unspaced: Whether WER counts each character of a script without spaces, since no words are marked.
         apostrophe: What labels have where a punctuation mark was typed for the apostrophe. Scores take all alike.
+        two_yehs: Whether the Arabic and the Persian yeh are different letters, as in Pashto.
     """
 
     name: ClassVar[str] = "lrmt-2"
@@ -87,6 +91,7 @@ class LanguageNormaliser(Normaliser):
     dotless_i: bool = False
     splits_unspaced: bool = False
     apostrophe: str = APOSTROPHE
+    two_yehs: bool = False
 
     @property
     def signature(self) -> str:
@@ -97,6 +102,7 @@ class LanguageNormaliser(Normaliser):
             "notlast": self.never_last,
             "case": "dotless-i" if self.dotless_i else "",
             "unspaced": "char" if self.splits_unspaced else "",
+            "yeh": "two" if self.two_yehs else "",
         }
         # A bar separates the parts of a signature, so a bar that is a letter is given by its code.
         return "|".join(f"{key}:{value.replace('|', 'U+007C')}" for key, value in settings.items() if value)
@@ -132,8 +138,11 @@ class LanguageNormaliser(Normaliser):
         return {"name": self.name, **asdict(self)}
 
     def _spoken_words(self, text: str) -> str:
-        """Joiners, and the way in which an apostrophe, a colon or a click was typed, cannot be heard."""
-        return unicodedata.normalize("NFC", self.label(text).translate(_FORGIVEN))
+        """Joiners, and the way in which an apostrophe, a colon, a click, kaf or yeh was typed, cannot be heard."""
+        words = self.label(text).translate(_FORGIVEN)
+        if not self.two_yehs:
+            words = words.replace(_PERSIAN_YEH, _ARABIC_YEH)
+        return unicodedata.normalize("NFC", words)
 
     def _lower(self, text: str) -> str:
         if self.dotless_i:

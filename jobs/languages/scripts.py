@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from lrmt.jobs.languages.characters import CharacterTable, JoinedSentences, code_points
 from lrmt.jobs.languages.codes import language_subtag, script_subtag
+from lrmt.jobs.languages.word_characters import UNSPACED_SET, compile_pattern
 
 LATIN = "Latn"
 _SHARED = ("Zyyy", "Zinh", "Zzzz")  # Unicode gives these to characters of several scripts, or of none.
@@ -35,11 +36,8 @@ _UNICODE_SCRIPTS = {
 _SYLLABIC = ("Bamu", "Cans", "Cher", "Ethi", "Hang", "Hani", "Hira", "Kana", "Mend", "Vaii", "Yiii")
 SYLLABLE_WEIGHT = 3
 _LETTER_OR_MARK = regex.compile(r"[\p{L}\p{M}]")
-# Unicode's line breaking class SA is that of Thai, Lao, Khmer, Myanmar and the Tai scripts.
-_UNSPACED = regex.compile(
-    r"[\p{Line_Break=SA}\p{Script=Tibt}\p{Script=Java}\p{Script=Bali}\p{Script=Bugi}\p{Script=Batk}"
-    r"\p{Script=Hani}\p{Script=Hira}\p{Script=Kana}\p{Script=Yiii}]"
-)
+# These further scripts may have invisible word separators too, although scores do not count them letter by letter.
+_UNSPACED = compile_pattern(rf"[{UNSPACED_SET}\p{{Script=Tibt}}\p{{Script=Bugi}}\p{{Script=Batk}}]")
 _FOREIGN_SHIFT = 8  # A character's weight is in the low bits of a number if it is native, and above them if foreign.
 _FIRST_GREEK = 0x370  # Every letter before it is used with the Latin script.
 _MAX_SHARE_IN_OTHER_SCRIPTS = 0.1

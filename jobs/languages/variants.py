@@ -4,6 +4,7 @@ A plain spelling is only ever compared, and never stored or shown. So it may joi
 apart: two sentences that differ in nothing else are the same sentence for these checks.
 """
 
+import re
 import unicodedata
 from collections import defaultdict
 from functools import cache
@@ -14,19 +15,17 @@ from numpy.typing import NDArray
 
 from lrmt.jobs.languages.characters import JoinedSentences, SequenceFinder
 from lrmt.jobs.languages.encodings import forms_by_sign, replace_other_forms, unify_encodings
+from lrmt.jobs.languages.word_characters import APOSTROPHE_LETTERS, APOSTROPHE_MARKS, TYPED_CLICKS
 
 # These are letters or marks to Unicode, or become marks in NFKC, so replacing them changes a sentence's wording.
 _LETTER_VARIANTS = {
     # The okina, the saltillo and the other apostrophe-like letters, and the accents that are typed in their place.
-    **dict.fromkeys("ʻʼʽʹʾʿˈˊˋꞌꞋՙߴߵ´᾽᾿", "'"),
+    **dict.fromkeys(APOSTROPHE_LETTERS + "ʹˈˊˋՙߴߵ´᾽᾿", "'"),
     **dict.fromkeys("ʺˮ", '"'),
     "ː": ":",
     "ꞏ": "·",
-    # Clicks.
-    "ǀ": "|",
-    "ǁ": "||",
-    "ǂ": "#",
-    "ǃ": "!",
+    **TYPED_CLICKS,
+    "+": "ɨ",  # Keys leave out a plus sign, so the other direction would join words that differ in this vowel.
     # Tatweel and its N'Ko counterpart only stretch a word, and these marks only select a shape.
     **dict.fromkeys("\u0640\u07fa\u034f\u180b\u180c\u180d\u180f\ufe0e\ufe0f", ""),
     # Arabic, Persian and Urdu keyboards have different characters for yeh, kaf, heh and the digits.
@@ -37,9 +36,10 @@ _LETTER_VARIANTS = {
     "\u06c2": "\u0647\u0654",
     "\u06c3": "\u0629",
     **{chr(0x6F0 + digit): chr(0x660 + digit) for digit in range(10)},
-    # Khmer's subscripts DA and TA have one shape, as do Myanmar's zero and WA.
+    # Khmer's subscripts DA and TA have one shape, as do Myanmar's zero and WA, and its NYA and U.
     "\u17d2\u178a": "\u17d2\u178f",
     "\u1040": "\u101d",
+    "\u1009": "\u1025",
     "\u09f7": "\u0964",  # This Bengali numeral is often typed for the danda.
     # Yiddish digraphs.
     "\u05f0": "\u05d5\u05d5",
@@ -59,7 +59,7 @@ _LETTER_VARIANTS = {
 # Unicode does not count Ethiopic's doubled word separator as the end of a sentence.
 _TYPED_FULL_STOPS = {"፡፡": "።"}
 _PUNCTUATION_VARIANTS = {
-    **dict.fromkeys("’‘‛`′׳՚", "'"),
+    **dict.fromkeys(APOSTROPHE_MARKS, "'"),
     **dict.fromkeys("≠‡", "#"),
     "‖": "||",
     "꞉": ":",
@@ -71,6 +71,12 @@ _PUNCTUATION_VARIANTS = {
 _VARIANTS = _LETTER_VARIANTS | _TYPED_FULL_STOPS | _PUNCTUATION_VARIANTS
 _BY_LAST_CHARACTER = {ord(variant[-1]): variant for variant in _VARIANTS}
 _PUNCTUATION, _LETTER, _ENCODING = 1, 2, 4  # These are the kinds of variant, as distinct bits.
+
+# Hebrew and Arabic are written with or without these vowel marks.
+_VOWEL_MARKS = re.compile("[\u0591-\u05bd\u05bf\u05c1\u05c2\u05c7\u064b-\u0652\u0670]")
+# Beside a Cyrillic letter, the digit, a Latin l or Ukrainian's capital I may be typed for the palochka.
+_TYPED_PALOCHKA = re.compile("[1l\u0406](?:(?<=[\u0400-\u04ff].)|(?=[\u0400-\u04ff]))")
+_FIRST_CYRILLIC, _LAST_VOWEL_MARK = 0x400, 0x670
 
 
 class PlainSpellings(NamedTuple):
@@ -108,6 +114,21 @@ def plain_spellings(sentences: JoinedSentences) -> PlainSpellings:
     plain.changed.update(unified)
     plain.reworded.update(unified)
     return plain
+
+
+def loose_spellings(sentences: JoinedSentences, plain: PlainSpellings) -> dict[int, str]:
+    """Returns, by row, spellings that are close enough to show a leak, but not to drop a row as a duplicate.
+
+    Vowel marks may be all that tells two rows apart. A single word keeps them, since a word list has many such pairs.
+    """
+    in_these_scripts = (sentences.codes >= _FIRST_CYRILLIC) & (sentences.codes <= _LAST_VOWEL_MARK)
+    spellings = {}
+    for row in np.flatnonzero(np.logical_or.reduceat(in_these_scripts, sentences.starts)).tolist():
+        text = plain.texts[row]
+        loose = _TYPED_PALOCHKA.sub("I", _VOWEL_MARKS.sub("", text) if " " in text else text)
+        if loose != text:
+            spellings[row] = _tidied(loose) or text
+    return spellings
 
 
 def with_real_full_stops(sentences: JoinedSentences) -> JoinedSentences:

@@ -8,10 +8,10 @@ import regex
 from lrmt.jobs.languages.encodings import unify_encodings
 
 APOSTROPHE = "'"
-# Unicode counts these apostrophes as letters: the modifier apostrophe, the okina, the half rings and the saltillo.
-APOSTROPHE_LETTERS = "ʼʻʽʾʿꞌꞋ"
-_APOSTROPHE_MARKS = "’‘‛`´′＇՚׳"
-TYPED_CLICKS = {"ǀ": "|", "ǁ": "||", "ǃ": "!"}
+# Unicode counts these apostrophes as letters: the modifier one, okina, half rings, saltillo and raised glottal stop.
+APOSTROPHE_LETTERS = "ʼʻʽʾʿꞌꞋˀ"
+APOSTROPHE_MARKS = "’‘‛`´′＇՚׳"
+TYPED_CLICKS = {"ǀ": "|", "ǁ": "||", "ǂ": "#", "ǃ": "!"}
 # The zero-width joiner and non-joiner, and Mongolian's counterparts, choose the shapes of the letters around them.
 JOINERS = "\u200c\u200d\u180b\u180c\u180d\u180e\u180f"
 ZERO_WIDTH_SPACE = "\u200b"
@@ -44,7 +44,7 @@ _STRAY_INVISIBLE = compile_pattern(
 # An editor puts brackets around a letter or two that the speaker swallowed, as in `kw[a]ti`.
 _RESTORED_LETTERS = compile_pattern(r"\[(?|(?<=[\p{LC}\p{M}].)(\p{LC}{1,2})\]|(\p{LC}{1,2})\](?=\p{Ll}))")
 _TAG = compile_pattern(r"\[[^\[\]]{1,60}\]|\{[^{}]{1,60}\}|(?<!<)<[^\s<>][^<>]{0,59}(?<!\s)>(?!>)")
-_PLAIN_APOSTROPHES = str.maketrans(dict.fromkeys(_APOSTROPHE_MARKS, APOSTROPHE))
+_PLAIN_APOSTROPHES = str.maketrans(dict.fromkeys(APOSTROPHE_MARKS, APOSTROPHE))
 # Two apostrophes are a typed quotation mark. Scripts without spaces use one only for that, and the dot between names.
 _NOT_IN_A_WORD = compile_pattern(
     rf"''(?:(?<!{WORD_SET}..)|(?!{WORD_SET}))|['·](?:(?<=[{UNSPACED_SET}\p{{Tibetan}}].)|(?={UNSPACED_SET}))"
