@@ -181,9 +181,9 @@ def _write_batches(
 ) -> tuple[str, Findings]:
     """Reads and cleans the corpus into the snapshot's files. Returns the hash of its text, and what was found."""
     _keep_freed_memory()
-    reader = PairReader(corpus, fetcher)
-    findings = reader.findings
     languages = [each.language for each in rules]
+    reader = PairReader(corpus, fetcher, languages)
+    findings = reader.findings
     digest = hashlib.sha256()
     rows_written = 0
     with ExitStack() as stack:
