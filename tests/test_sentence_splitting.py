@@ -169,3 +169,67 @@ def test_rules_are_stored_by_language_and_handed_on(tmp_path):
     save_sentence_rules({"swh_Latn": earlier}, tmp_path)
     assert load_sentence_rules(tmp_path, "eng_Latn") == NOTHING_LEARNED
     assert learn_sentence_rules([], "swh_Latn", load_sentence_rules(tmp_path, "swh_Latn")) == earlier
+
+
+@pytest.mark.parametrize("rules", [NOTHING_LEARNED, SentenceRules(full_stops=("।", "።"))])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "সে বাড়ি গেল.¦ আমি যাব না.¦ ভাত খাই.",
+        "ਉਹ ਘਰ ਗਿਆ.¦ ਪਾਣੀ ਠੰਢਾ ਹੈ.¦ ਮੈਂ ਆਇਆ.",
+        "ውሃው ቀዝቃዛ ነው.¦ ዶ. አበበ ሄደ.¦ ወንድሜ ተኛ.",
+        "Ես գնացի շուկա.¦ Մայրս տանն էր.",
+    ],
+)
+def test_a_paragraph_that_ends_in_a_period_uses_it_for_its_scripts_full_stop(text, rules):
+    assert_cut_as_shown(text, "twi_Latn", rules)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "সে বাড়ি গেল.¦ তুমি কোথায়?",
+        "মো. করিম বাড়ি গেল.¦ আমি এলাম",
+        "สมชายเกิดที่ จ. น่าน เวลา 8 น.",
+        "माँ बाज़ार गई l¦ मैं घर पर थाl¦भाई सो गया ll¦ BBC ने बताया l",
+        "माँ बाज़ार गई I¦ पं. जोशी घर पर थे I¦ तुम कहाँ थे?",
+        "माँ बाज़ार गई।¦ मैं घर पर था I¦ भाई सो गया I",
+        "সে বাড়ি গেল l¦ আমি এলাম l",
+        "ਉਹ ਘਰ ਗਿਆ I¦ ਮੈਂ ਆਇਆ I",
+        "यह भाग I में लिखा है।¦ उसने ५ l दूध लिया।",
+        "उसने I-20 में I.P.L. देखकर I love you कहा",
+        "وہ گھر گیا-¦ میں خط-کتابت کرتا ہوں -¦ بارش ہوئی-",
+        "میرا بھائی - جو ڈاکٹر ہے - گھر گیا۔¦ میں آیا۔",
+        "وصل أخي -وهو طبيب- أمس.",
+    ],
+)
+def test_a_typed_full_stop_is_told_from_the_other_uses_of_its_character(text):
+    assert_cut_as_shown(text, "twi_Latn")
+
+
+def test_a_hyphen_is_learned_as_a_full_stop_although_it_also_joins_words():
+    rules = learn_sentence_rules(rows("{} yuko-yuko {} pole-pole-"), "swh_Latn")
+    assert rules == SentenceRules(full_stops=("-",))
+    assert_cut_as_shown("Ali yuko-yuko-¦ Anakula pole-pole-", "swh_Latn", rules)
+
+
+@pytest.mark.parametrize(
+    ("language", "text"),
+    [
+        ("bod_Tibt", "ཁྱོད་སུ་ཡིན་པས།¦ ང་བཀྲ་ཤིས་ཡིན།"),
+        ("dzo_Tibt", "ང་ཁྲོམ་ཁར་འགྱོ་ནི།¦ ཁྱོད་ག་ཏེ་འགྱོཝ་ཨིན་ན།¦ ང་ཁྱིམ་ནང་ཡོད།"),
+        ("twi_Latn", "ང་ཁྲོམ་ཁར་འགྱོ་ནི།¦ ང་ལྟོ་ཟ་ནི།"),
+    ],
+)
+def test_a_final_particle_in_tibetan_script_ends_its_sentence(language, text):
+    assert_cut_as_shown(text, language)
+
+
+def test_a_connective_that_mostly_ends_rows_is_learned_to_end_sentences():
+    verbs = ["འགྱོ", "ཟ", "འཐུང", "ལྷབ"]
+    corpus = [f"ང་{verb}་ནི།" for verb in verbs] + [f"ཁོ་{verb}་ནས། ང་ཡོད།" for verb in verbs]
+    rules = learn_sentence_rules(corpus, "tsj_Tibt")
+    assert rules.final_words == ("ནི",)
+    text = "ང་འགྱོ་ནི།¦ ཁོ་ཟ་ནས། ང་ཡོད།"
+    assert_cut_as_shown(text, "tsj_Tibt", rules)
+    assert len(split_sentences(text.replace("¦", ""), "tsj_Tibt")) == 1

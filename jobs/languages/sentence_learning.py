@@ -15,7 +15,7 @@ import regex
 from lrmt.jobs.languages.abbreviations import is_abbreviation
 from lrmt.jobs.languages.sentence_marks import Case, Mark, MarkKind, find_marks, first_case, last_word
 from lrmt.jobs.languages.sentence_rules import NOTHING_LEARNED, SentenceRules
-from lrmt.jobs.languages.sentence_splitting import EndJudge
+from lrmt.jobs.languages.sentence_splitting import EndJudge, is_connective
 
 _FEWEST_ROWS = 3
 _LONGEST_WORD = 8
@@ -32,7 +32,6 @@ _SHARE_OF_LOWER_CASE_STARTS = 0.01
 
 _SHARE_INSIDE_ROWS_FOR_ABBREVIATION = 0.95
 _LEAST_ODDS = 200
-_LETTER_OR_DIGIT = regex.compile(r"[\p{L}\p{N}]")
 _WORD_WITHOUT_PERIOD = regex.compile(r"\w++(?!\.)")
 
 
@@ -54,10 +53,11 @@ def learn_sentence_rules(
     counts = _WordCounts(language, rules)
     for row in distinct:
         counts.add(row)
+    final_abbreviations = counts.final_abbreviations() if "." in rules.full_stops else []
     return replace(
         rules,
         abbreviations=_union(inherited.abbreviations, counts.abbreviations(text)),
-        final_words=_union(inherited.final_words, counts.final_words() if "." in rules.full_stops else []),
+        final_words=_union(inherited.final_words, final_abbreviations + counts.final_connectives()),
     )
 
 
@@ -66,7 +66,7 @@ def _union(first: Iterable[str], second: Iterable[str]) -> tuple[str, ...]:
 
 
 def _full_stops(endings: Sequence[str], text: str) -> list[str]:
-    """Returns the marks that end many rows, and are neither common elsewhere nor used inside words."""
+    """Returns the marks that end many rows, and are neither common elsewhere nor used as letters."""
     stops = []
     for mark, rows in Counter(filter(None, endings)).items():
         if rows < max(_FEWEST_ROWS, _SHARE_OF_ROWS_FOR_FULL_STOP * len(endings)) or mark[-1] in "?!,":
@@ -75,8 +75,9 @@ def _full_stops(endings: Sequence[str], text: str) -> list[str]:
             stops.append(mark)
             continue
         inside_words = len(regex.findall(rf"{regex.escape(mark)}(?<=\w.{{{len(mark)}}})(?=\p{{L}})", text))
-        is_letter = inside_words > _SHARE_INSIDE_WORDS_FOR_LETTER * rows
-        if not is_letter and text.count(mark) <= _MOST_USES_PER_ROW_ENDED * rows:
+        # A hyphen joins words even where it is also typed for a full stop.
+        is_letter = mark != "-" and inside_words > _SHARE_INSIDE_WORDS_FOR_LETTER * rows
+        if not is_letter and text.count(mark) - inside_words <= _MOST_USES_PER_ROW_ENDED * rows:
             stops.append(mark)
     return stops
 
@@ -111,7 +112,7 @@ class _WordCounts:
 
     def add(self, row: str) -> None:
         marks = list(find_marks(row, self._rules))
-        if marks and not _LETTER_OR_DIGIT.search(marks[-1].after):
+        if marks and marks[-1].ends_paragraph:
             self._at_end[marks.pop().stored_word] += 1
         else:
             self._at_end[last_word(row)] += 1
@@ -139,7 +140,7 @@ class _WordCounts:
             found.append(word + mark)
         return found
 
-    def final_words(self) -> list[str]:
+    def final_abbreviations(self) -> list[str]:
         """Returns the words that the general rules take for abbreviations, although they mostly end rows."""
         return [
             word
@@ -147,6 +148,17 @@ class _WordCounts:
             if _may_be_stored(word, rows)
             and rows > 2 * self._inside[word, "."]
             and is_abbreviation(word, self._language)
+        ]
+
+    def final_connectives(self) -> list[str]:
+        """Returns the words that the general rules take for connectives, although half of their uses end rows."""
+        inside = Counter[str]()
+        for (word, _), rows in self._inside.items():
+            inside[word] += rows
+        return [
+            word
+            for word, rows in self._at_end.items()
+            if _may_be_stored(word, rows) and rows >= inside[word] and is_connective(word)
         ]
 
 

@@ -19,11 +19,17 @@ _COMMAS = "၊꧈᭞᜵"  # Unicode counts these as sentence ends. In Burmese, J
 _QUESTION_MARKS = "?!;\u037e؟፧‼‽⁇⁈⁉？！"  # Exclamation marks behave alike. The semicolon is found only in Greek.
 _PERIODS = ".․…"
 
+_DANDA_SCRIPT = r"[[\p{Devanagari}\p{Bengali}\p{Gurmukhi}\p{Gujarati}\p{Oriya}\p{Ol_Chiki}]--\d]"
+_URDU_LETTERS = "ےںہھٹڈڑ"  # Arabic and Persian lack these.
+
 # Each of these is a mark only where its script stands shortly before it.
 _TYPED_MARKS = [
     r"[፡:] ?[፡:](?<=\p{Ethiopic}.{0,30})",  # Two word spaces or colons stand for ።.
     r":(?<=\p{Armenian}{2}.{1,60})(?![/\d])",  # A colon stands for ։.
     r"[|৷](?<=[\p{InSC=Consonant}\p{Ol_Chiki}].{1,30})",  # A bar or Bengali's currency sign stands for a danda.
+    # The letter l or I stands for a danda, unless it begins something like "I-20", "I.P.L." or "I love you".
+    rf"(?:ll?|I(?! \p{{Ll}}))(?<={_DANDA_SCRIPT}[\p{{QMark}}\p{{Pe}}\p{{Cf}}]? ?[lI]+)(?![-./'’]?[\p{{Latin}}\d])",
+    rf"-(?<=\p{{Arabic}}\p{{M}}? ?-)(?<=[{_URDU_LETTERS}].{{1,60}})(?!\w)",  # A hyphen stands for Urdu's ۔.
     r";(?<=\p{Greek}{2}.{1,6})",  # NFC turns the Greek question mark into a semicolon.
     r" (?<=[ཀག][\u0f72-\u0f7d]? )(?![\p{Latin}\d])",  # Tibetan leaves out the shad after these two letters.
 ]
@@ -99,6 +105,10 @@ class Mark(NamedTuple):
     @property
     def closes_quotation(self) -> bool:
         return bool(_QUOTATION_MARK.search(self.closers))
+
+    @property
+    def ends_paragraph(self) -> bool:
+        return not any(map(str.isalnum, self.after))
 
     @property
     def has_space_after(self) -> bool:

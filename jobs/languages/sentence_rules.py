@@ -18,7 +18,7 @@ class SentenceRules:
         letters: Those of `?` and `!` that it spells words with.
         abbreviations: Words, each with its mark, after which a sentence goes on, such as `Opan.`. A `#` stands
             for a number of one or two digits.
-        final_words: Words that look like abbreviations, and yet end sentences.
+        final_words: Words that look like abbreviations or Tibetan connectives, and yet end sentences.
         lower_case_starts: Whether its sentences may begin with a lower-case letter.
     """
 

@@ -11,6 +11,7 @@ from itertools import pairwise
 import regex
 
 from lrmt.jobs.languages.abbreviations import is_abbreviation, is_surely_whole
+from lrmt.jobs.languages.codes import language_subtag
 from lrmt.jobs.languages.long_text import cut_between_words
 from lrmt.jobs.languages.sentence_marks import SMALL_NUMBER, Case, Mark, MarkKind, find_marks, first_case
 from lrmt.jobs.languages.sentence_rules import NOTHING_LEARNED, SentenceRules
@@ -30,15 +31,20 @@ _MORE_PUNCTUATION = regex.compile(r"\s?(?:[,،、，፣]|\p{Terminal_Punctuation
 _SCRIPT_WITHOUT_PERIOD = regex.compile(r"[\p{Thai}\p{Armenian}]")
 _SCRIPT_WITH_FULL_STOP = regex.compile(r"[\p{Ethiopic}\p{Khmer}\p{Myanmar}\p{Bengali}\p{Gurmukhi}\p{Oriya}]")
 _SHORT_CASELESS_WORD = regex.compile(r"(?:\p{SB=OLetter}\p{M}*){1,3}")
+_ONE_CASELESS_LETTER = regex.compile(r"\p{SB=OLetter}\p{M}*")
+_AMBIGUOUS_FULL_STOPS = ("I", "-")  # These are typed for a full stop, but are also a Roman numeral and a dash.
 # A space was left out between these two, as in "came.They". An address has more in it.
 _PLAIN_WORD_BEFORE = regex.compile(r"(?<!\S)\p{L}\p{Ll}{2,}$")
 _CAPITALISED_WORD_AFTER = regex.compile(r"\p{Lu}\p{Ll}+(?!\S)")
 
 # Tibetan also writes its shad where English has a comma, which the particle before it shows. This is model-written.
+# It leaves out པས and བས, which mean "because" but also end questions.
 _TIBETAN_CONNECTIVE = regex.compile(
-    "ན|ནས|ནི|ལ|ལས|དང|ཏེ|སྟེ|དེ|ཅིང|ཞིང|ཤིང|ཀྱང|ཡང|རུང|མོད|པས|བས|པར|བར|ཀྱི|གྱི|གི|ཀྱིས|གྱིས|གིས|སུ|ཏུ|དུ"  # particles
+    "ན|ནས|ནི|ལ|ལས|དང|ཏེ|སྟེ|དེ|ཅིང|ཞིང|ཤིང|ཀྱང|ཡང|རུང|མོད|པར|བར|ཀྱི|གྱི|གི|ཀྱིས|གྱིས|གིས|སུ|ཏུ|དུ"  # particles
     "|རྗེས|སྐབས|ཚེ|དུས|ཕྱིར|ལྟར|དག|འོག|རྐྱེན|ཟད|བཟུང|དོན|རྒྱུར"  # words such as "after" and "because"
 )
+_DZONGKHA_CODES = ("dz", "dzo")
+_DZONGKHA_FINAL_PARTICLES = ("ནི", "ན")  # In Dzongkha, these two connectives mark the future and a question.
 # These particles close a quotation in Tibetan and in Japanese.
 _QUOTATIVE = regex.compile(r"\s?[ཞཅ]ེས[་།]|(?<=[」』])(?:と|って)")
 # Without capitals, only its shortness shows that what follows a quotation is "she said", and no sentence of its own.
@@ -88,9 +94,29 @@ class EndJudge:
         self._language = language
         self._rules = rules
         self._starts_in_lower_case = rules.lower_case_starts or first_case(paragraph) is Case.LOWER
-        self._words_before_full_stops = {
-            mark.word for mark in find_marks(paragraph, rules) if mark.kind is MarkKind.FULL_STOP
-        }
+        self._full_stops = set(rules.full_stops)
+        self._final_words = set(rules.final_words)
+        if language_subtag(language) in _DZONGKHA_CODES:
+            self._final_words.update(_DZONGKHA_FINAL_PARTICLES)
+
+        marks = list(find_marks(paragraph, rules))
+        full_stops = [mark for mark in marks if mark.kind is MarkKind.FULL_STOP]
+        self._words_before_full_stops = {mark.word for mark in full_stops}
+        self._has_unambiguous_full_stop = any(mark.text not in _AMBIGUOUS_FULL_STOPS for mark in full_stops)
+        if marks and marks[-1].ends_paragraph:
+            self._note_final_mark(marks[-1])
+
+    def _note_final_mark(self, mark: Mark) -> None:
+        """The end of the paragraph is the end of a sentence, so it shows how this writer ends the others."""
+        if mark.kind is MarkKind.FULL_STOP:
+            self._full_stops.add(mark.text)
+            if is_connective(mark.word):
+                self._final_words.add(mark.word)
+        elif mark.kind is MarkKind.PERIOD and not self._words_before_full_stops:
+            # A final period may also belong to an abbreviation, and in Thai it nearly always does.
+            may_be_abbreviation = "." in mark.word or _THAI_LETTER.search(mark.before)
+            if not may_be_abbreviation:
+                self._full_stops.add(".")
 
     def ends_sentence(self, mark: Mark) -> bool:
         """Tells whether a new sentence begins after the mark."""
@@ -99,12 +125,19 @@ class EndJudge:
         if mark.stored_word + mark.text in self._rules.abbreviations or _is_followed_by_reporting_clause(mark):
             return False
         if mark.kind is MarkKind.FULL_STOP:
-            return _full_stop_ends_sentence(mark)
+            return self._full_stop_ends_sentence(mark)
         if mark.kind is MarkKind.QUESTION:
             return self._question_ends_sentence(mark)
         if mark.kind is MarkKind.ELLIPSIS:
             return mark.has_space_after and (first_case(mark.after) is Case.UPPER or mark.closes_quotation)
         return self._period_ends_sentence(mark)
+
+    def _full_stop_ends_sentence(self, mark: Mark) -> bool:
+        if mark.before[-1:].isdigit() and mark.after[:1].isdigit():
+            return False
+        if mark.text in _AMBIGUOUS_FULL_STOPS:
+            return mark.text in self._full_stops or not self._has_unambiguous_full_stop
+        return mark.word in self._final_words or not is_connective(mark.word)
 
     def _question_ends_sentence(self, mark: Mark) -> bool:
         if not mark.has_space_after:
@@ -128,24 +161,24 @@ class EndJudge:
         # Many languages write ordinal numbers with a period.
         if case is Case.LOWER and (mark.stored_word == SMALL_NUMBER or not self._starts_in_lower_case):
             return is_surely_whole(word, self._language)
-        return word in self._rules.final_words or not is_abbreviation(word, self._language, mark.after)
+        return word in self._final_words or not is_abbreviation(word, self._language, mark.after)
 
     def _prefers_another_full_stop(self, word: str) -> bool:
         """Tells whether the word's language ends its sentences in another way, and keeps the period for other uses."""
-        if "." in self._rules.full_stops:
+        if "." in self._full_stops:
             return False
         if _SCRIPT_WITHOUT_PERIOD.search(word):
             return True
-        if not (self._words_before_full_stops or self._rules.full_stops or _SCRIPT_WITH_FULL_STOP.search(word)):
-            return False
+        if not (self._words_before_full_stops or self._full_stops):
+            # Nothing shows which mark this writer uses, so only the shortest words are taken for abbreviations.
+            return bool(_SCRIPT_WITH_FULL_STOP.search(word) and _ONE_CASELESS_LETTER.fullmatch(word))
         # Writers do mix the two marks, so a long word, or one that is seen to end a sentence, is not an abbreviation.
         return bool(_SHORT_CASELESS_WORD.fullmatch(word)) and word not in self._words_before_full_stops
 
 
-def _full_stop_ends_sentence(mark: Mark) -> bool:
-    if mark.before[-1:].isdigit() and mark.after[:1].isdigit():
-        return False
-    return not _TIBETAN_CONNECTIVE.fullmatch(mark.word)
+def is_connective(word: str) -> bool:
+    """Tells whether the general rules take a full stop after this word for a comma."""
+    return bool(_TIBETAN_CONNECTIVE.fullmatch(word))
 
 
 def _is_followed_by_reporting_clause(mark: Mark) -> bool:
