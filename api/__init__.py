@@ -14,6 +14,7 @@ from lrmt.api.queueing import dry_run, run_scheduler, run_worker, submit, wait, 
 from lrmt.api.records import logs, results, runs, show
 from lrmt.api.reports import report
 from lrmt.api.scoring import score
+from lrmt.api.sweeps import cancel_sweep, is_sweep, show_sweep, sweep, wait_for_sweep, watch_sweep
 from lrmt.api.unpacking import unpack
 from lrmt.jobs.core.errors import InputError, LrmtError
 
@@ -22,6 +23,7 @@ __all__ = [
     "LrmtError",
     "add_schedule",
     "cancel",
+    "cancel_sweep",
     "check_file_data",
     "check_recipe_data",
     "compare",
@@ -31,6 +33,7 @@ __all__ = [
     "evaluate",
     "export",
     "is_serving",
+    "is_sweep",
     "logs",
     "pack",
     "pause",
@@ -50,11 +53,15 @@ __all__ = [
     "score",
     "set_priority",
     "show",
+    "show_sweep",
     "status",
     "submit",
+    "sweep",
     "transcribe",
     "translator",
     "unpack",
     "wait",
+    "wait_for_sweep",
     "watch",
+    "watch_sweep",
 ]

@@ -108,6 +108,8 @@ def _references(session: Session) -> Iterator[tuple[str, Path]]:
     for run_id, recipe in session.execute(select(Run.id, Run.recipe).where(~Run.evaluation.has())):
         parent = recipe["model"].get("parent") or {}
         used[run_id] = [parent.get("checkpoint") or recipe["model"]["base"] or "", *of_corpora(recipe["corpora"])]
+        translators = [corpus.get("translator") for corpus in recipe["corpora"].values()]
+        used[run_id] += [each["checkpoint"] for each in translators if each]
         while parent:  # The first model of its line may have come in a pack.
             used[run_id].append(parent["model"]["base"] or "")
             parent = parent["model"].get("parent")

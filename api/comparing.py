@@ -238,11 +238,16 @@ def _command(side: _Side, score: Score) -> str | None:
     from lrmt.jobs.scoring.outputs import Outputs
 
     paths = [str(Path(score["hypotheses"]).with_name(name)) for name in ("test.source", "test.reference")]
-    is_backward = side.recipe.directions_named("backward")[0].name == score["direction"]
-    test = f"{score['test_set']}={','.join(paths[::-1] if is_backward else paths)}"
+    direction = next(each for each in side.recipe.trained_directions if each.name == score["direction"])
+    has_several_pairs = len(side.recipe.language_pairs) > 1
+    if not has_several_pairs and direction != side.recipe.languages.forward:
+        paths.reverse()
+    test = f"{score['test_set']}={','.join(paths)}"
     outputs = Outputs.of(score)
     own_tokenizer = resolve_tokenizer(side.recipe.scoring.tokenizer, outputs.references)
     options = [] if outputs.tokenizer == own_tokenizer else ["--tokenizer", outputs.tokenizer]
+    if has_several_pairs:
+        options += ["--languages", ",".join(direction)]
     return _evaluate(side, score, test, *options)
 
 

@@ -30,13 +30,15 @@ def evaluate(
     encoding: str = "utf-8",
     checkpoint: str = "auto",
     tokenizer: str | None = None,
+    languages: Sequence[str] | None = None,
 ) -> dict[str, Any]:
     """Queue an evaluation, ahead of all training. It is a run of its own, whose id is returned.
 
     Each of `tests` is FILE or SOURCE_FILE,TARGET_FILE, after an optional NAME=. With none, the run's own are used.
     `checkpoint` is best, newest or auto: what `translator` uses, but the newest while a phase is in training.
+    `languages` are those of the tests' two columns, which a run with several pairs of languages needs.
     """
-    request = _request(tests, columns, encoding, checkpoint, run, None, tokenizer)
+    request = _request(tests, columns, encoding, checkpoint, run, None, tokenizer, languages)
     with submitting() as session:
         subject = _subject(session, run, request)
         if not latest_trained(session, Run.id == subject.id, checkpoint):
@@ -61,6 +63,7 @@ def add_schedule(
     columns: Sequence[str] | None = None,
     encoding: str = "utf-8",
     checkpoint: str = "auto",
+    languages: Sequence[str] | None = None,
 ) -> dict[str, Any]:
     """Evaluate a run, or a recipe's latest run, whenever `cron` comes due. The rest is as for `evaluate`."""
     if not _NAME.fullmatch(name):
@@ -71,7 +74,7 @@ def add_schedule(
     if len(cron.split()) == 6:  # cronsim would take the first for seconds, and a nightly job would run hourly
         raise InputError(f"'{cron}' has six fields; give minute, hour, day, month and weekday")
     schedule = Schedule(name=name, cron=cron, timezone=timezone, next_run_at=next_after(cron, timezone, now()))
-    schedule.request = _request(tests, columns, encoding, checkpoint, run, recipe)
+    schedule.request = _request(tests, columns, encoding, checkpoint, run, recipe, None, languages)
     try:
         with submitting() as session:
             schedule.run_id = run and _subject(session, run, schedule.request).id
@@ -115,12 +118,14 @@ def _request(
     checkpoint: str,
     run: str | None,
     recipe: str | None,
-    tokenizer: str | None = None,
+    tokenizer: str | None,
+    languages: Sequence[str] | None,
 ) -> dict[str, Any]:
-    from lrmt.jobs.recipes.requests import load_request
+    from lrmt.jobs.recipes.requests import load_request, require_languages_of
+    from lrmt.jobs.recipes.validation import parse_recipe
     from lrmt.jobs.steps.preflight import check_test_set
 
-    request = load_request(tests, columns, encoding, checkpoint, tokenizer)
+    request = load_request(tests, columns, encoding, checkpoint, tokenizer, languages)
     if tokenizer:
         from lrmt.jobs.scoring.metrics import check_tokenizer
 
@@ -128,6 +133,7 @@ def _request(
     for name, corpus in request.tests.items():
         with transaction() as session:
             stored = find_run(session, run).recipe if run else _latest_recipe(session, recipe or "")
+        require_languages_of(parse_recipe(stored), corpus)
         check_test_set(task_named(stored["task"]), name, corpus, Settings.from_environment().cache)
     return request.model_dump(mode="json", by_alias=True)
 

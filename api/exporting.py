@@ -24,11 +24,13 @@ def export(
     push_to_hub: str | None = None,
     public: bool = False,
     backward: bool | None = None,
+    source: str | None = None,
+    target: str | None = None,
 ) -> dict[str, Any]:
     """Write the checkpoint that `translator` uses, or the run's curves, to a new folder.
 
     The default format is merged, or adapter for speech. `push_to_hub` names a repository, private unless `public`.
-    The two directions may have different checkpoints; `backward` asks for the one that translates backward.
+    Directions may have different checkpoints. `backward`, or the languages `source` and `target`, choose one.
     """
     with reading_runs(run):
         record = show(run)
@@ -37,9 +39,9 @@ def export(
         raise InputError(f"there is no format '{kind}'. {suggest(kind, FORMATS)}")
     if public and not push_to_hub:
         raise InputError("--public goes with --push-to-hub")
-    if backward and kind == "tensorboard":
-        raise InputError("--backward chooses a model, and the tensorboard format holds only curves")
-    name = record["run"] + ("-backward" if backward else "") + (f"-{format}" if format else "")
+    if (backward or source or target) and kind == "tensorboard":
+        raise InputError("--backward, --from and --to choose a model, and the tensorboard format holds only curves")
+    name = "-".join(filter(None, [record["run"], "backward" if backward else None, source, target, format]))
     path = Path(folder or name).absolute()
     if path.exists():
         raise InputError(f"{path} already exists; name a new folder with --output")
@@ -48,7 +50,7 @@ def export(
             if kind == "tensorboard":
                 _write_curves(record, path)
             else:
-                _write_model(record["run"], kind, backward, path)
+                _write_model(record["run"], kind, path, backward, source, target)
     except RunDeletedError:
         if path.exists():
             files.discard(path)  # It may lack files that went while it was written.
@@ -67,14 +69,17 @@ def export(
     return written
 
 
-def _write_model(run: str, kind: str, backward: bool | None, path: Path) -> None:
+def _write_model(
+    run: str, kind: str, path: Path, backward: bool | None, source: str | None, target: str | None
+) -> None:
     from lrmt.jobs.exporting.formats import export_model
     from lrmt.jobs.training.checkpoints import step_of
 
-    model = trained_model(run, backward)
-    if backward is None and model.directions != model.run_directions:
-        other = model.run_directions[-1].name
-        logger.warning("%s: another checkpoint is better for %s; export that one with --backward.", run, other)
+    model = trained_model(run, backward, source, target)
+    for other in model.run_directions if (backward, source, target) == (None, None, None) else ():
+        if other not in model.directions:
+            message = "%s: another checkpoint or way of decoding is better for %s; export that with --from %s --to %s."
+            logger.warning(message, run, other.name, *other)
     directions = [direction.name for direction in model.directions]
     scores = [each for each in results([run]) if each["direction"] in directions]
     checkpoint = (model.checkpoint.parent.name, step_of(model.checkpoint))

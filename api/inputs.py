@@ -10,6 +10,7 @@ from lrmt.api.context import database
 from lrmt.jobs.core import disk
 from lrmt.jobs.core.cache import repeat_if_cache_is_lost
 from lrmt.jobs.core.errors import InputError, LrmtError
+from lrmt.jobs.tasks import task_for
 from lrmt.scheduler.settings import Settings
 from lrmt.scheduler.upgrading import runs_to_upgrade
 
@@ -68,11 +69,17 @@ def read_lines(path: str | Path, encoding: str = "utf-8") -> Iterator[str]:
 def check_recipe_data(recipe: str | Path, overrides: Sequence[str] = ()) -> dict[str, Any]:
     """The report that `prepare` would store: what is repaired, dropped and held out, and what the model cannot read."""
     from lrmt.api.lineage import with_parent
-    from lrmt.jobs.recipes.loading import find_recipe, load_recipe
+    from lrmt.jobs.recipes.loading import find_recipe, load_document, recipe_from
     from lrmt.jobs.steps.data_report import check_data
 
-    loaded = with_parent(load_recipe(find_recipe(str(recipe)), overrides))
-    return reading_corpora(lambda: check_data(loaded, reporting_fetcher(), with_model=True))
+    document = load_document(find_recipe(str(recipe)), overrides)
+    loaded = with_parent(recipe_from(document))
+
+    def check() -> dict[str, Any]:
+        fetcher = reporting_fetcher()
+        return check_data(task_for(loaded).fit_defaults(loaded, document, fetcher), fetcher, with_model=True)
+
+    return reading_corpora(check)
 
 
 def check_file_data(
@@ -100,7 +107,7 @@ def _corpus(
     from lrmt.jobs.recipes.loading import anchor
     from lrmt.jobs.recipes.validation import validated
 
-    if not locations or (columns is not None and len(columns) != 2):
+    if not locations or (columns is not None and len(columns) != (1 if options.get("language") else 2)):
         raise InputError("give one file or folder, with two columns such as twi,english, or two aligned files")
     given = {key: value for key, value in options.items() if value is not None}
     return validated(

@@ -7,8 +7,10 @@ from lrmt.api.context import database, find_run, transaction
 from lrmt.db.models import State
 from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.core.reporting import Reporter
-from lrmt.jobs.recipes.models import Parent
-from lrmt.jobs.recipes.schema import RUN_PREFIX, Recipe
+from lrmt.jobs.recipes.corpora import Corpus
+from lrmt.jobs.recipes.directions import Direction
+from lrmt.jobs.recipes.models import RUN_PREFIX, Model, Parent
+from lrmt.jobs.recipes.schema import Recipe
 from lrmt.jobs.recipes.validation import parse_recipe
 from lrmt.jobs.steps.base_check import checksum_of
 from lrmt.jobs.steps.checkpoint_choice import best_checkpoint, phase_for, warnings_for
@@ -21,36 +23,62 @@ logger = logging.getLogger(__name__)
 
 
 def with_parent(recipe: Recipe) -> Recipe:
-    """Pin `model.base: run:ID` to the checkpoint that that run uses for this recipe's direction."""
-    base, parent, settings = recipe.model.base, None, Settings.from_environment()
+    """Pins each `run:ID`, as `model.base` or a corpus's `translated_by`, to the checkpoint that that run uses."""
+    settings = Settings.from_environment()
+    base, parent = recipe.model.base, None
     if base and base.startswith(RUN_PREFIX):
-        with transaction() as session:
-            run = find_run(session, base.removeprefix(RUN_PREFIX))
-            phases = [step for step in run.steps if step.kind == TRAIN_PHASE.name]
-            if not phases or phases[-1].state != State.SUCCEEDED:
-                raise InputError(f"model.base: {run.id} has not finished training a model")
-            if run.recipe["task"] != recipe.task:
-                raise InputError(f"model.base: {run.id} is a {run.recipe['task']} run")
-        earlier = StepSpec(parse_recipe(run.recipe), Path(run.folder), settings.cache)
-        checkpoint = _checkpoint_to_build_on(earlier, recipe)
-        parent = Parent(
-            run=run.id, model=earlier.recipe.model, checkpoint=str(checkpoint), checksum=checksum_of(checkpoint)
-        )
-        base = RUN_PREFIX + run.id
+        earlier = _finished_run("model.base", base, recipe)
+        # Directions are matched by their languages, since the two recipes may have their columns in different orders.
+        learned = earlier.recipe.trained_directions
+        shared = [each for each in recipe.trained_directions if each in learned]
+        parent = _pinned(earlier, (shared or learned)[0])
+        base = RUN_PREFIX + parent.run
     model = recipe.model.model_copy(update={"base": base, "parent": parent})
     if parent or model.is_local_folder:
         restore_ancestors_data(model, database(settings), settings, Reporter())
-    return recipe.model_copy(update={"model": model})
+    corpora = {name: _with_translator(recipe, name) for name in recipe.corpora}
+    return recipe.model_copy(update={"model": model, "corpora": corpora})
 
 
-def _checkpoint_to_build_on(earlier: StepSpec, recipe: Recipe) -> Path:
-    """Directions are matched by their languages, since the two recipes may have their columns in different orders."""
-    learned = {each.name: each for each in earlier.recipe.trained_directions}
-    shared = [learned[each.name] for each in recipe.trained_directions if each.name in learned]
-    direction = (shared or list(learned.values()))[0]
+def _with_translator(recipe: Recipe, name: str) -> Corpus:
+    corpus = recipe.corpora[name]
+    if not corpus.translated_by:
+        return corpus.model_copy(update={"translator": None})
+    key = f"corpora.{name}.translated_by"
+    earlier = _finished_run(key, corpus.translated_by, recipe)
+    direction = recipe.generation_direction(name)
+    if direction not in earlier.recipe.trained_directions:
+        raise InputError(f"{key}: {earlier.folder.name} was not trained for {direction.name}")
+    translator = _pinned(earlier, direction)
+    settings = Settings.from_environment()
+    restore_ancestors_data(
+        Model(base=corpus.translated_by, parent=translator), database(settings), settings, Reporter()
+    )
+    return corpus.model_copy(update={"translated_by": RUN_PREFIX + translator.run, "translator": translator})
+
+
+def _finished_run(key: str, name: str, recipe: Recipe) -> StepSpec:
+    """Returns the run that `name` stands for. Errors name the recipe's `key`."""
+    with transaction() as session:
+        run = find_run(session, name.removeprefix(RUN_PREFIX))
+        phases = [step for step in run.steps if step.kind == TRAIN_PHASE.name]
+        if not phases or phases[-1].state != State.SUCCEEDED:
+            raise InputError(f"{key}: {run.id} has not finished training a model")
+        if run.recipe["task"] != recipe.task:
+            raise InputError(f"{key}: {run.id} is a {run.recipe['task']} run")
+    return StepSpec(parse_recipe(run.recipe), Path(run.folder), Settings.from_environment().cache)
+
+
+def _pinned(earlier: StepSpec, direction: Direction) -> Parent:
+    """Describes the checkpoint that a run uses for a direction."""
     phase = phase_for(earlier, [each.name for each in earlier.recipe.phases], direction)
     checkpoint, notes = best_checkpoint(earlier, phase)
     for note in notes + warnings_for(earlier, phase):
         logger.warning("%s: %s", earlier.folder.name, note)
     assert checkpoint
-    return checkpoint
+    return Parent(
+        run=earlier.folder.name,
+        model=earlier.recipe.model,
+        checkpoint=str(checkpoint),
+        checksum=checksum_of(checkpoint),
+    )

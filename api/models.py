@@ -17,23 +17,24 @@ from lrmt.scheduler.settings import Settings
 if TYPE_CHECKING:
     from lrmt.jobs.documents.lines import LineTranslator
     from lrmt.jobs.models.trained_model import TrainedModel
-    from lrmt.jobs.recipes.schema import Direction, Recipe
+    from lrmt.jobs.recipes.directions import Direction
+    from lrmt.jobs.recipes.schema import Recipe
 
 logger = logging.getLogger(__name__)
 
 
-def translator(run: str, backward: bool | None = None, keyboard: bool = False) -> "LineTranslator":
+def translator(
+    run: str, backward: bool | None = None, keyboard: bool = False, source: str | None = None, target: str | None = None
+) -> "LineTranslator":
     """Returns a function that translates a list of lines. It runs on the CPU, so it never disturbs training.
 
-    Its method `with_sentences` takes the same list, and returns {source, translation, sentences} for each line.
+    `source` and `target` are languages, and choose among the run's directions. The default is its first. The
+    function's method `with_sentences` takes the same list, and returns {source, translation, sentences} for each line.
     """
-    from lrmt.jobs.models.trained_model import pick_direction
-
     with reading_runs(run):
-        model = trained_model(run, backward)
+        model = trained_model(run, backward, source, target)
         _require_task(model, TRANSLATION)
-        direction = pick_direction(model.run, model.directions, backward)
-        return TRANSLATION.open_translator(model, direction, keyboard, Settings.from_environment().cache)
+        return TRANSLATION.open_translator(model, model.directions[0], keyboard, Settings.from_environment().cache)
 
 
 def transcribe(run: str, recordings: Sequence[str | Path]) -> Iterator[dict[str, str]]:
@@ -56,12 +57,15 @@ def trained_directions(run: str) -> list["Direction"]:
     return recipe.trained_directions if task_for(recipe).inputs_are_text else []
 
 
-def trained_model(run: str, backward: bool | None = None) -> "TrainedModel":
+def trained_model(
+    run: str, backward: bool | None = None, source: str | None = None, target: str | None = None
+) -> "TrainedModel":
     """Returns the checkpoint that is best on dev for a direction, by default the run's first.
 
-    Unless `backward` names a direction, the model also serves the other one if it is the best for that too.
+    Unless a direction is asked for, the model also serves the others for which it is the best and decodes alike.
     """
-    from lrmt.jobs.models.trained_model import TrainedModel, pick_direction
+    from lrmt.jobs.models.search_options import options_for
+    from lrmt.jobs.models.trained_model import TrainedModel, WantedDirection, pick_direction
     from lrmt.jobs.steps.checkpoint_choice import best_checkpoint, phase_for, warnings_for
     from lrmt.jobs.steps.contract import StepSpec
 
@@ -72,10 +76,9 @@ def trained_model(run: str, backward: bool | None = None) -> "TrainedModel":
         raise InputError(f"{found.id} has not finished training a model")
     spec = StepSpec(recipe, Path(found.folder), Settings.from_environment().cache)
     finished = [phase.name for phase in recipe.phases]
-    directions = recipe.trained_directions
-    direction = pick_direction(found.id, directions, backward)
+    wanted = WantedDirection(backward, source, target)
+    direction = pick_direction(found.id, recipe, wanted)
     phase = phase_for(spec, finished, direction)
-    chosen_for = [each for each in directions if phase_for(spec, finished, each) == phase]
     checkpoint, notes = best_checkpoint(spec, phase)
     notes += warnings_for(spec, phase)
     if len(recipe.phases) < len(found.recipe["phases"]):
@@ -83,9 +86,15 @@ def trained_model(run: str, backward: bool | None = None) -> "TrainedModel":
     for note in notes:
         logger.warning("%s: %s", found.id, note)
     assert checkpoint
-    return TrainedModel(
-        found.id, spec.recipe, spec.base(), checkpoint, tuple(chosen_for if backward is None else [direction])
-    )
+    chosen_for = [direction]
+    if wanted == WantedDirection():
+        chosen_for = [
+            each
+            for each in recipe.trained_directions
+            if phase_for(spec, finished, each) == phase
+            and options_for(recipe, checkpoint, each) == options_for(recipe, checkpoint, direction)
+        ]
+    return TrainedModel(found.id, spec.recipe, spec.base(), checkpoint, tuple(chosen_for))
 
 
 def _require_task(model: "TrainedModel", wanted: Task) -> None:

@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from datetime import timedelta
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -24,7 +25,7 @@ from lrmt.api.inputs import reading_corpora, reporting_fetcher
 from lrmt.api.overview import MISSING_ROLE_WARNINGS
 from lrmt.api.records import describe_step
 from lrmt.db.connection import OUTAGES
-from lrmt.db.models import UNFINISHED
+from lrmt.db.models import UNFINISHED, Run, now
 from lrmt.jobs.core import files
 from lrmt.jobs.core.errors import LrmtError
 from lrmt.jobs.tasks import task_for
@@ -40,7 +41,7 @@ if TYPE_CHECKING:
     from lrmt.jobs.data.readers.streams import Fetcher
     from lrmt.jobs.recipes.schema import Recipe
 
-_POLL_SECONDS = 0.25
+POLL_SECONDS = 0.25
 _MOST_WORKER_STARTS = 5
 
 logger = logging.getLogger(__name__)
@@ -51,7 +52,7 @@ def dry_run(recipe: str | Path, overrides: Sequence[str] = ()) -> dict[str, Any]
     from lrmt.jobs.data.store import local_part, prepare_corpora
 
     fetcher = reporting_fetcher()
-    checked = _checked(recipe, overrides, fetcher)[1]
+    checked = checked_recipe(recipe, overrides, fetcher)[1]
     task, local = task_for(checked), local_part(checked)
     if task.splits_cheaply and local.corpora:
         _split_and_review(checked, partial(prepare_corpora, local, write_split=task.data.write_split))
@@ -68,31 +69,44 @@ def dry_run(recipe: str | Path, overrides: Sequence[str] = ()) -> dict[str, Any]
 
 def submit(recipe: str | Path, overrides: Sequence[str] = (), priority: int = 0) -> dict[str, Any]:
     """Check a built-in recipe or a YAML file and queue it. `overrides` are KEY=VALUE strings."""
+    check_priority(priority)
+    settings = Settings.from_environment()
+    require_usable_card(settings)
+    name, checked = checked_recipe(recipe, overrides, reporting_fetcher())
+    run = plan_run(name, checked, settings.home, priority)
+    with files.scratch_folder(settings.home / "runs") as scratch:
+        keep_inputs(checked, scratch / run.id)
+        with submitting() as session:
+            store_runs(session, [run], [checked], scratch)
+    return {"run": run.id, "state": run.state}
+
+
+def keep_inputs(recipe: "Recipe", draft: Path) -> None:
+    """Makes the draft of a run's folder, with the split of its local corpora and the hash of a local base model."""
     from lrmt.jobs.data.store import keep_local_corpora, local_part
     from lrmt.jobs.steps.base_check import record_submitted_base
 
-    check_priority(priority)
-    settings, fetcher = Settings.from_environment(), reporting_fetcher()
-    require_usable_card(settings)
-    name, checked = _checked(recipe, overrides, fetcher)
-    task_data, local = task_for(checked).data, local_part(checked)
-    if local != checked:  # Local corpora are measured anyway, when they are about to be split.
-        task_data.require_room(checked, fetcher)
-    run = plan_run(name, checked, settings.home, priority)
-    with files.scratch_folder(settings.home / "runs") as scratch:
-        draft = scratch / run.id
-        draft.mkdir()
-        if local.corpora:
-            split = partial(keep_local_corpora, checked, run_folder=draft, write_split=task_data.write_split)
-            _split_and_review(checked, split)
-        record_submitted_base(checked.model, draft, settings.cache)
-        with submitting() as session:
-            if checked.model.parent:
-                find_and_lock_run(session, checked.model.parent.run)  # `delete` then sees this run, or has already won
-            session.add(run)
-            session.flush()
-            files.publish(draft, Path(run.folder))
-    return {"run": run.id, "state": run.state}
+    task_data, local = task_for(recipe).data, local_part(recipe)
+    if local != recipe:  # Local corpora are measured anyway, when they are about to be split.
+        task_data.require_room(recipe, reporting_fetcher())
+    draft.mkdir()
+    if local.corpora:
+        split = partial(keep_local_corpora, recipe, run_folder=draft, write_split=task_data.write_split)
+        _split_and_review(recipe, split)
+    record_submitted_base(recipe.model, draft, Settings.from_environment().cache)
+
+
+def store_runs(session: Session, runs: Sequence[Run], recipes: Sequence["Recipe"], drafts: Path) -> None:
+    """Adds runs of these recipes to the queue, in order. Each has the draft of its folder in `drafts`, under its id."""
+    for earlier in sorted({each.run for recipe in recipes for each in recipe.earlier_runs}):
+        find_and_lock_run(session, earlier)  # `delete` then sees the new runs, or has already won.
+    queued_at = now()
+    for position, run in enumerate(runs):
+        run.created_at = queued_at + timedelta(microseconds=position)
+    session.add_all(runs)
+    session.flush()
+    for run in runs:
+        files.publish(drafts / run.id, Path(run.folder))
 
 
 @contextmanager
@@ -117,7 +131,6 @@ def submitting() -> Iterator[Session]:
 
 def watch(run: str) -> Iterator[dict[str, Any]]:
     """The run's state and steps, several times a second, ending with its final state. A pause does not end it."""
-    settings = Settings.from_environment()
     with transaction() as session:
         run = find_run(session, run).id
 
@@ -131,13 +144,23 @@ def watch(run: str) -> Iterator[dict[str, Any]]:
         if snapshot["state"] not in UNFINISHED:
             return
         home.require_present()
-        with suppress(*OUTAGES):  # a reboot or a kill may have taken the background worker
-            starts = (starts if snapshot == last else 0) + start_worker_if_needed(database(settings), settings)
-        if starts > _MOST_WORKER_STARTS:
-            raise LrmtError(f"the worker keeps exiting; {settings.home / 'worker.log'} says why. {run} stays queued.")
+        starts = keep_worker_running(starts if snapshot == last else 0, run)
         last = snapshot
-        time.sleep(_POLL_SECONDS)
+        time.sleep(POLL_SECONDS)
         home.require_present()
+
+
+def keep_worker_running(starts: int, work: str) -> int:
+    """Starts a background worker if a reboot or a kill has taken it.
+
+    `starts` counts the workers that were started since `work` last advanced, and the new count is returned.
+    """
+    settings = Settings.from_environment()
+    with suppress(*OUTAGES):
+        starts += start_worker_if_needed(database(settings), settings)
+    if starts > _MOST_WORKER_STARTS:
+        raise LrmtError(f"the worker keeps exiting; {settings.home / 'worker.log'} says why. {work} stays queued.")
+    return starts
 
 
 def wait(run: str) -> dict[str, Any]:
@@ -159,24 +182,27 @@ def run_scheduler() -> None:
     serve_schedules(Settings.from_environment())
 
 
-def _checked(recipe: str | Path, overrides: Sequence[str], fetcher: "Fetcher") -> tuple[str, "Recipe"]:
+def checked_recipe(recipe: str | Path, overrides: Sequence[str], fetcher: "Fetcher") -> tuple[str, "Recipe"]:
+    """Returns the name that a recipe's runs get, and the recipe as they store it."""
     from lrmt.api.lineage import with_parent
-    from lrmt.jobs.recipes.loading import find_recipe, load_recipe
+    from lrmt.jobs.recipes.loading import find_recipe, load_document, recipe_from
     from lrmt.jobs.steps.preflight import preflight
 
     path = find_recipe(str(recipe))
-    return path.stem, preflight(with_parent(load_recipe(path, overrides)), fetcher)
+    document = load_document(path, overrides)
+    checked = preflight(with_parent(recipe_from(document)), fetcher)
+    return path.stem, task_for(checked).fit_defaults(checked, document, fetcher)
 
 
 def _split_and_review(recipe: "Recipe", split: Callable[..., Path | None]) -> None:
     """Splits the local corpora with one of the store's functions, refuses what that shows, and logs its warnings."""
-    from lrmt.jobs.data.lineage import lineage_of_base
+    from lrmt.jobs.data.lineage import inherited_lineage
     from lrmt.jobs.data.run_data import runs_folder
     from lrmt.jobs.steps.preflight import review_local_corpora
 
     def work() -> list[str]:
         fetcher = reporting_fetcher()
-        inherited = lineage_of_base(recipe.model, runs_folder(fetcher.cache))
+        inherited = inherited_lineage(recipe, runs_folder(fetcher.cache))
         prepared = split(fetcher=fetcher, inherited=inherited)
         return review_local_corpora(recipe, prepared, inherited) if prepared else []
 

@@ -10,7 +10,7 @@ from lrmt.db import queries
 from lrmt.db.models import UNFINISHED, Evaluation, Run, Schedule, State, Step
 from lrmt.jobs.core.errors import InputError, suggest
 from lrmt.jobs.scoring.history import STARTING_STEP, is_start_best
-from lrmt.jobs.scoring.names import LABELS
+from lrmt.jobs.scoring.names import CHRF_METRICS, LABELS
 from lrmt.jobs.steps.registry import TRAIN_PHASE
 from lrmt.scheduler.run_log import log_path
 
@@ -91,6 +91,9 @@ def results(
             and (since or date.min) <= moment.astimezone().date() <= (until or date.max)
         }
         scores = queries.scores(session, [*run_ids, *origins] if runs else None, test_sets, metrics)
+    for score in scores:
+        if score["metric"] in CHRF_METRICS:
+            score["mismatched"] = score["details"].get("mismatched")  # Scores from before version 0.5 have none.
     return [score | about[score["run"]] for score in scores if score["run"] in about]
 
 

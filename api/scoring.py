@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from lrmt.jobs.core.errors import InputError, suggest
 from lrmt.jobs.recipes.bleu_tokenizers import BLEU_TOKENIZERS
-from lrmt.jobs.scoring.names import ERROR_RATES, LABELS, NFC_MARK, TER_BOUND_MARK, TER_BOUND_NOTE
+from lrmt.jobs.scoring.names import CHRF_METRICS, ERROR_RATES, LABELS, NFC_MARK, TER_BOUND_MARK, TER_BOUND_NOTE
 from lrmt.jobs.tasks import TRANSLATION
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ def score(
     `letters` to be the marks and symbols that it is spelt with, or without them learn those from the references.
     """
     from lrmt.jobs.languages.codes import require_known_language
-    from lrmt.jobs.scoring.metrics import check_tokenizer, in_nfc, measure
+    from lrmt.jobs.scoring.metrics import check_tokenizer, in_nfc, measure, mismatched
 
     for given, known in (*((metric, LABELS) for metric in metrics), (tokenizer, BLEU_TOKENIZERS)):
         if given not in known:
@@ -56,7 +56,10 @@ def score(
         found = measure(metric, outputs, *reference_sets, tokenizer=tokenizer)
         if TER_BOUND_MARK in found.signature:
             logger.warning(TER_BOUND_NOTE)
-        scores.append(_entry(metric, found, mark))
+        entry = _entry(metric, found, mark)
+        if metric in CHRF_METRICS:
+            entry["mismatched"] = mismatched(metric, outputs, *reference_sets)
+        scores.append(entry)
     return scores
 
 

@@ -14,7 +14,7 @@ from sqlalchemy.orm import Session, sessionmaker
 from lrmt.db.home_paths import HOMES, HomePaths
 
 # Repeated here so that opening a current database need not import Alembic. A test keeps it right.
-SCHEMA_VERSION = "0004"
+SCHEMA_VERSION = "0005"
 _MIGRATION_LOCK = 0x6C726D74
 _POSTGRES_TIMEOUTS = {"connect_timeout": 10, "tcp_user_timeout": 20_000, "keepalives_idle": 10}
 

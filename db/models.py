@@ -84,6 +84,32 @@ class Evaluation(Base):
     subject: Mapped[Run] = relationship(foreign_keys=[subject_id])
 
 
+class Sweep(Base):
+    """Runs of one recipe that compete on dev. Only the winner is then scored on test."""
+
+    __tablename__ = "sweeps"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    decided_at: Mapped[datetime | None]
+    winner_id: Mapped[str | None] = mapped_column(ForeignKey("runs.id", ondelete="SET NULL"))
+
+    trials: Mapped[list["Trial"]] = relationship(back_populates="sweep", order_by="Trial.position")
+
+
+class Trial(Base):
+    """Marks a run as part of a sweep."""
+
+    __tablename__ = "trials"
+
+    run_id: Mapped[str] = mapped_column(ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True)
+    sweep_id: Mapped[str] = mapped_column(ForeignKey("sweeps.id"), index=True)
+    position: Mapped[int]
+    settings: Mapped[dict[str, Any]]  # These are the values of the keys that were varied, apart from the seed.
+
+    run: Mapped[Run] = relationship()
+    sweep: Mapped[Sweep] = relationship(back_populates="trials")
+
+
 class Schedule(Base):
     __tablename__ = "schedules"
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from lrmt.db.models import Evaluation, Run, Step
 from lrmt.jobs.core.errors import InputError
-from lrmt.jobs.steps.registry import EVALUATE, PlannedStep, plan_steps
+from lrmt.jobs.steps.registry import EVALUATE, SCORING_KINDS, PlannedStep, plan_steps, step_kind
 
 if TYPE_CHECKING:
     from lrmt.jobs.recipes.schema import Recipe
@@ -22,10 +22,16 @@ def check_priority(priority: int) -> None:
         raise InputError(f"a priority goes from -{HIGHEST_PRIORITY} to {HIGHEST_PRIORITY}")
 
 
-def plan_run(name: str, recipe: "Recipe", home: Path, priority: int) -> Run:
-    """Returns a new run of the recipe with its steps, not yet stored. Its id starts with `name`."""
+def new_id(name: str) -> str:
+    """Ids are random and not serial, since two databases may share one home and must not share a run's folder."""
     label = re.sub(r"[^a-z0-9]+", "-", name.lower())[:40].strip("-") or "run"
-    return _new_run(label, plan_steps(recipe), home / "runs", name=name, recipe=recipe.as_json(), priority=priority)
+    return f"{label}-{secrets.token_hex(3)}"
+
+
+def plan_run(name: str, recipe: "Recipe", home: Path, priority: int, is_scored: bool = True) -> Run:
+    """Returns a new run of the recipe with its steps, not yet stored. Its id starts with `name`."""
+    steps = [step for step in plan_steps(recipe) if is_scored or step_kind(step.kind) not in SCORING_KINDS]
+    return _new_run(name, steps, home / "runs", name=name, recipe=recipe.as_json(), priority=priority)
 
 
 def plan_evaluation(subject: Run, request: dict[str, Any], schedule: str | None = None) -> Run:
@@ -43,7 +49,6 @@ def plan_evaluation(subject: Run, request: dict[str, Any], schedule: str | None 
 
 
 def _new_run(label: str, planned: Sequence[PlannedStep], parent: Path, **columns: Any) -> Run:
-    # Ids are random and not serial, since two databases may share one home and must not share a run's folder.
-    run_id = f"{label}-{secrets.token_hex(3)}"
+    run_id = new_id(label)
     steps = [Step(position=position, kind=kind, phase=phase) for position, (kind, phase) in enumerate(planned)]
     return Run(id=run_id, folder=str(parent / run_id), steps=steps, **columns)

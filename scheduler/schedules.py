@@ -7,7 +7,7 @@ from sqlalchemy import ColumnElement, or_, select, update
 from sqlalchemy.orm import Session
 
 from lrmt.db import queries
-from lrmt.db.models import UNFINISHED, Evaluation, Run, Schedule, State, Step
+from lrmt.db.models import UNFINISHED, Evaluation, Run, Schedule, State, Step, Sweep, Trial
 from lrmt.jobs.core.names import BASELINE
 from lrmt.jobs.steps.registry import TRAIN_PHASE
 from lrmt.scheduler.cron import next_after
@@ -41,6 +41,8 @@ def subject_of(session: Session, schedule: Schedule) -> Run | None:
     which = Run.id == schedule.run_id
     if schedule.run_id is None:
         which = (Run.name == schedule.recipe) & (Run.state != State.CANCELLED)
+        # Of a sweep's runs, only the winner may be scored on test.
+        which &= Run.id.not_in(select(Trial.run_id)) | Run.id.in_(select(Sweep.winner_id))
         for side, code in (schedule.request.get("languages") or {}).items():
             which &= Run.recipe["languages"][side].as_string() == code
     return latest_trained(session, which, schedule.request["checkpoint"])

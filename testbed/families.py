@@ -8,7 +8,7 @@ import torch
 import transformers as hf
 from transformers.models.m2m_100.tokenization_m2m_100 import FAIRSEQ_LANGUAGE_CODES
 
-from lrmt.jobs.recipes.schema import Direction
+from lrmt.jobs.recipes.directions import Direction
 from testbed import miniature, toy
 
 NAMES = ["nllb", "nllb-untied", "mbart", "mbart-50", "marian", "t5", "t5-gated"]
@@ -17,7 +17,7 @@ _SHAPE = miniature.shape(64, 2, 4, 128) | {"dropout": 0.0, "attention_dropout": 
 
 
 def direction(name):
-    return Direction("ne_NP", "en_XX", False) if name.startswith("mbart") else Direction("twi_Latn", "eng_Latn", False)
+    return Direction("ne_NP", "en_XX") if name.startswith("mbart") else Direction("twi_Latn", "eng_Latn")
 
 
 def save(name, folder):

@@ -23,6 +23,7 @@ from lrmt.jobs.recipes.validation import parse_recipe
 from lrmt.jobs.steps.contract import StepSpec, run_step
 from lrmt.scheduler import queue
 from lrmt.scheduler.run_log import log_path
+from lrmt.scheduler.sweeps import advance_sweeps
 from lrmt.worker import step_process
 
 
@@ -41,6 +42,8 @@ def save_recipe(recipe, folder, name="toy"):
 def run_queued_steps():
     """Runs the steps of the current home's queue until none is ready, by the code that a step's process runs."""
     while True:
+        with transaction() as session:
+            advance_sweeps(session)
         with transaction() as session:
             step = queue.head(session)
             if step is None:

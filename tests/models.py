@@ -5,15 +5,15 @@ import torch
 from lrmt.jobs.decoding.translator import Translator
 from lrmt.jobs.models.base_model import find_base_model
 from lrmt.jobs.models.loading import TrainableModel, load_for_scoring
+from lrmt.jobs.recipes.directions import Direction, Languages
 from lrmt.jobs.recipes.models import Model
-from lrmt.jobs.recipes.schema import Direction
 from lrmt.jobs.runtime.decoding_size import DecodingSize
 from lrmt.jobs.runtime.hardware import Hardware
 from lrmt.jobs.tokenizers.examples import Examples
 
 CPU = Hardware(torch.device("cpu"), "fp32")
-FORWARD = Direction("twi_Latn", "eng_Latn", False)
-BACKWARD = Direction("eng_Latn", "twi_Latn", True)
+FORWARD = Direction("twi_Latn", "eng_Latn")
+BACKWARD = Direction("eng_Latn", "twi_Latn")
 
 
 def base(folder):
@@ -30,15 +30,19 @@ def trainable(folder, hardware=CPU, **settings):
     return model
 
 
+def languages_of(direction):
+    return Languages(source=direction.source, target=direction.target)
+
+
 def examples(folder, pairs, direction=FORWARD):
-    encoded = Examples(pairs, base(folder).open_tokenizer(), [direction], 128)
+    encoded = Examples(pairs, languages_of(direction), base(folder).open_tokenizer(), [direction], 128)
     return [encoded.get(pair, 0) for pair in range(encoded.pairs)]
 
 
-def translator(folder, beams, max_tokens=64):
+def translator(folder, beams, max_tokens=64, screened=False):
     found = base(folder)
     size = DecodingSize(found.shape, "cpu", "fp32", 2**30, beams, max_tokens)
-    return Translator(load_for_scoring(found, None, CPU), found.open_tokenizer(), size)
+    return Translator(load_for_scoring(found, None, CPU), found.open_tokenizer(), size, screened)
 
 
 def flat(gradients):

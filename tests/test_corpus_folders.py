@@ -11,7 +11,7 @@ from lrmt import api
 from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.recipes.loading import load_recipe
 from lrmt.jobs.recipes.validation import parse_recipe
-from lrmt.jobs.training.sampler import dev_corpus
+from lrmt.jobs.training.dev_sets import dev_name
 from tests.corpus_files import write
 
 SETS = {
@@ -88,7 +88,7 @@ def test_a_phase_is_measured_on_its_own_folders_dev_set(tmp_path):
     loaded = recipe(tmp_path, records(), others={"another": {"from": "another"}})
     prepared = {name: SimpleNamespace(parts=[corpus.role]) for name, corpus in loaded.corpora.items()}
     assert next(name for name in prepared if name.endswith("-dev")) == "another-dev"
-    assert dev_corpus(loaded, loaded.phases[0], prepared) == "task-dev"
+    assert dev_name(loaded, loaded.phases[0], prepared) == "task-dev"
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.decoding import next_tokens
 from lrmt.jobs.decoding.attention_map import attention_map
 from lrmt.jobs.models.families.t5 import task_prefix
-from lrmt.jobs.recipes.schema import Direction
+from lrmt.jobs.recipes.directions import Direction
 from lrmt.jobs.scoring.metrics import measure
 from lrmt.jobs.tokenizers.examples import Examples
 from testbed import families, toy
@@ -107,7 +107,9 @@ def test_the_attention_map_is_that_of_eager_attention(toy_model):
 
 def test_each_example_carries_its_own_tags(toy_model):
     tokenizer = models.base(toy_model).open_tokenizer()
-    examples = Examples([*PAIRS[:1], ("fie " * 200, "house")], tokenizer, [FORWARD, BACKWARD], 128)
+    examples = Examples(
+        [*PAIRS[:1], ("fie " * 200, "house")], models.languages_of(FORWARD), tokenizer, [FORWARD, BACKWARD], 128
+    )
     tags = [
         tokenizer.tokenizer.convert_ids_to_tokens([each.source[0], *each.target[:2]])
         for each in map(examples.get, [0, 0], [0, 1])
@@ -148,7 +150,7 @@ def test_a_wrong_language_code_gets_a_suggestion(random_model, name, code, sugge
 
 
 def test_the_t5_prefix_follows_the_languages():
-    assert task_prefix(Direction("eng_Latn", "de", False)) == "translate English to German:"
+    assert task_prefix(Direction("eng_Latn", "de")) == "translate English to German:"
 
 
 @pytest.mark.parametrize(("hypotheses", "references"), [(["a"], ["a", "b"]), ([], [])])

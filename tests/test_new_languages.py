@@ -35,7 +35,7 @@ def test_added_characters_change_no_other_token_and_get_transformers_own_gradien
     assert codec.encode(toy.TWI) == original.open_tokenizer().encode(toy.TWI)
 
     model = TrainableModel(base, Model(base=base.name, adapter={"dropout": 0}), models.CPU)
-    encoded = Examples(PAIRS, codec, [families.direction(name)], 128)
+    encoded = Examples(PAIRS, models.languages_of(families.direction(name)), codec, [families.direction(name)], 128)
     examples = [encoded.get(pair, 0) for pair in range(2)]
     loss = PackedGradientAccumulator(
         model.transformer, ChunkedCrossEntropyLoss(model.transformer.architecture), model.parameters, 999

@@ -265,7 +265,8 @@ def test_a_corpus_in_a_new_format_is_cleaned_like_any_other(glossary_format, tmp
 
 def test_a_reader_says_whether_it_can_work_on_the_start_of_a_download(glossary_format):
     names = ["a.csv.gz", "a.txt", "a.gloss", "a.xlsx", "a.parquet", "a.zip#a.csv"]
-    assert [name for name in names if needs_whole_file(Location.parse(name))] == names[2:]
+    assert [name for name in names if needs_whole_file(Location.parse(name), is_alone=True)] == names[2:]
+    assert not needs_whole_file(Location.parse("train.tar"), is_alone=False)  # This is Rarámuri.
 
 
 def test_two_readers_cannot_take_the_same_suffix():

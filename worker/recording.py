@@ -116,6 +116,12 @@ class DatabaseReporter(Reporter):
 
         self._pending.append(Write(_CHECKPOINTS, write))
 
+    def work_saved(self) -> None:
+        def write(_: Session, row: Step) -> None:
+            row.crashes = 0
+
+        self._pending.append(Write("progress", write))
+
     def succeeded(self, result: StepResult) -> None:
         """The step fails instead if its scores or checkpoints cannot be recorded, since nothing could use them."""
 

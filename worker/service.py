@@ -17,6 +17,7 @@ from lrmt.scheduler import queue
 from lrmt.scheduler.broker import create_app, notify_workers
 from lrmt.scheduler.schedules import all_schedules
 from lrmt.scheduler.settings import Settings
+from lrmt.scheduler.sweeps import advance_sweeps
 from lrmt.worker import presence, timing
 from lrmt.worker.beat import beat_service
 from lrmt.worker.home import HomeGoneError, HomeWatch
@@ -93,6 +94,8 @@ class WorkerService:
     def _run_step(self, step_id: int) -> None:
         with logging_errors("run a step"):
             self._runner.run(step_id)
+            with self._database.transaction() as session:
+                advance_sweeps(session)
             if following := self._step_to_offer():
                 notify_workers(self._app, following)
 
@@ -119,6 +122,8 @@ class WorkerService:
         self._announce()
         with self._database.transaction() as session:
             self._leases.reclaim_expired(session)
+        with self._database.transaction() as session:
+            advance_sweeps(session)
         step = self._step_to_offer()
         self._run_if_undelivered(step)  # This comes first, because sending blocks while the broker does not answer.
         if step:

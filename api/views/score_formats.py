@@ -11,7 +11,7 @@ from lrmt.jobs.scoring.stored import interval_of
 
 _CSV_COLUMNS = ["run", "recipe", "date", "model", "test_set", "direction", "metric", "value", "low", "high"]
 _CSV_COLUMNS += ["sentences", "test_set_hash", "signature", "evaluates", "step", "seen_rows", *REMARKS]
-_CSV_COLUMNS += ["seen_rows_left_out", "chosen"]
+_CSV_COLUMNS += ["seen_rows_left_out", "chosen", "mismatched"]
 _LATEX = {mark: f"\\{mark}" for mark in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",

@@ -18,7 +18,11 @@ from lrmt.jobs.scoring.names import (
 )
 from lrmt.jobs.scoring.stored import interval_of, seen_rows_remark
 
-NUMERIC_COLUMNS = ("rows", "step", *LABELS.values())
+MISMATCHED = "mismatched"
+MISMATCHED_NOTE = (
+    "Mismatched is the score on its left against the wrong references: what looking like the language earns."
+)
+NUMERIC_COLUMNS = ("rows", "step", MISMATCHED, *LABELS.values())
 _DROP = "▼"
 REMARKS = {
     "empty_outputs": "empty",
@@ -72,6 +76,8 @@ def legend(scores: Sequence[Record]) -> list[str]:
     if lower:
         how_to_read = f"Lower is better for {lower}. {how_to_read}"
     lines = [how_to_read]
+    if any(score.get(MISMATCHED) is not None for score in scores):
+        lines.append(MISMATCHED_NOTE)
     if not all(map(interval_of, scores)):
         lines.append(NO_INTERVAL_NOTE)
     if any(TER_BOUND_MARK in signature for _, signature in used):
@@ -91,10 +97,18 @@ def _table(
     split_runs = _runs_with_a_model_for_each_direction(scores)
     present = set(map(itemgetter("metric"), scores))
     metrics = [metric for metric in LABELS if metric in present]
+    with_mismatched = {score["metric"] for score in scores if score.get(MISMATCHED) is not None}
+    headings = []
+    for name in metrics:
+        headings += [LABELS[name], MISMATCHED] if name in with_mismatched else [LABELS[name]]
     for _, group in groupby(scores, key=itemgetter("hypotheses")):
         line = {score["metric"]: score for score in group}
         first = next(iter(line.values()))
-        cells = [_cell(line[name], marks) if name in line else "" for name in metrics]
+        cells = []
+        for name in metrics:
+            cells.append(_cell(line[name], marks) if name in line else "")
+            if name in with_mismatched:
+                cells.append(mismatched_cell(line.get(name, {})))
         remarks = ["significant drop"] if title and any(_DROP in cell for cell in cells) else []
         if first["run"] in split_runs and first["details"].get("chosen"):
             remarks.append("used for this direction")
@@ -109,11 +123,11 @@ def _table(
             first["model"],
         )
         rows.append([*lead(first), *described, *cells, "; ".join(remarks)])
-    return ScoreTable(
-        title,
-        [*leading, "test set", "rows", "hash", "direction", "model", *(LABELS[name] for name in metrics), ""],
-        rows,
-    )
+    return ScoreTable(title, [*leading, "test set", "rows", "hash", "direction", "model", *headings, ""], rows)
+
+
+def mismatched_cell(score: Record) -> str:
+    return "" if score.get(MISMATCHED) is None else f"{score[MISMATCHED]:.2f}"
 
 
 def _runs_with_a_model_for_each_direction(scores: Sequence[Record]) -> set[str]:

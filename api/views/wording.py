@@ -119,6 +119,8 @@ def recipe_text(recipe: Record) -> str:
         kept = {key: pruned(item) for key, item in value.items() if item is not None or key in _NULL_IS_A_CHOICE}
         if "base" in value:  # `submit` works out a model's parent from its base.
             kept.pop("parent", None)
+        if "translated_by" in value:
+            kept.pop("translator", None)
         return kept
 
     return yaml.safe_dump(pruned(recipe), allow_unicode=True, sort_keys=False, default_flow_style=None, width=110)

@@ -51,6 +51,9 @@ class Reporter:
     def checkpoints(self, kept: Sequence[KeptCheckpoint]) -> None:
         """Reports the phase's checkpoints that are on disk now."""
 
+    def work_saved(self) -> None:
+        """Reports that the step has saved more of its work, other than a checkpoint, and would not repeat it."""
+
     def stop_requested(self) -> bool:
         """Tells whether the step has been asked to save its work and stop."""
         return False

@@ -108,7 +108,8 @@ def clean_batch(
         for side, other_side, script in zip((sources, targets), (targets, sources), scripts, strict=True):
             if script:
                 statuses[_in_wrong_script(side, other_side, script, corpus.reader_version)] = RowStatus.WRONG_SCRIPT
-    if not is_test_set and corpus.clean.untranslated:
+    # A word list rightly has loan words that are spelt alike in both languages.
+    if not is_test_set and corpus.clean.untranslated and corpus.is_parallel_text:
         statuses[keys.cells[:, 0] == keys.cells[:, 1]] = RowStatus.UNTRANSLATED
 
     stored = original if is_test_set else repaired

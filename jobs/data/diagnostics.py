@@ -94,7 +94,11 @@ def judge_columns(batch: Batch, languages: Sequence[str], settings: Cleaning, fi
         without_letters = [text for text in side if not any(map(str.isalpha, text))]
         if len(side) > 2 and len(without_letters) > _SHARE_THAT_SHOWS_NUMBERS * len(side):
             findings.warnings.append(f"the {name} column holds numbers such as '{side[0][:20]}'. Set `columns`.")
-    if settings.check_columns and (sign := _sign_of_swapping(sides, findings.headings, languages)):
+    if (
+        settings.check_columns
+        and languages[0] != languages[1]
+        and (sign := _sign_of_swapping(sides, findings.headings, languages))
+    ):
         findings.swapped = f"the columns look swapped: {sign}. Reverse `columns`, or the two files."
         findings.warnings.append(findings.swapped)
 

@@ -5,7 +5,7 @@ They travel with the model as hashes, in a file that each checkpoint and merged 
 
 import logging
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -17,11 +17,13 @@ import numpy as np
 from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.data.keys import NO_KEYS, Hashes, RowKeys, union
 from lrmt.jobs.data.prepared import Part, PreparedCorpus
+from lrmt.jobs.data.readers.reading import Pair
 from lrmt.jobs.data.run_data import DATA_FOLDER, INPUTS_FILE, TEXT_FOLDER, DamagedDataError, open_checked, read_inputs
 from lrmt.jobs.data.spellings import spell_column
 from lrmt.jobs.languages.characters import JoinedSentences
 from lrmt.jobs.languages.orthography import InputRules, saved_rules
 from lrmt.jobs.recipes.models import Model
+from lrmt.jobs.recipes.schema import Recipe
 
 LINEAGE_FILE = "sentence_hashes.npz"
 _ROWS_AT_A_TIME = 4096
@@ -39,37 +41,49 @@ class Lineage(NamedTuple):
     def with_corpora(
         self,
         corpora: Mapping[str, PreparedCorpus],
-        rules: Sequence[InputRules],
+        rules: Mapping[str, Sequence[InputRules]],
         on_batch: Callable[[], None],
         typed: Collection[str] = (),
     ) -> "Lineage":
         """Returns the lineage of a model that goes on to train on these corpora.
 
-        `rules` are the two languages' rules, and the corpora named in `typed` still need the keyboard repair.
+        `rules` has those of each corpus's two columns, and the corpora named in `typed` still need the keyboard repair.
         `on_batch` is called every few thousand rows, and may raise an exception to stop the work.
         """
         keys = {kind: [known] for kind, known in self._asdict().items()}
         for name, corpus in corpora.items():
             for kind, part in corpus.parts.items():
-                for batch in _read_keys(part, rules, keyboard=name in typed):
+                for batch in _read_keys(part.read(), rules[name], keyboard=name in typed):
                     keys[kind] += [batch.cells.ravel(), batch.sentences]
                     on_batch()
         return Lineage(**{kind: union(*found) for kind, found in keys.items()})
 
     def trained_rows(self, part: Part, rules: Sequence[InputRules], keyboard: bool = False) -> list[int]:
         """Returns the rows of a part, counted from 0, that share a sentence with the training data."""
-        if not len(self.train):
-            return []
-        seen = [batch.rows_with_any(self.train) for batch in _read_keys(part, rules, keyboard)]
-        return list(np.flatnonzero(np.concatenate(seen)).tolist())
+        return _rows_with_any(self.train, part.read(), rules, keyboard)
+
+    def held_out_rows(self, pairs: Iterable[Pair], rules: Sequence[InputRules]) -> list[int]:
+        """Returns the pairs, counted from 0, that share a sentence with a dev set or a test set."""
+        return _rows_with_any(union(self.dev, self.test), pairs, rules, keyboard=False)
 
     def save(self, folder: Path) -> None:
         """Writes the lineage into a model's folder."""
         np.savez(folder / LINEAGE_FILE, train=self.train, dev=self.dev, test=self.test)
 
 
-def lineage_of_base(model: Model, runs: Path) -> Lineage:
-    """Returns the lineage of a recipe's base model. It is empty for a model that no run of ours made."""
+def inherited_lineage(recipe: Recipe, runs: Path) -> Lineage:
+    """Returns the joint lineage of the recipe's base model and of the runs that translate its text.
+
+    A model learns from those runs' translations, so what they trained on cannot be an honest test of it.
+    """
+    lineage = _lineage_of_base(recipe.model, runs)
+    for folder in {corpus.translator.folder for corpus in recipe.corpora.values() if corpus.translator}:
+        lineage = Lineage(*map(union, lineage, lineage_of_run(folder)))
+    return lineage
+
+
+def _lineage_of_base(model: Model, runs: Path) -> Lineage:
+    """It is empty for a model that no run of ours made."""
     if model.parent:
         return lineage_of_run(model.parent.folder)
     if model.base and model.is_local_folder:
@@ -85,7 +99,7 @@ def lineage_of_run(run_folder: Path, on_batch: Callable[[], None] = lambda: None
     base = (run_folder / inputs["model"]).resolve()
     corpora = open_checked(run_folder / DATA_FOLDER, inputs["data"])
     inherited = _lineage_of_folder(base, run_folder.parent)
-    return inherited.with_corpora(corpora, saved_rules(run_folder / TEXT_FOLDER), on_batch)
+    return inherited.with_corpora(corpora, dict.fromkeys(corpora, saved_rules(run_folder / TEXT_FOLDER)), on_batch)
 
 
 def run_holding(checkpoint: Path) -> Path | None:
@@ -105,13 +119,20 @@ def run_behind(model_folder: Path, runs: Path) -> Path | None:
     return runs / named[1] if named else None
 
 
-def _read_keys(part: Part, rules: Sequence[InputRules], keyboard: bool = False) -> Iterator[RowKeys]:
-    """Yields the keys of a part's rows in batches.
+def _rows_with_any(wanted: Hashes, pairs: Iterable[Pair], rules: Sequence[InputRules], keyboard: bool) -> list[int]:
+    if not len(wanted):
+        return []
+    found = (is_found for batch in _read_keys(pairs, rules, keyboard) for is_found in batch.rows_with_any(wanted))
+    return [row for row, is_found in enumerate(found) if is_found]
+
+
+def _read_keys(rows: Iterable[Pair], rules: Sequence[InputRules], keyboard: bool = False) -> Iterator[RowKeys]:
+    """Yields the keys of the rows in batches.
 
     Both languages' repairs are made on both sides, since an ancestor may have had its columns the other way round.
     """
     first_rules = [each.first_version or each for each in rules]
-    pairs = part.read()
+    pairs = iter(rows)
     while batch := list(islice(pairs, _ROWS_AT_A_TIME)):
         columns = []
         for side, column in enumerate(zip(*batch, strict=True)):

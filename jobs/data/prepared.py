@@ -4,8 +4,10 @@ A split is a folder with an index and one file for each part (train, dev or test
 `source<TAB>target` lines. In a speech corpus, the source is a pointer to decoded sound.
 """
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +33,14 @@ class Part:
             for line in lines:
                 source, target = line[:-1].split("\t")
                 yield source, target
+
+    def sample(self, most_rows: int, languages: tuple[str, str]) -> list[tuple[str, list[str]]]:
+        """Returns each column's language, with its sentences from evenly spaced rows.
+
+        Text in one language fills both columns, and is returned once.
+        """
+        rows = list(islice(self.read(), 0, None, math.ceil(self.pairs / most_rows)))
+        return [(language, [row[column] for row in rows]) for column, language in enumerate(dict.fromkeys(languages))]
 
     def is_intact(self) -> bool:
         """Returns whether the file still has its recorded hash."""

@@ -36,6 +36,7 @@ RULES_VERSION = 5
 # Stored runs did not check these living scripts unless a language's code named them.
 _UNDETECTED_BY_FIRST_VERSION = ("Cans", "Hmng", "Kali", "Lana", "Mtei", "Olck", "Sylo", "Tale", "Talu", "Tavt")
 _DESCRIPTION_FILE = "snapshot.json"
+_SETTINGS_NOT_USED = {"holdout", "folder", "speaker", "languages", "translated_by", "translator"}
 # Each field of a cleaned batch is appended to a file. One file keeps an older name, which users' snapshots have.
 _FILE_NAMES = {field: field for field in cleaning.CleanedBatch._fields} | {"statuses": "fates"}
 # These are needed only while a snapshot is made.
@@ -108,7 +109,7 @@ def take_snapshot(name: str, corpus: Corpus, rules: Sequence[InputRules], fetche
 
     `rules` are the source language's and then the target's. `name` is used only to report progress.
     """
-    settings = corpus.model_dump(exclude={"holdout", "folder", "speaker"}) | {"group": corpus.holdout.group}
+    settings = corpus.model_dump(exclude=_SETTINGS_NOT_USED) | {"group": corpus.holdout.group}
     options = (RULES_VERSION, settings, [each.as_json() for each in rules])
     cache = fetcher.cache / "corpora"
 
@@ -159,7 +160,7 @@ def _write_snapshot(
         cleaning.mark_duplicates(statuses, snapshot.array("fingerprints"), scores, RowStatus.DUPLICATE)
         respelled = RowStatus.RESPELLED if any(corpus.holdout.sizes) else RowStatus.DUPLICATE
         cleaning.mark_duplicates(statuses, snapshot.array("plain_fingerprints"), scores, respelled)
-    if corpus.role == "train":
+    if corpus.role in ("train", "lexicon"):
         cleaning.mark_lengths(statuses, snapshot.array("lengths"), corpus.clean)
     if corpus.top:
         cleaning.mark_low_scores(statuses, snapshot.array("scores"), snapshot.array("fingerprints"), corpus.top)

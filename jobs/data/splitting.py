@@ -81,7 +81,7 @@ def picking_order(recipe: Recipe) -> list[str]:
     therefore holds out the same rows whichever corpora are trained before it.
     """
     last_use = {phase.lead: position for position, phase in enumerate(recipe.phases)}
-    roles = ("test", "dev", "train")
+    roles = ("test", "dev", "train", "lexicon")
     return sorted(recipe.corpora, key=lambda name: (roles.index(recipe.corpora[name].role), -last_use.get(name, -1)))
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from lrmt.jobs.core import files
 from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.data.earlier_splits import split_folders
-from lrmt.jobs.data.lineage import Lineage, lineage_of_base
+from lrmt.jobs.data.lineage import Lineage, inherited_lineage
 from lrmt.jobs.data.prepared import INDEX_FILE, PreparedCorpus
 from lrmt.jobs.data.readers.reading import is_local_corpus
 from lrmt.jobs.data.readers.streams import Fetcher
@@ -128,14 +128,14 @@ def local_part(recipe: Recipe) -> Recipe:
 def _split_context(recipe: Recipe, fetcher: Fetcher, inherited: Lineage | None = None) -> SplitContext:
     runs = runs_folder(fetcher.cache)
     if inherited is None:
-        inherited = lineage_of_base(recipe.model, runs)
+        inherited = inherited_lineage(recipe, runs)
     return SplitContext(split_folders(runs), inherited)
 
 
 def _contexts_of_a_lost_split(recipe: Recipe, fetcher: Fetcher) -> Iterator[SplitContext]:
     """Yields the rules that may have made a lost split: today's, then those from before version 0.4."""
     with suppress(DamagedDataError):  # An ancestor's rows may be lost as well.
-        yield SplitContext([], lineage_of_base(recipe.model, runs_folder(fetcher.cache)))
+        yield SplitContext([], inherited_lineage(recipe, runs_folder(fetcher.cache)))
     yield SplitContext([], Lineage(), whole_cells_only=True)
 
 

@@ -12,19 +12,21 @@ from lrmt.jobs.core import files
 from lrmt.jobs.data.cleaning import RowStatus, RowStatuses, is_held_out, may_be_held_out
 from lrmt.jobs.data.earlier_splits import earlier_splits, record_split
 from lrmt.jobs.data.findings import EXAMPLES_PER_REASON, Findings
-from lrmt.jobs.data.keys import NO_KEYS, Mask, RowKeys, union
+from lrmt.jobs.data.keys import NO_KEYS, Hashes, Mask, RowKeys, any_in, union
 from lrmt.jobs.data.prepared import Part, PreparedCorpus, write_index
 from lrmt.jobs.data.readers.reading import is_local_corpus
 from lrmt.jobs.data.readers.streams import Fetcher
 from lrmt.jobs.data.run_data import DamagedDataError
 from lrmt.jobs.data.snapshots import Snapshot, take_snapshot
-from lrmt.jobs.data.splitting import SplitContext, hold_out, picking_order, seeded_holdout
+from lrmt.jobs.data.splitting import SplitContext, hold_out, holdout_count, picking_order, seeded_holdout
 from lrmt.jobs.data.validation import UNUSED_CORPUS_WARNING, errors_under, unused_corpora
 from lrmt.jobs.languages.orthography import InputRules
-from lrmt.jobs.recipes.orthography import rules_for_recipe
+from lrmt.jobs.recipes.corpora import Corpus
+from lrmt.jobs.recipes.orthography import rules_for_corpus
 from lrmt.jobs.recipes.schema import Recipe
 
 _SIDES = (RowStatus.TRAIN, RowStatus.DEV, RowStatus.TEST)
+_SIDE_OF_ROLE = {"train": RowStatus.TRAIN, "lexicon": RowStatus.TRAIN, "dev": RowStatus.DEV, "test": RowStatus.TEST}
 _NOT_WORTH_LISTING = (RowStatus.LOW_SCORE, RowStatus.UNUSED)  # Nothing is wrong with these rows that a user could mend.
 _ALWAYS_COUNTED = ("empty", "duplicate", "leaked")
 _BYTES_AT_A_TIME = 1 << 22
@@ -34,7 +36,6 @@ def write_text_split(
     recipe: Recipe, fetcher: Fetcher, folder: Path, context: SplitContext, submitted: Path | None
 ) -> None:
     """Writes a split of parallel text into `folder`. See `SplitWriter`."""
-    rules = rules_for_recipe(recipe)
     snapshots = {}
     for name in picking_order(recipe):
         corpus = recipe.corpora[name]
@@ -45,7 +46,7 @@ def write_text_split(
                 raise DamagedDataError(f"the rows that `submit` kept in {kept} are damaged; submit the recipe again")
         else:
             with errors_under(f"corpora.{name}"):
-                snapshots[name] = take_snapshot(name, corpus, rules, fetcher)
+                snapshots[name] = take_snapshot(name, corpus, rules_for_corpus(recipe, corpus), fetcher)
             if kept:
                 shutil.copytree(snapshots[name].folder, kept, copy_function=files.link_or_copy)
     TextSplitter(recipe, snapshots, context, fetcher, folder).write()
@@ -66,6 +67,8 @@ class TextSplitter:
         self._findings = {name: snapshot.findings() for name, snapshot in snapshots.items()}
         self._test_keys = NO_KEYS  # of the test rows of the corpora that have been split so far
         self._held_out_keys = NO_KEYS  # of their dev and test rows
+        # These are the keys of the cells that those corpora hold out, by their languages and then by side.
+        self._held_out_cells: dict[frozenset[str], dict[RowStatus, Hashes]] = {}
 
     def write(self) -> None:
         """Writes every corpus's parts, its list of dropped rows, and the index."""
@@ -92,12 +95,13 @@ class TextSplitter:
         cleaned = self._snapshots[name].array("statuses")
         eligible = may_be_held_out(cleaned)
 
-        sides = np.full(len(cleaned), RowStatus[corpus.role.upper()], np.int8)
+        sides = np.full(len(cleaned), _SIDE_OF_ROLE[corpus.role], np.int8)
         if corpus.role == "dev":
             sides[keys.rows_with_any(self._test_keys)] = RowStatus.LEAKED
         elif corpus.role == "train":
             sides[keys.rows_with_any(self._held_out_keys)] = RowStatus.LEAKED
-        if any(corpus.holdout.sizes):
+        languages = frozenset(self._recipe.stored_languages(corpus))
+        if any(corpus.holdout.sizes) and not self._follow_other_languages(corpus, languages, keys, eligible, sides):
             sides[eligible] = self._hold_out(name, keys, eligible, sides[eligible])
         # A row that is left for training keeps what cleaning said of it, such as that it is too long.
         statuses = np.where(eligible & (sides != RowStatus.TRAIN), sides, cleaned)
@@ -105,7 +109,29 @@ class TextSplitter:
 
         self._test_keys = union(self._test_keys, keys.of_rows(statuses == RowStatus.TEST))
         self._held_out_keys = union(self._held_out_keys, keys.of_rows(is_held_out(statuses)))
+        cells = self._held_out_cells.setdefault(languages, {})
+        for side in (RowStatus.DEV, RowStatus.TEST):
+            cells[side] = union(cells.get(side, NO_KEYS), keys.cells[statuses == side].ravel())
         return statuses
+
+    def _follow_other_languages(
+        self, corpus: Corpus, languages: frozenset[str], keys: RowKeys, eligible: Mask, sides: RowStatuses
+    ) -> bool:
+        """Holds out, in place, the rows whose sentence a corpus of other languages holds out, on the same side.
+
+        They could not be trained on anyway. If each language of a wide table drew rows of its own, every language would
+        lose all of those rows. Returns whether this gave at least half of the rows that each side wants.
+        """
+        others = [cells for codes, cells in self._held_out_cells.items() if codes != languages]
+        if not others:
+            return False
+        has_enough = True
+        for side, size in zip((RowStatus.DEV, RowStatus.TEST), corpus.holdout.sizes, strict=True):
+            if size:
+                follows = eligible & any_in(keys.cells, union(*(cells[side] for cells in others)))
+                sides[follows] = side
+                has_enough &= 2 * int(follows.sum()) >= holdout_count(size, int(eligible.sum()))
+        return has_enough
 
     def _hold_out(self, name: str, keys: RowKeys, eligible: Mask, sides: RowStatuses) -> RowStatuses:
         """Draws the dev and test rows. It takes and returns the sides of the eligible rows alone."""

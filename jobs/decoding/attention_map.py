@@ -9,7 +9,7 @@ from lrmt.jobs.decoding.translator import Translator
 from lrmt.jobs.models.architecture import Attention
 from lrmt.jobs.models.operations import attention_weights
 from lrmt.jobs.models.transformer import AttentionContext, KeysAndValues, Transformer
-from lrmt.jobs.recipes.schema import Direction
+from lrmt.jobs.recipes.directions import Direction
 
 
 class AttentionMap(NamedTuple):

@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 
 from lrmt.jobs.decoding.kv_cache import KVCache
-from lrmt.jobs.decoding.next_tokens import NextTokens
+from lrmt.jobs.decoding.next_tokens import LogitChanges, NextTokens
+from lrmt.jobs.models.search_options import PLAIN_SEARCH, SearchOptions
 
 # Finished sentences leave the batch once they are this share of it. On a GPU, leaving costs many kernel launches.
 _FINISHED_SHARE = {"cpu": 0.02, "cuda": 0.1, "mps": 0.1}
@@ -34,7 +35,13 @@ class _Candidates(NamedTuple):
 
 
 def beam_search(
-    cache: KVCache, next_tokens: NextTokens, prompt: list[int], end: int, caps: list[int], beams: int
+    cache: KVCache,
+    next_tokens: NextTokens,
+    prompt: list[int],
+    end: int,
+    caps: list[int],
+    beams: int,
+    options: SearchOptions = PLAIN_SEARCH,
 ) -> list[BeamHypothesis]:
     """Returns the best hypothesis for each sentence in the cache.
 
@@ -50,8 +57,12 @@ def beam_search(
     for token in prompt:
         hidden = cache.decode_step(torch.full((len(caps), 1), token, device=device))
     for length in range(len(prompt), max(caps) + 1):
+        changes = None
+        if options != PLAIN_SEARCH:
+            banned = search.repeating_tokens(options.no_repeat)
+            changes = LogitChanges(end, options.length_reward, on_device(banned) if banned.size else None)
         # One of a beam's tokens may be the end token, so one more than the number of beams is needed.
-        log_probabilities, tokens = next_tokens.best(hidden, beams + 1)
+        log_probabilities, tokens = next_tokens.best(hidden, beams + 1, changes)
         search.extend(log_probabilities.cpu().numpy(), tokens.cpu().numpy(), length)
         if not search.is_active.any():
             break
@@ -93,6 +104,16 @@ class _Beams:
 
         can_improve = self.live.scores[:, 0] / length > self._scores_to_beat()
         self.is_active &= can_improve & ~is_at_cap
+
+    def repeating_tokens(self, size: int) -> np.ndarray:
+        """Returns [2, bans]: live beams, each with a token that would repeat one of its runs of `size` tokens."""
+        rows, beams, length = self._written.shape
+        if not 0 < size <= length:
+            return np.empty((2, 0), np.int64)
+        written = self._written.reshape(rows * beams, length)
+        runs = np.lib.stride_tricks.sliding_window_view(written, size, axis=1)  # [beams, runs, size]
+        starts_alike = (runs[:, :, :-1] == written[:, None, length - size + 1 :]).all(2)
+        return np.stack([np.nonzero(starts_alike)[0], runs[:, :, -1][starts_alike]])
 
     def drop_inactive_rows(self) -> tuple[np.ndarray, np.ndarray]:
         """Fills the places of inactive rows with active ones from the end of the batch, which moves the fewest rows.

@@ -30,6 +30,14 @@ class _TopTokens(NamedTuple):
     log_denominator: Tensor  # [rows, 1], of the softmax over the whole vocabulary
 
 
+class LogitChanges(NamedTuple):
+    """What one step of a search changes before the softmax."""
+
+    end: int  # This is the id of the end token, whose logit is lowered by the next field.
+    length_reward: float
+    banned: Tensor | None  # [2, bans]: rows, and for each a token that the row may not write.
+
+
 class NextTokens:
     """Applies the output layer and the softmax, and picks the best tokens. It never picks the token `pad`."""
 
@@ -39,17 +47,19 @@ class NextTokens:
         self._pad = pad
         self.device = self._weight.device
 
-    def best(self, hidden: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    def best(self, hidden: Tensor, count: int, changes: LogitChanges | None = None) -> tuple[Tensor, Tensor]:
         """Returns the log-probabilities and ids of the best tokens, both [rows, count], for hidden [rows, width]."""
 
         def write_logits(logits: Tensor, tokens: slice) -> None:
             bias = None if self._bias is None else self._bias[0, tokens].to(hidden.dtype)
             logits.copy_(functional.linear(hidden, self._weight[tokens].to(hidden.dtype), bias))
 
-        top = self._scan_vocabulary(len(hidden), count, write_logits)
+        top = self._scan_vocabulary(len(hidden), count, write_logits, changes)
         return top.log_probabilities, top.ids
 
-    def _scan_vocabulary(self, rows: int, count: int, write_logits: Callable[[Tensor, slice], None]) -> _TopTokens:
+    def _scan_vocabulary(
+        self, rows: int, count: int, write_logits: Callable[[Tensor, slice], None], changes: LogitChanges | None
+    ) -> _TopTokens:
         """Finds each row's best tokens. `write_logits(logits, tokens)` fills in one slice's logits, in fp32."""
         vocabulary = len(self._weight)
         slice_width = max(SEARCH_SLICE_LOGITS[self.device.type] // rows // _GROUP, 2 * count) * _GROUP
@@ -64,6 +74,8 @@ class NextTokens:
             write_logits(logits, slice(start, stop))
             if start <= self._pad < stop:
                 logits[:, self._pad - start] = _NEVER  # Marian models never learned not to write it.
+            if changes:
+                _change_logits(logits, start, changes)
             values, columns = _top_k(logits, count)
             top_logits.append(values)
             top_ids.append(columns + start)
@@ -91,7 +103,7 @@ class ScreenedNextTokens(NextTokens):
             rows = slice(start, start + _ROWS_QUANTISED_TOGETHER)
             self._int8_weight[rows], self._weight_scales[rows] = _quantise_rows(self._weight.data[rows])
 
-    def best(self, hidden: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    def best(self, hidden: Tensor, count: int, changes: LogitChanges | None = None) -> tuple[Tensor, Tensor]:
         int8_hidden, hidden_scales = _quantise_rows(hidden)
 
         def write_logits(logits: Tensor, tokens: slice) -> None:
@@ -100,15 +112,27 @@ class ScreenedNextTokens(NextTokens):
             if self._bias is not None:
                 logits += self._bias[0, tokens]
 
-        rough = self._scan_vocabulary(len(hidden), count + _SPARE_CANDIDATES, write_logits)
+        rough = self._scan_vocabulary(len(hidden), count + _SPARE_CANDIDATES, write_logits, changes)
         candidate_weights = functional.embedding(rough.ids, self._weight).float()
         exact = candidate_weights.mul_(hidden.float()[:, None]).sum(2) - rough.log_denominator
         if self._bias is not None:
             exact += self._bias[0, rough.ids]
+        if changes:
+            exact -= changes.length_reward * (rough.ids == changes.end)
         # The softmax is taken again over the candidates' exact logits, with one more column for all other tokens.
         log_rest = (1 - rough.log_probabilities.exp().sum(1, keepdim=True)).clamp_min(0).log()
         log_probabilities, columns = torch.cat([exact, log_rest], 1).log_softmax(1)[:, :-1].topk(count)
         return log_probabilities, rough.ids.gather(1, columns)
+
+
+def _change_logits(logits: Tensor, start: int, changes: LogitChanges) -> None:
+    """Changes, in place, the logits [rows, tokens] of the slice of the vocabulary that begins at `start`."""
+    stop = start + logits.shape[1]
+    if start <= changes.end < stop:
+        logits[:, changes.end - start] -= changes.length_reward
+    if changes.banned is not None:
+        rows, tokens = changes.banned[:, (start <= changes.banned[1]) & (changes.banned[1] < stop)]
+        logits[rows, tokens - start] = _NEVER
 
 
 def _quantise_rows(matrix: Tensor) -> tuple[Tensor, Tensor]:

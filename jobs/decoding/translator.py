@@ -12,8 +12,9 @@ from lrmt.jobs.decoding.kv_cache import KVCache
 from lrmt.jobs.decoding.next_tokens import NextTokens, ScreenedNextTokens
 from lrmt.jobs.decoding.outputs import Hypotheses
 from lrmt.jobs.models.families import MAX_SOURCE_TOKENS
+from lrmt.jobs.models.search_options import PLAIN_SEARCH, SearchOptions
 from lrmt.jobs.models.transformer import Transformer
-from lrmt.jobs.recipes.schema import Direction
+from lrmt.jobs.recipes.directions import Direction
 from lrmt.jobs.runtime.cores import sharing_cores
 from lrmt.jobs.runtime.decoding_size import DecodingSize, output_cap
 from lrmt.jobs.runtime.out_of_memory import AdaptiveBatcher
@@ -26,13 +27,18 @@ _ENCODER_BATCH_TOKENS = {"cpu": 1024, "cuda": 4096, "mps": 4096}
 
 
 class Translator:
-    """A loaded model and its tokenizer. With `screened`, an int8 copy of the output layer finds the likely tokens."""
+    """A loaded model and its tokenizer. With `screened`, an int8 copy of the output layer finds the likely tokens.
+
+    Attributes:
+        options: The options of the search, for the directions that have any.
+    """
 
     def __init__(
         self, transformer: Transformer, tokenizer: TextTokenizer, size: DecodingSize, screened: bool = False
     ) -> None:
         self.transformer = transformer
         self.tokenizer = tokenizer
+        self.options: dict[Direction, SearchOptions] = {}
         self._size = size
         next_tokens_class = ScreenedNextTokens if screened else NextTokens
         self._next_tokens = next_tokens_class(transformer.architecture, tokenizer.pad)
@@ -99,6 +105,7 @@ class Translator:
         transformer = self.transformer
         beams = self._size.beams
         prompt = self.tokenizer.prompt_template(direction).decoder_prompt
+        options = self.options.get(direction, PLAIN_SEARCH)
         lengths = [len(output) for output in encoder_outputs]
 
         def planned_size(start: int) -> int:
@@ -109,7 +116,7 @@ class Translator:
             caps = [output_cap(len(output), self._size.max_tokens) for output in batch]
             # The padded outputs get no name, so that they are freed once the cache has their keys and values.
             cache = KVCache(transformer, *self._pad(batch), beams, max(caps))
-            return beam_search(cache, self._next_tokens, prompt, self.tokenizer.end, caps, beams)
+            return beam_search(cache, self._next_tokens, prompt, self.tokenizer.end, caps, beams, options)
 
         with transformer.using(transformer.decoder):
             for hypotheses in self._batcher.map(search_batch, encoder_outputs, planned_size):

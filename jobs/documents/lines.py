@@ -14,7 +14,8 @@ from lrmt.jobs.languages.sentence_rules import load_sentence_rules
 from lrmt.jobs.languages.sentence_splitting import split_sentences
 from lrmt.jobs.models.families import MAX_SOURCE_TOKENS
 from lrmt.jobs.models.trained_model import TrainedModel
-from lrmt.jobs.recipes.schema import Direction, Recipe
+from lrmt.jobs.recipes.directions import Direction
+from lrmt.jobs.recipes.schema import Recipe
 
 logger = logging.getLogger(__name__)
 

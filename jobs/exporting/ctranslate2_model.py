@@ -29,6 +29,7 @@ def write_ctranslate2(trained: TrainedModel, tokenizer: PretrainedTokenizer, fol
     projection = spec.decoder.projection
     projection.bias = projection.bias.clone() if projection.has_bias() else torch.zeros(len(target_vocabulary))
     projection.bias[tokenizer.pad] = _FORBIDDEN_LOGIT
+    projection.bias[tokenizer.end] -= trained.search_options(trained.directions[0]).length_reward
 
     start = start_token(tokenizer, tokenizer.prompt_template(trained.directions[0]).decoder_prompt)
     spec.config.decoder_start_token = None if start is None else target_vocabulary[start]

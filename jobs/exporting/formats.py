@@ -70,6 +70,7 @@ def _write_for_transformers(model: TrainedModel, folder: Path) -> str:
         "num_beams": model.recipe.decoding.beams,
         "max_length": model.recipe.decoding.max_tokens + 1,
         "suppress_tokens": [tokenizer.pad],
+        **usage_example.generation_settings(model, tokenizer),
     }
     if len(prompt) > 1:
         generation["forced_bos_token_id"] = prompt[1]

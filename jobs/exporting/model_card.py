@@ -41,7 +41,7 @@ def model_card(model: TrainedModel, library: str | None, scores: Sequence[Mappin
         "pipeline_tag": model.base.family.pipeline_tag,
         "base_model": None if origin.is_local_folder else origin.base,
         "license": licence,
-        "tags": ["lrmt-jobs", *dict.fromkeys(recipe.languages.model_dump().values())],
+        "tags": ["lrmt-jobs", *recipe.language_codes],
     }
     front_matter = yaml.safe_dump({key: value for key, value in metadata.items() if value}, allow_unicode=True)
 
@@ -86,6 +86,7 @@ def _scores(scores: Sequence[Mapping[str, Any]], recipe: Recipe) -> list[str]:
 
 def _score_cells(score: Mapping[str, Any]) -> list[str]:
     interval = interval_of(score)
+    mismatched = score["details"].get("mismatched")
     remark = seen_rows_remark(score["details"])
     return [
         score["test_set"],
@@ -94,7 +95,7 @@ def _score_cells(score: Mapping[str, Any]) -> list[str]:
         score["direction"],
         score["model"],
         LABELS[score["metric"]],
-        f"{score['value']:.2f}",
+        f"{score['value']:.2f}" + ("" if mismatched is None else f" ({mismatched:.2f} mismatched)"),
         f"{interval[0]:.1f} to {interval[1]:.1f}" if interval else "",
         score["signature"].replace("|", "\\|"),
     ]

@@ -1,15 +1,16 @@
 """The program on a translator's model card. It translates as `evaluate` did, with the format's own library alone.
 
-Each public function returns that program as a block of Markdown.
+Each `for_` function returns that program as a block of Markdown.
 """
 
 from collections.abc import Callable
+from typing import Any
 
 from lrmt.jobs.exporting.ctranslate2_model import start_token
 from lrmt.jobs.exporting.model_card import public_name
 from lrmt.jobs.languages.orthography import load_rules
 from lrmt.jobs.models.trained_model import TrainedModel
-from lrmt.jobs.recipes.schema import Direction
+from lrmt.jobs.recipes.directions import Direction
 from lrmt.jobs.tokenizers.text_tokenizer import PretrainedTokenizer
 
 _FOLDER_LINE = 'folder = "."'
@@ -62,14 +63,33 @@ def for_ctranslate2(model: TrainedModel, tokenizer: PretrainedTokenizer) -> str:
     return _program(loading, _translate_batch, model, tokenizer)
 
 
+def generation_settings(model: TrainedModel, tokenizer: PretrainedTokenizer) -> dict[str, Any]:
+    """Returns transformers' settings for the model's search options, which all its directions share."""
+    options = model.search_options(model.directions[0])
+    settings: dict[str, Any] = {}
+    if options.length_reward:
+        settings["sequence_bias"] = [[[tokenizer.end], -float(options.length_reward)]]
+    if options.no_repeat:
+        settings["no_repeat_ngram_size"] = options.no_repeat
+    # transformers changes the scores after the softmax, so it has to take the softmax again.
+    return settings | {"renormalize_logits": True} if settings else {}
+
+
 def _program(loading: list[str], body: _Body, model: TrainedModel, tokenizer: PretrainedTokenizer) -> str:
     lines = list(loading)
     for direction in model.directions:
-        name = "translate" if direction == model.directions[0] else "translate_backward"
-        lines += ["", "", f"def {name}(sentence):"]
+        lines += ["", "", f"def {_function_name(direction, model.directions[0])}(sentence):"]
         lines.append(f'    """One sentence, from {direction.source} to {direction.target}."""')
         lines += [f"    {line}" for line in body(model, tokenizer, direction)]
     return "\n".join(["```python", *lines, "```"])
+
+
+def _function_name(direction: Direction, first: Direction) -> str:
+    if direction == first:
+        return "translate"
+    if direction == first.reverse:
+        return "translate_backward"
+    return f"translate_{direction.source}_to_{direction.target}".replace("-", "_")
 
 
 def _tokenize(model: TrainedModel, tokenizer: PretrainedTokenizer, direction: Direction, tensors: str) -> list[str]:
@@ -99,6 +119,7 @@ def _generate(model: TrainedModel, tokenizer: PretrainedTokenizer, direction: Di
         *_tokenize(model, tokenizer, direction, tensors="pt"),
         f"settings = dict({settings})",
         f'settings["suppress_tokens"] = [{tokenizer.pad}]',
+        *(f'settings["{name}"] = {value!r}' for name, value in generation_settings(model, tokenizer).items()),
         "output = model.generate(**inputs, **settings, max_length=longest + 1)[0]",
         "return tokenizer.decode(output, skip_special_tokens=True)",
     ]
@@ -108,12 +129,14 @@ def _translate_batch(model: TrainedModel, tokenizer: PretrainedTokenizer, direct
     beams = model.recipe.decoding.beams
     # At its default patience, CTranslate2 stops at the first hypotheses to end, which are shorter than those scored.
     patience = 3 if beams > 1 else 1
+    no_repeat = model.search_options(direction).no_repeat  # The length reward is in the model's weights.
     prompt = tokenizer.prompt_template(direction).decoder_prompt
     target_prefix = prompt if start_token(tokenizer, prompt) is None else prompt[1:]
     return [
         *_tokenize(model, tokenizer, direction, tensors="np"),
         "source = [names[index] for index in inputs.input_ids[0].tolist()]",
         f"settings = dict(beam_size={beams}, patience={patience}, max_decoding_length=longest)",
+        *([f'settings["no_repeat_ngram_size"] = {no_repeat}'] if no_repeat else []),
         f"result = model.translate_batch([source], [{tokenizer.pieces(target_prefix)!r}], **settings)[0]",
         "pieces = [piece for piece in result.hypotheses[0] if piece not in tokenizer.all_special_tokens]",
         "return tokenizer.convert_tokens_to_string(pieces).strip()",

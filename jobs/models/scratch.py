@@ -4,10 +4,8 @@ Both are written as transformers stores them, so everything after `prepare` trea
 """
 
 import io
-import math
 import re
 from collections.abc import Callable, Mapping, Sequence
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +17,10 @@ from lrmt.jobs.data.prepared import PreparedCorpus
 from lrmt.jobs.models.base_model import BaseModel, find_base_model
 from lrmt.jobs.models.families import MAX_SOURCE_TOKENS, marian
 from lrmt.jobs.models.families.m2m_100 import M2M100
+from lrmt.jobs.recipes.directions import Direction
 from lrmt.jobs.recipes.models import Scratch
-from lrmt.jobs.recipes.schema import Direction, Recipe
-from lrmt.jobs.tokenizers.examples import oriented
+from lrmt.jobs.recipes.schema import Recipe
+from lrmt.jobs.tokenizers.text_tokenizer import GENERATED_TOKEN
 
 # M2M100 counts its positions on from the padding id, so that id must be small.
 _UNKNOWN_ID = 0
@@ -50,34 +49,35 @@ def describe_new_model(
     settings = recipe.model.scratch
     assert settings
     directions = recipe.trained_directions
-    sources, targets = _sample_training_text(recipe, corpora, directions[0])
-    tags = [marian.target_tag(direction.target) for direction in directions] if len(directions) > 1 else []
+    text = _sample_training_text(recipe, corpora)
+    tags = list(dict.fromkeys(marian.target_tag(each.target) for each in directions)) if len(directions) > 1 else []
+    if any(map(recipe.to_generate, recipe.phases)):
+        tags.append(GENERATED_TOKEN)
 
     def learn(sentences: list[str]) -> bytes:
         on_progress("learning the tokenizer")
         return _learn_pieces(sentences, settings.pieces, tags)
 
     if settings.vocabulary == "separate":
-        vocabulary = _write_tokenizer(learn(sources), learn(targets), directions[0], folder)
+        (direction,) = directions
+        vocabulary = _write_tokenizer(learn(text[direction.source]), learn(text[direction.target]), direction, folder)
     else:
-        joint = learn(sources + targets)
+        joint = learn([sentence for sentences in text.values() for sentence in sentences])
         vocabulary = _write_tokenizer(joint, joint, None, folder)
     files.write_json(folder / "config.json", _configuration(settings, vocabulary))
     return BaseModel.from_scratch(folder)
 
 
-def _sample_training_text(
-    recipe: Recipe, corpora: Mapping[str, PreparedCorpus], direction: Direction
-) -> tuple[list[str], list[str]]:
-    """Returns the sources and the targets of rows that are spread evenly over each training corpus."""
-    parts = [corpora[name].parts["train"] for name in recipe.trained_corpora if "train" in corpora[name].parts]
-    if not parts:
+def _sample_training_text(recipe: Recipe, corpora: Mapping[str, PreparedCorpus]) -> dict[str, list[str]]:
+    """Returns, by language, the sentences of rows that are spread evenly over each training corpus."""
+    text: dict[str, list[str]] = {code: [] for code in (*recipe.trained_directions[0], *recipe.language_codes)}
+    for name in recipe.trained_corpora:
+        if part := corpora[name].parts.get("train"):
+            for language, sentences in part.sample(_MOST_PAIRS_SAMPLED, recipe.stored_languages(recipe.corpora[name])):
+                text[language] += sentences
+    if not any(text.values()):
         raise InputError("there are no training rows to learn a tokenizer from")
-    pairs: list[tuple[str, str]] = []
-    for part in parts:
-        stride = math.ceil(part.pairs / _MOST_PAIRS_SAMPLED)
-        pairs += islice(part.read(), 0, None, stride)
-    return oriented(pairs, direction)
+    return text
 
 
 def _learn_pieces(sentences: list[str], pieces: int, tags: Sequence[str]) -> bytes:

@@ -3,18 +3,50 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from lrmt.jobs.core.errors import InputError
+from lrmt.jobs.languages.codes import related_subtags
 from lrmt.jobs.models.base_model import BaseModel
-from lrmt.jobs.recipes.schema import Direction, Memory, Recipe, Training
+from lrmt.jobs.models.search_options import SearchOptions, options_for
+from lrmt.jobs.recipes.directions import Direction
+from lrmt.jobs.recipes.schema import Memory, Recipe, Training
 
 
-def pick_direction(run: str, trained: Sequence[Direction], backward: bool | None) -> Direction:
-    """Returns the direction that was asked for, or the first if `backward` is None."""
-    for direction in trained:
-        if backward is None or direction.swapped == backward:
-            return direction
-    raise InputError(f"{run} was trained for {trained[0].name} only")
+class WantedDirection(NamedTuple):
+    """What a user has said of the direction to use. What is None has not been said."""
+
+    backward: bool | None = None
+    source: str | None = None
+    target: str | None = None
+
+
+def pick_direction(run: str, recipe: Recipe, wanted: WantedDirection) -> Direction:
+    """Returns the run's first direction that fits. A language may be given without its script, as `twi`."""
+
+    def fits(code: str, given: str | None) -> bool:
+        if given in recipe.language_codes:
+            return code == given
+        return given is None or given.lower() in (code.lower(), *related_subtags(code))
+
+    trained = recipe.trained_directions
+    fitting = [
+        direction
+        for direction in trained
+        if fits(direction.source, wanted.source)
+        and fits(direction.target, wanted.target)
+        and wanted.backward in (None, recipe.is_backward(direction))
+    ]
+    if not fitting:
+        raise InputError(f"{run} was trained for {_names(trained)} only")
+    # Writing the wrong language is mere inconvenience, but reading a text as the wrong language gives nonsense.
+    if any(wanted) and not wanted.source and len({direction.source for direction in fitting}) > 1:
+        raise InputError(f"that could be {_names(fitting)}; say which language the text is in with --from")
+    return fitting[0]
+
+
+def _names(directions: Sequence[Direction]) -> str:
+    return ", ".join(direction.name for direction in directions)
 
 
 @dataclass(frozen=True)
@@ -37,6 +69,10 @@ class TrainedModel:
     def run_directions(self) -> list[Direction]:
         """All the directions that the run has trained."""
         return self.recipe.trained_directions
+
+    def search_options(self, direction: Direction) -> SearchOptions:
+        """Returns the options with which the checkpoint was scored in this direction."""
+        return options_for(self.recipe, self.checkpoint, direction)
 
     @property
     def recipe_for_cpu(self) -> Recipe:

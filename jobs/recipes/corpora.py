@@ -5,7 +5,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from lrmt.jobs.languages import builtin
-from lrmt.jobs.recipes.fields import Count, CountOrShare, Numeric, PositiveCount, Rank, Section, Words
+from lrmt.jobs.recipes.directions import Languages
+from lrmt.jobs.recipes.fields import Count, CountOrShare, Name, Numeric, PositiveCount, Rank, Section, Words
+from lrmt.jobs.recipes.models import RUN_PREFIX, Parent
 
 
 class Holdout(Section):
@@ -40,7 +42,13 @@ class Corpus(Section):
     """Where a corpus is, how to read it, and what it is used for."""
 
     locations: Words = Field(alias="from", max_length=4)
-    columns: Annotated[list[str], Field(min_length=2, max_length=2)] | None = None
+    languages: Languages | None = None  # Without this, the recipe's languages apply.
+    # This makes it text in one language, whose other side a `generate` step supplies.
+    language: Name | None = None
+    # These are the run that translates such text, and what that stood for when this run was submitted.
+    translated_by: str | None = None
+    translator: Parent | None = None
+    columns: Words | None = None
     header: bool | None = None
     quoted: bool | None = None
     sheet: str | None = None
@@ -53,7 +61,7 @@ class Corpus(Section):
     limit: PositiveCount | None = None
     score: str | None = None
     top: PositiveCount | None = None
-    role: Literal["train", "dev", "test"] = "train"
+    role: Literal["train", "dev", "test", "lexicon"] = "train"
     holdout: Holdout = Holdout()
     clean: Cleaning = Cleaning()
     # The version of reading and cleaning. Runs and schedules that were stored with version 1 keep it.
@@ -71,13 +79,38 @@ class Corpus(Section):
         """A published test set is stored unrepaired, so its keyboard repair is made whenever it is read."""
         return self.role == "test" and self.clean.keyboard
 
+    @property
+    def is_parallel_text(self) -> bool:
+        """Whether it holds sentences with their translations, and is neither a word list nor in one language."""
+        return self.language is None and self.role != "lexicon"
+
     @model_validator(mode="after")
     def _settings_fit_together(self) -> Self:
-        if self.role != "train" and (any(self.holdout.sizes) or self.top):
+        if self.language:
+            self._check_one_language()
+        elif self.translated_by:
+            raise ValueError("`translated_by` is for text in one language; give its `language`")
+        elif self.columns and len(self.columns) != 2:
+            raise ValueError("`columns` must name two columns, or each language's column as in {eng_Latn: english}")
+        if self.languages and len(self.languages.codes) == 1:
+            raise ValueError("languages: source and target must differ")
+        if self.role == "lexicon" and any(self.holdout.sizes):
+            raise ValueError("a word list is trained on whole; remove its holdout")
+        if self.role in ("dev", "test") and (any(self.holdout.sizes) or self.top):
             raise ValueError(f"a corpus with role {self.role} is held out whole; remove its holdout or top")
         if bool(self.top) != bool(self.score):
             raise ValueError("`top` and `score` go together: how many pairs to keep, and the column that ranks them")
         return self
+
+    def _check_one_language(self) -> None:
+        if self.role != "train" or any(self.holdout.sizes):
+            raise ValueError("text in one language has no translations to score; remove its role and holdout")
+        if len(self.locations) > 1 or len(self.columns or ()) > 1 or self.score or self.holdout.group:
+            raise ValueError("text in one language is one file, or one column of a table, and has no `score`")
+        if self.languages and self.language not in self.languages.codes:
+            raise ValueError(f"its language, {self.language}, must be one of its `languages`")
+        if self.translated_by and not self.translated_by.startswith(RUN_PREFIX):
+            raise ValueError(f"give `translated_by` as {RUN_PREFIX}ID")
 
 
 class Orthography(Section, builtin.Orthography):

@@ -1,6 +1,6 @@
 """The kinds of value that a recipe holds, and the strictness that all its sections share."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import (
     BaseModel,
@@ -49,7 +49,6 @@ Words = Annotated[list[str], BeforeValidator(_as_list), Field(min_length=1)]
 # Names become parts of file names and of --set paths.
 Name = Annotated[str, Field(pattern=r"^\w[\w-]*$", max_length=60)]
 Rank = Annotated[int, Field(ge=0, lt=2**64)]
-Directions = Literal["forward", "backward", "both"]
 # Chooses between a name and keys with values by what was given, so that an error speaks of that one alone.
 NAME_OR_KEYS = Discriminator(lambda given: "[keys]" if isinstance(given, dict | BaseModel) else "[name]")
 

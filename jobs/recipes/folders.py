@@ -9,6 +9,7 @@ from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.core.locations import format_suffix, is_local
 from lrmt.jobs.languages.codes import related_subtags, three_letter_code
 from lrmt.jobs.recipes.corpora import Corpus, Holdout
+from lrmt.jobs.recipes.directions import Languages
 
 logger = logging.getLogger(__name__)
 
@@ -38,7 +39,7 @@ def is_folder(corpus: Corpus) -> bool:
         return False
 
 
-def expand_folders(corpora: Mapping[str, Corpus], languages: Sequence[str]) -> dict[str, Corpus]:
+def expand_folders(corpora: Mapping[str, Corpus], default: Languages) -> dict[str, Corpus]:
     """Returns the corpora, with each folder NAME replaced by its files as NAME, NAME-dev and NAME-test.
 
     Only a folder that is trained on brings dev and test sets, and a set that its `holdout` draws is not brought.
@@ -48,7 +49,10 @@ def expand_folders(corpora: Mapping[str, Corpus], languages: Sequence[str]) -> d
         if not is_folder(corpus):
             expanded[name] = corpus
             continue
+        languages = (corpus.languages or default).forward
         try:
+            if corpus.language:
+                raise InputError(f"{corpus.locations[0]} is a folder. Name the file that holds the text.")
             expanded[name] = own_files(corpus, languages)
             for role, published in _published_sets(corpus, languages).items():
                 new_name = name_of_set(name, role)
@@ -61,7 +65,7 @@ def expand_folders(corpora: Mapping[str, Corpus], languages: Sequence[str]) -> d
 
 
 def name_of_set(name: str, role: str) -> str:
-    """Returns the name of the corpus that a folder's dev or test files become."""
+    """Returns the name of the corpus that a folder's dev or test files become, or one language of a wide table."""
     return f"{name[: _LONGEST_NAME - len(role) - 1]}-{role}"
 
 

@@ -41,7 +41,17 @@ def portable_text(name: str) -> str:
 
 
 def load_recipe(path: Path, overrides: Sequence[str] = ()) -> Recipe:
-    """Reads and checks a recipe. Paths in the file start from its folder, and those in `overrides` from ours."""
+    """Reads and checks a recipe. The defaults that follow the size of its corpora are not yet filled in."""
+    return recipe_from(load_document(path, overrides))
+
+
+def recipe_from(document: dict[str, Any]) -> Recipe:
+    """Checks what `load_document` has read."""
+    return validated(schema_for(document), document).with_folders_expanded()
+
+
+def load_document(path: Path, overrides: Sequence[str] = ()) -> dict[str, Any]:
+    """Reads a recipe as it was written. Paths in the file start from its folder, and those in `overrides` from ours."""
     document = parse_yaml(path.read_bytes(), str(path))
     if not isinstance(document, dict):
         raise InputError(f"{path} is not a recipe. `lrmt-jobs recipes twi-direct` prints one to copy.")
@@ -49,7 +59,7 @@ def load_recipe(path: Path, overrides: Sequence[str] = ()) -> Recipe:
     for override in overrides:
         apply_override(override, document)
     _anchor_paths(document, Path())
-    return validated(schema_for(document), document).with_folders_expanded()
+    return document
 
 
 def anchor(location: Any, folder: Path) -> Any:

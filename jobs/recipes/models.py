@@ -7,6 +7,9 @@ from pydantic import Discriminator, Field, Tag, field_validator, model_validator
 
 from lrmt.jobs.recipes.fields import Fraction, Name, PositiveCount, PositiveNumber, Section, Words
 
+# A recipe names an earlier run by this prefix and the run's id.
+RUN_PREFIX = "run:"
+
 
 def is_scratch(model: Any) -> bool:
     """Returns whether a `model` section, checked or not, asks for random weights. An empty `scratch` section does."""
@@ -74,7 +77,7 @@ class Scratch(Section):
 
 
 class Parent(Section):
-    """What `base: run:ID` stood for when the run was submitted."""
+    """What `run:ID` stood for when the run that names it was submitted."""
 
     run: str
     model: "Model"

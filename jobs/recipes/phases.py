@@ -3,12 +3,11 @@
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, Tag, ValidatorFunctionWrapHandler, model_validator
+from pydantic import Discriminator, Field, Tag, ValidatorFunctionWrapHandler, model_validator
 
+from lrmt.jobs.recipes.directions import Directions
 from lrmt.jobs.recipes.fields import (
-    NAME_OR_KEYS,
     CountOrShare,
-    Directions,
     Fraction,
     Name,
     PositiveCount,
@@ -52,13 +51,35 @@ def with_phase_defaults(
     return document | {"phases": [fill_in(phase) if isinstance(phase, dict) else phase for phase in phases]}
 
 
+class Augmentation(Section):
+    """Random changes to the training pairs."""
+
+    invented_words: Fraction = 0.0  # So many are put into both sides, for each word of the source.
+    joined_pairs: Fraction = 0.0  # This share of the pairs is joined to the end of another.
+
+    @property
+    def is_on(self) -> bool:
+        return bool(self.invented_words or self.joined_pairs)
+
+
+def _form_of_mix(given: Any) -> str:
+    if isinstance(given, dict):
+        return "[keys]"
+    return "[list]" if isinstance(given, list) else "[name]"
+
+
 class Phase(Section):
     """One stretch of training, with its own data, optimizer and learning-rate schedule."""
 
     name: Name
     corpus: Annotated[
-        Annotated[Name, Tag("[name]")] | Annotated[dict[Name, Share], Field(min_length=1), Tag("[keys]")], NAME_OR_KEYS
+        Annotated[Name, Tag("[name]")]
+        | Annotated[list[Name], Field(min_length=1), Tag("[list]")]
+        | Annotated[dict[Name, Share], Field(min_length=1), Tag("[keys]")],
+        Discriminator(_form_of_mix),
     ]
+    # In a list, each corpus's share goes by its size to the power of one over this.
+    temperature: Annotated[PositiveNumber, Field(ge=1)] = 1.0
     directions: Directions = "forward"
     steps: PositiveCount | None = None
     epochs: PositiveNumber | None = None
@@ -76,6 +97,7 @@ class Phase(Section):
     checkpoint_every: Annotated[PositiveCount | Literal["epoch"], explained("a number of steps, or epoch")] = 500
     patience: PositiveCount | None = None
     average: Annotated[PositiveCount, Field(le=20)] = 1
+    augment: Augmentation = Augmentation()
 
     @model_validator(mode="before")
     @classmethod
@@ -90,10 +112,25 @@ class Phase(Section):
                 raise ValueError(f"give {given[0]} or {given[1]}, not both")
         return self
 
+    @model_validator(mode="after")
+    def _list_is_sound(self) -> Self:
+        if self.is_union and len(self.mix) < len(self.corpus):
+            raise ValueError("a corpus is listed twice; to see more of it, give each corpus a weight")
+        if self.temperature != 1 and isinstance(self.corpus, dict):
+            raise ValueError("give weights or a temperature, not both")
+        return self
+
+    @property
+    def is_union(self) -> bool:
+        """Whether the corpora are a list, in which their sizes decide their shares."""
+        return isinstance(self.corpus, list)
+
     @property
     def mix(self) -> dict[str, Share]:
         """The phase's corpora by name, the heaviest first, each with its directions filled in."""
-        given = {self.corpus: Share()} if isinstance(self.corpus, str) else self.corpus
+        given = [self.corpus] if isinstance(self.corpus, str) else self.corpus
+        if isinstance(given, list):
+            given = dict.fromkeys(given, Share())
         return {
             name: Share(weight=share.weight, directions=share.directions or self.directions)
             for name, share in sorted(given.items(), key=lambda item: -item[1].weight)
@@ -101,5 +138,5 @@ class Phase(Section):
 
     @property
     def lead(self) -> str:
-        """The corpus that epochs count, and whose dev rows choose the best checkpoint."""
+        """The heaviest corpus, or the first of a list."""
         return next(iter(self.mix))

@@ -15,24 +15,28 @@ from lrmt.jobs.core.errors import suggest
 from lrmt.jobs.core.names import BASELINE
 from lrmt.jobs.recipes.bleu_tokenizers import BleuTokenizer
 from lrmt.jobs.recipes.corpora import Corpus, Orthography
-from lrmt.jobs.recipes.fields import NAME_OR_KEYS, Count, Fraction, Name, PositiveCount, Section, Words
-from lrmt.jobs.recipes.models import Model
+from lrmt.jobs.recipes.directions import Direction, Languages
+from lrmt.jobs.recipes.fields import (
+    NAME_OR_KEYS,
+    Count,
+    Fraction,
+    Name,
+    Numeric,
+    PositiveCount,
+    Section,
+    Words,
+    explained,
+)
+from lrmt.jobs.recipes.models import Model, Parent
 from lrmt.jobs.recipes.phases import Phase
 
-# `model.base` names an earlier run by this prefix and the run's id.
-RUN_PREFIX = "run:"
 
+class Stream(NamedTuple):
+    """One corpus as a phase trains on it."""
 
-class Direction(NamedTuple):
-    """The language that a model reads and the language that it writes."""
-
-    source: str
-    target: str
-    swapped: bool  # It is true when the direction runs from the corpus's second column to its first.
-
-    @property
-    def name(self) -> str:
-        return f"{self.source}-{self.target}"
+    corpus: str
+    directions: list[Direction]
+    weight: float | None  # With None, its size decides its share.
 
 
 class Baseline(Enum):
@@ -43,11 +47,6 @@ class Baseline(Enum):
     TRAINED_HEAD = auto()
     # Random weights would be no measure of anything, so the source sentences stand as their own translations.
     COPIED_SOURCE = auto()
-
-
-class Languages(Section):
-    source: Name
-    target: Name
 
 
 class Training(Section):
@@ -73,6 +72,11 @@ class Decoding(Section):
     dev_beams: Annotated[PositiveCount, Field(le=32)] = 1
     max_tokens: int = Field(default=256, ge=8, le=512)
     softmax: Literal["screened", "exact"] = "screened"
+    # `submit` makes these two `auto` unless the recipe gives them. Runs that were stored without them have neither.
+    length_reward: Annotated[
+        Annotated[float, Field(ge=0, le=20), Numeric] | Literal["auto"], explained("a number from 0 to 20, or auto")
+    ] = 0.0
+    no_repeat: Annotated[Count | Literal["auto"], explained("a number of tokens, 0 for no limit, or auto")] = 0
 
 
 class Scoring(Section):
@@ -98,7 +102,7 @@ class Recipe(Section):
 
     task: Literal["translation", "speech"] = "translation"
     description: str = ""
-    languages: Languages
+    languages: Languages  # These are for the corpora that name none.
     seed: Annotated[Count, Field(lt=2**32)] = 42
     model: Model
     corpora: dict[Name, Corpus] = Field(min_length=1)
@@ -163,13 +167,17 @@ class Recipe(Section):
                     hint = suggest(name, self.corpora)
                     raise ValueError(f"phases.{phase.name}.corpus: there is no corpus '{name}'. {hint}")
                 role = self.corpora[name].role
-                if role != "train":
+                if role in ("dev", "test"):
                     raise ValueError(f"phases.{phase.name}.corpus: '{name}' has role {role}; train on another")
-            least_tokens = 2 * self.model.max_tokens * len(phase.mix)
+            least_tokens = self.least_batch_tokens(phase)
             if phase.batch_tokens and phase.batch_tokens < least_tokens:
                 raise ValueError(
                     f"phases.{phase.name}.batch_tokens: give at least {least_tokens}, to hold the longest pair"
                 )
+
+    def least_batch_tokens(self, phase: Phase) -> int:
+        """Returns the smallest batch in which the phase's heaviest corpus is sure to have room for a pair."""
+        return 2 * self.model.max_tokens * len({*phase.mix, *self._lexicons})
 
     def _check_directions(self) -> None:
         trained = self.trained_directions
@@ -177,7 +185,7 @@ class Recipe(Section):
             raise ValueError(f"probes: no phase translates from '{code}'; write {{{trained[0].source}: [SENTENCE]}}")
 
     def _check_language_keys(self) -> None:
-        codes = [self.languages.source, self.languages.target]
+        codes = self.language_codes
         for key, given in (("orthography", self.orthography), ("model.new_languages", self.model.new_languages)):
             for code in given.keys() - codes:
                 raise ValueError(f"{key}: '{code}' is not one of this recipe's languages. {suggest(code, codes)}")
@@ -193,27 +201,87 @@ class Recipe(Section):
         return self.phases
 
     @property
+    def language_pairs(self) -> list[Languages]:
+        """Each pair of languages that a corpus has, once, with the columns in the order of the first such corpus."""
+        by_codes: dict[frozenset[str], Languages] = {}
+        for corpus in self.corpora.values():
+            if corpus.languages or not corpus.language:
+                languages = corpus.languages or self.languages
+                by_codes.setdefault(languages.codes, languages)
+        return list(by_codes.values()) or [self.languages]
+
+    @property
+    def language_codes(self) -> list[str]:
+        """Every language of the corpora."""
+        return list(dict.fromkeys(code for pair in self.language_pairs for code in pair.forward))
+
+    def languages_of(self, name: str) -> Languages:
+        """Returns the languages of a corpus's columns. For text in one language, one of them is to be generated."""
+        corpus = self.corpora[name]
+        if corpus.language and not corpus.languages:
+            return next(pair for pair in self.language_pairs if corpus.language in pair.codes)
+        return corpus.languages or self.languages
+
+    def stored_languages(self, corpus: Corpus) -> tuple[str, str]:
+        """Returns the languages of a corpus's rows as they are stored. Text in one language fills both columns."""
+        if corpus.language:
+            return corpus.language, corpus.language
+        return (corpus.languages or self.languages).forward
+
+    @property
     def trained_corpora(self) -> list[str]:
         """The names of the corpora that some phase trains on."""
-        return list(dict.fromkeys(name for phase in self.phases for name in phase.mix))
+        named = [name for phase in self.phases for name in phase.mix]
+        return list(dict.fromkeys(named + self._lexicons))
+
+    @property
+    def _lexicons(self) -> list[str]:
+        return [name for name, corpus in self.corpora.items() if corpus.role == "lexicon"]
+
+    def streams(self, phase: Phase) -> list[Stream]:
+        """Returns what a phase trains on: the corpora that it names, and then the word lists of their languages."""
+        streams = []
+        for name, share in phase.mix.items():
+            directions = self.languages_of(name).select(share.directions or phase.directions)
+            if (language := self.corpora[name].language) and len(directions) > 1:
+                # Where there is a choice, a model learns to write the real text, and not the generated one.
+                directions = [each for each in directions if each.target == language]
+            streams.append(Stream(name, directions, None if phase.is_union else share.weight))
+        trained = list(dict.fromkeys(direction for stream in streams for direction in stream.directions))
+        for name in self._lexicons:
+            if name not in phase.mix and (directions := self.languages_of(name).among(trained)):
+                streams.append(Stream(name, directions, None))
+        return streams
+
+    def to_generate(self, phase: Phase) -> dict[str, Direction]:
+        """Returns the phase's corpora that are in one language, each with the direction in which it is translated."""
+        return {name: self.generation_direction(name) for name in phase.mix if self.corpora[name].language}
+
+    def generation_direction(self, name: str) -> Direction:
+        """Returns the direction in which a corpus in one language is translated."""
+        forward = self.languages_of(name).forward
+        return forward if forward.source == self.corpora[name].language else forward.reverse
+
+    @property
+    def earlier_runs(self) -> list[Parent]:
+        """The runs whose checkpoints this one reads: its base, and those that translate its text."""
+        named = [self.model.parent, *(corpus.translator for corpus in self.corpora.values())]
+        return [each for each in named if each]
 
     @property
     def trained_directions(self) -> list[Direction]:
-        """The directions that some phase trains, forward first."""
+        """The directions that some phase trains, in the order of `directions`."""
         return self.directions(*self.phases)
 
     def directions(self, *phases: Phase) -> list[Direction]:
-        """Returns the directions that any of these phases trains, forward first."""
-        return self.directions_named(*(share.directions for phase in phases for share in phase.mix.values()))
+        """Returns the directions that any of these phases trains, in the corpora's order and with forward first."""
+        trained = {direction for phase in phases for stream in self.streams(phase) for direction in stream.directions}
+        possible = dict.fromkeys(direction for pair in self.language_pairs for direction in pair.select("both"))
+        return [direction for direction in possible if direction in trained]
 
-    def directions_named(self, *names: str | None) -> list[Direction]:
-        """Returns the directions that `forward`, `backward` and `both` stand for, forward first."""
-        directions = []
-        if "forward" in names or "both" in names:
-            directions.append(Direction(self.languages.source, self.languages.target, swapped=False))
-        if "backward" in names or "both" in names:
-            directions.append(Direction(self.languages.target, self.languages.source, swapped=True))
-        return directions
+    def is_backward(self, direction: Direction) -> bool:
+        """Returns whether a direction runs from the second column of its corpora to the first."""
+        return all(direction != pair.forward for pair in self.language_pairs)
 
     def with_folders_expanded(self) -> Self:
         """Returns the recipe with a corpus for each set that a folder holds, unless its task reads folders itself."""

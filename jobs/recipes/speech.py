@@ -4,8 +4,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from lrmt.jobs.core.names import BASELINE
+from lrmt.jobs.recipes.models import RUN_PREFIX
 from lrmt.jobs.recipes.phases import Phase, with_default_sizes, with_phase_defaults
-from lrmt.jobs.recipes.schema import RUN_PREFIX, Baseline, Recipe
+from lrmt.jobs.recipes.schema import Baseline, Recipe
 
 _PHASE_DEFAULTS = {"learning_rate": 3e-4, "warmup": 0.1, "checkpoint_every": "epoch"}
 # A lone linear layer needs a higher learning rate than adapters do, and a weak baseline would flatter them.
@@ -49,15 +50,21 @@ class SpeechRecipe(Recipe):
             yield "model: quantization and new_languages are not offered"
         if any(corpus.top for corpus in self.corpora.values()):
             yield "corpora: score and top are not offered"
+        if any(corpus.languages or not corpus.is_parallel_text for corpus in self.corpora.values()):
+            yield "corpora: languages, language and the role lexicon are not offered"
         if self.letters is not None and self.scoring.normaliser == "lrmt-1":
             yield "letters: the normaliser lrmt-1 takes none"
+        if self.decoding.length_reward or self.decoding.no_repeat:
+            yield "decoding: length_reward and no_repeat are not offered"
         if self.probes:
             yield "probes: they are the first dev clips"
         if any(phase.batch_tokens for phase in self.phases):
             yield "phases: use batch_size or batch_seconds"
         if any(phase.label_smoothing for phase in self.phases):
             yield "phases: label_smoothing is not offered"
-        if any(direction.swapped for direction in self.trained_directions):
+        if any(phase.augment.is_on for phase in self.phases):
+            yield "phases: augment is not offered"
+        if any(share.directions != "forward" for phase in self.phases for share in phase.mix.values()):
             yield "phases: there is one direction"
         for phase in self.phases:
             if phase.batch_seconds and phase.batch_seconds < model.max_seconds * len(phase.mix):

@@ -15,7 +15,7 @@ Checked = TypeVar("Checked", bound=Section)
 
 _SCHEMAS: dict[str, type[Recipe]] = {"translation": TranslationRecipe, "speech": SpeechRecipe}
 # pydantic puts these in an error's location, to say which member of a union it tried. They are not keys of a recipe.
-_UNION_TAGS = ("[key]", "[name]", "[keys]", "[bottleneck]")
+_UNION_TAGS = ("[key]", "[name]", "[list]", "[keys]", "[bottleneck]")
 
 
 def schema_for(document: Mapping[str, Any]) -> type[Recipe]:

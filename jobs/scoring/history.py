@@ -13,6 +13,10 @@ SAMPLE_LOSS = "sample_loss"
 SAMPLE_CHRF = "sample_chrf++"
 SAMPLE_CER = "sample_cer"
 
+# This is the best checkpoint's dev chrF++ with the run's final decoding. It is kept only where the baseline is the
+# copied source, since any other baseline would need the same decoding for a fair comparison.
+TUNED_CHRF = "tuned_chrf++"
+
 _CHANCE_CHRF = 16  # Text that has nothing to do with its source can earn this chrF++.
 _EMPTY_OUTPUT_ERROR_RATE = 100  # Writing nothing earns this WER and this CER.
 
@@ -60,7 +64,7 @@ def baseline_curves(curves: Curves) -> Curves:
 
 
 def direction_metric(direction: str) -> str:
-    """Returns the name of the curve of dev chrF++ in one direction. Only runs that train both directions have it."""
+    """Returns the name of the curve of dev chrF++ in one direction. Only runs with several directions have it."""
     return f"dev_chrf++/{direction}"
 
 
@@ -126,7 +130,7 @@ def is_below_baseline(curves: Curves) -> bool:
         return False
     # The tie-breakers are left out, because loss is not measured for every kind of baseline.
     baseline_scores = baseline[STARTING_STEP].scores
-    best_rank = max(dev_ranks(curves).values())
+    best_rank = tuple(curves.get(TUNED_CHRF, {}).values()) or max(dev_ranks(curves).values())
     return best_rank[: len(baseline_scores)] < baseline_scores
 
 

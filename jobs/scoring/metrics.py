@@ -195,6 +195,19 @@ def measure(
     return Measurement(scorer, scorer.statistics(hypotheses))
 
 
+def mismatched(
+    metric: str, hypotheses: Sequence[str], *references: Sequence[str], compose: bool = False
+) -> float | None:
+    """Returns the score of the hypotheses against the wrong references, or None if there is only one.
+
+    The second half of the references is put first. The result is what merely looking like the language earns.
+    """
+    half = len(hypotheses) // 2
+    if not half:
+        return None
+    return measure(metric, hypotheses, *([*each[half:], *each[:half]] for each in references), compose=compose).value
+
+
 def check_tokenizer(tokenizer: str) -> None:
     """Downloads the tokenizer's model if it needs one, and raises InputError if that fails.
 

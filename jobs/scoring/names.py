@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 LABELS = {"chrf++": "chrF++", "bleu": "BLEU", "chrf": "chrF", "ter": "TER", "wer": "WER", "cer": "CER"}
+CHRF_METRICS = ("chrf++", "chrf")  # Each of these has a mismatched figure beside it.
 ERROR_RATES = {"wer", "cer"}  # These compare normalised transcripts.
 LOWER_IS_BETTER = {"ter", "wer", "cer"}
 

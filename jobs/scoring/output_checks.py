@@ -31,6 +31,17 @@ def count_faults(sources: Sequence[str], outputs: Sequence[str], references: Seq
     return counts
 
 
+def fault_of(output: str, source: str) -> str | None:
+    """Returns `empty`, `copied` or `looping` for a translation that is so, and otherwise None."""
+    if not _NORMALISER.words(output):
+        return "empty"
+    if _copies(output, source):
+        return "copied"
+    if _loops(output) and not _loops(source):
+        return "looping"
+    return None
+
+
 def _copies(text: str, source: str) -> bool:
     words = _NORMALISER.words(text)
     return words != "" and words == _NORMALISER.words(source)

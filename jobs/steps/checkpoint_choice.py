@@ -14,7 +14,8 @@ from lrmt.jobs.core import files
 from lrmt.jobs.core.checksums import STATE_FILE, is_intact
 from lrmt.jobs.core.errors import LrmtError
 from lrmt.jobs.core.names import BASELINE
-from lrmt.jobs.recipes.schema import Baseline, Direction
+from lrmt.jobs.recipes.directions import Direction
+from lrmt.jobs.recipes.schema import Baseline
 from lrmt.jobs.scoring.history import STARTING_STEP, dev_ranks, is_below_baseline, is_start_best
 from lrmt.jobs.steps.contract import StepSpec
 from lrmt.jobs.training.checkpoints import Checkpoints, best_first, step_of
@@ -67,6 +68,13 @@ def previous_checkpoint(spec: StepSpec, phase: str) -> ChosenCheckpoint:
     """Returns what a phase goes on from. A first phase has no such checkpoint."""
     before = {later.name: earlier.name for earlier, later in pairwise(spec.recipe.phases)}.get(phase)
     return best_checkpoint(spec, before) if before else ChosenCheckpoint(None, [])
+
+
+def checkpoint_to_translate_with(spec: StepSpec, phase: str, direction: Direction) -> Path | None:
+    """Returns the model that translates text for a phase: the best so far in that direction, or None for the base."""
+    names = [each.name for each in spec.recipe.phases]
+    earlier = names[: names.index(phase)]
+    return best_checkpoint(spec, phase_for(spec, earlier, direction)).path if earlier else None
 
 
 def starting_checkpoint(spec: StepSpec, phase: str) -> Path:

@@ -89,6 +89,8 @@ class StepSpec:
     cache: Path
     phase: str | None = None
     rescoring: Rescoring | None = None
+    # These are the folders of the other runs of its sweep, if it is part of one.
+    rivals: tuple[Path, ...] = ()
 
     @property
     def task(self) -> Task:

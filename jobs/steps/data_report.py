@@ -1,7 +1,7 @@
 """The report on a recipe's data, which `data check` prints and `prepare` stores."""
 
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.core.locations import Location, name_after
 from lrmt.jobs.data.audio_splitter import settled_normaliser
-from lrmt.jobs.data.lineage import Lineage, lineage_of_base
+from lrmt.jobs.data.lineage import Lineage, inherited_lineage
 from lrmt.jobs.data.prepared import PreparedCorpus, open_prepared
 from lrmt.jobs.data.readers.reading import PairReader
 from lrmt.jobs.data.readers.streams import Fetcher
@@ -18,18 +18,19 @@ from lrmt.jobs.data.store import prepare_corpora
 from lrmt.jobs.data.validation import require_every_corpus_used
 from lrmt.jobs.languages.builtin import guess_language
 from lrmt.jobs.languages.letter_learning import learn_normaliser
-from lrmt.jobs.models.base_model import BaseModel
 from lrmt.jobs.models.scratch import outline_model
 from lrmt.jobs.recipes.corpora import Corpus
 from lrmt.jobs.recipes.loading import anchor_base
-from lrmt.jobs.recipes.orthography import rules_for_recipe
+from lrmt.jobs.recipes.orthography import rules_for_corpus
 from lrmt.jobs.recipes.phases import Phase
 from lrmt.jobs.recipes.schema import Recipe
 from lrmt.jobs.recipes.translation import TranslationRecipe
 from lrmt.jobs.recipes.validation import validated
 from lrmt.jobs.steps.language_check import UNKNOWN_LANGUAGES, require_known_languages
 from lrmt.jobs.tasks import task_for
-from lrmt.jobs.training.sampler import dev_corpus
+from lrmt.jobs.tasks.protocol import TokenizerFit
+from lrmt.jobs.training.dev_sets import dev_name
+from lrmt.jobs.training.sampler import mix_weights
 
 _ROWS_TO_GUESS_FROM = 1000
 _ROWS_TO_FIND_LETTERS_IN = 2000
@@ -41,8 +42,8 @@ def corpus_warnings(recipe: Recipe, corpora: Mapping[str, PreparedCorpus], inher
     for name, corpus in corpora.items():
         if "test" not in corpus.parts:
             continue
-        test = corpus.parts["test"]
-        seen_rows = inherited.trained_rows(test, rules_for_recipe(recipe), recipe.corpora[name].is_stored_as_typed)
+        test, settings = corpus.parts["test"], recipe.corpora[name]
+        seen_rows = inherited.trained_rows(test, rules_for_corpus(recipe, settings), settings.is_stored_as_typed)
         if seen_rows:
             warnings.append(
                 f"{name}: {len(seen_rows):,} of its {test.pairs:,} test rows have a sentence that the base model was "
@@ -56,34 +57,27 @@ def report_without_model(recipe: Recipe, prepared: Path, inherited: Lineage) -> 
     corpora = open_prepared(prepared)
     warnings = corpus_warnings(recipe, corpora, inherited)
     for phase in recipe.phases:
-        if phase.patience and not dev_corpus(recipe, phase, corpora):
+        if phase.patience and not dev_name(recipe, phase, corpora):
             warnings.append(
                 f"{phase.name}: there are no dev rows, so it cannot stop early. Add `holdout: {{dev: 100}}`."
             )
     return {
         "languages": recipe.languages.model_dump(),
+        "language_pairs": [pair.model_dump() for pair in recipe.language_pairs],
         "corpora": {
             name: corpus.report | {"dropped_file": str(prepared / f"{name}.dropped.txt")}
             for name, corpus in corpora.items()
         },
         "letters": _letters_by_language(recipe, corpora),
         "added_tokens": [],
-        "phases": {phase.name: _corpus_shares(phase) for phase in recipe.phases},
+        "phases": {phase.name: _corpus_shares(recipe, phase, corpora) for phase in recipe.phases},
         "warnings": warnings,
     }
 
 
-def report_with_model(
-    recipe: Recipe,
-    prepared: Path,
-    inherited: Lineage,
-    base: BaseModel,
-    text_folder: Path,
-    on_progress: Callable[[str], None],
-) -> dict[str, Any]:
-    """Returns the whole report, and leaves the extended tokenizer or the alphabet, if any, in `text_folder`."""
+def report_with_model(recipe: Recipe, prepared: Path, inherited: Lineage, fit: TokenizerFit) -> dict[str, Any]:
+    """Returns the whole report, with what fitting the model's tokenizer to the corpora has shown."""
     report = report_without_model(recipe, prepared, inherited)
-    fit = task_for(recipe).data.fit_tokenizer(recipe, base, open_prepared(prepared), text_folder, on_progress)
     report["added_tokens"] = fit.added_tokens
     for name, coverage in fit.by_corpus.items():
         report["corpora"][name] |= coverage
@@ -96,7 +90,7 @@ def check_data(recipe: Recipe, fetcher: Fetcher, with_model: bool) -> dict[str, 
     task_data = task_for(recipe).data
     require_known_languages(recipe, with_model)
     require_every_corpus_used(recipe)
-    inherited = lineage_of_base(recipe.model, runs_folder(fetcher.cache))
+    inherited = inherited_lineage(recipe, runs_folder(fetcher.cache))
     prepared = prepare_corpora(recipe, fetcher, task_data.write_split, inherited)
     unchecked = []
     if recipe.languages.source in UNKNOWN_LANGUAGES or recipe.languages.target in UNKNOWN_LANGUAGES:
@@ -109,7 +103,8 @@ def check_data(recipe: Recipe, fetcher: Fetcher, with_model: bool) -> dict[str, 
             except InputError as error:
                 unchecked.append(f"the tokenizer was not checked. {error}")
             else:
-                return report_with_model(recipe, prepared, inherited, base, Path(folder), fetcher.on_progress)
+                fit = task_data.fit_tokenizer(recipe, base, open_prepared(prepared), Path(folder), fetcher.on_progress)
+                return report_with_model(recipe, prepared, inherited, fit)
     report = report_without_model(recipe, prepared, inherited)
     report["warnings"] += unchecked
     return report
@@ -148,14 +143,23 @@ def _letters_by_language(recipe: Recipe, corpora: Mapping[str, PreparedCorpus]) 
     if not task_for(recipe).inputs_are_text:
         settled = settled_normaliser(corpora).as_json()
         return {languages.target: settled["letters"]} if settled else {}
-    parts = [corpus.parts["train"] for corpus in corpora.values() if "train" in corpus.parts]
-    rows = [row for part in parts for row in islice(part.read(), _ROWS_TO_FIND_LETTERS_IN)]
-    return {
-        languages.source: learn_normaliser(source for source, _ in rows).letters,
-        languages.target: learn_normaliser(target for _, target in rows).letters,
-    }
+    text: dict[str, list[str]] = {code: [] for code in recipe.language_codes}
+    for name, corpus in corpora.items():
+        for row in islice(corpus.parts["train"].read(), _ROWS_TO_FIND_LETTERS_IN) if "train" in corpus.parts else ():
+            for language, sentence in dict(
+                zip(recipe.stored_languages(recipe.corpora[name]), row, strict=True)
+            ).items():
+                text[language].append(sentence)
+    return {language: learn_normaliser(sentences).letters for language, sentences in text.items()}
 
 
-def _corpus_shares(phase: Phase) -> dict[str, float]:
-    total_weight = sum(share.weight for share in phase.mix.values())
-    return {name: share.weight / total_weight for name, share in phase.mix.items()}
+def _corpus_shares(recipe: Recipe, phase: Phase, corpora: Mapping[str, PreparedCorpus]) -> dict[str, float]:
+    """Where sizes decide the shares, they are taken in rows, or for batches of tokens in bytes."""
+    streams = recipe.streams(phase)
+    sizes = []
+    for name, directions, _ in streams:
+        part = corpora[name].parts.get("train")
+        size = 1 if part is None else Path(part.path).stat().st_size if phase.batch_tokens else part.pairs
+        sizes.append(size * len(directions))
+    weights = mix_weights([stream.weight for stream in streams], sizes, phase)
+    return {stream.corpus: weight / sum(weights) for stream, weight in zip(streams, weights, strict=True)}

@@ -1,6 +1,7 @@
 """Score the baseline and the trained checkpoints on every test set, in every trained direction."""
 
 from collections.abc import Callable
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,12 @@ from lrmt.jobs.data.run_data import SUBMITTED_FOLDER
 from lrmt.jobs.decoding.outputs import Hypotheses
 from lrmt.jobs.languages.normalising import load_normaliser
 from lrmt.jobs.models.families import MAX_SOURCE_TOKENS
-from lrmt.jobs.recipes.schema import Baseline, Direction
+from lrmt.jobs.recipes.directions import Direction
+from lrmt.jobs.recipes.schema import Baseline
 from lrmt.jobs.runtime.cores import sharing_cores
 from lrmt.jobs.scoring.bleu_tokenizer import resolve_tokenizer
-from lrmt.jobs.scoring.metrics import in_nfc, measure
+from lrmt.jobs.scoring.metrics import in_nfc, measure, mismatched
+from lrmt.jobs.scoring.names import CHRF_METRICS
 from lrmt.jobs.scoring.output_checks import count_faults
 from lrmt.jobs.scoring.outputs import UNSCORED_FILE
 from lrmt.jobs.steps.checkpoint_choice import ScoredModel, choose_models
@@ -24,6 +27,8 @@ from lrmt.jobs.steps.hypotheses import HypothesisWriter, TestSet, pick_rows
 from lrmt.jobs.steps.score_changes import change_since, earlier_scores
 from lrmt.jobs.tasks.protocol import TestSets
 from lrmt.jobs.training.checkpoints import step_of
+
+_ROWS_FOR_ATTENTION = 10_000  # The sentence for the attention map is chosen among so many.
 
 
 @sharing_cores()
@@ -69,7 +74,12 @@ class _Evaluation:
         wholly_seen = []
         # A checkpoint of a run that is still training may soon be gone, so it is loaded before the baseline.
         order = [*models[1:], models[0]] if spec.rescoring else models
-        jobs = [(model, test, direction) for model in order for test in self._tests for direction in model.directions]
+        jobs = [
+            (model, test, direction)
+            for model in order
+            for test in self._tests
+            for direction in test.languages.among(model.directions)
+        ]
         for done, (model, test, direction) in enumerate(jobs):
             label = f"{model.name} on {test.name}, {direction.name}"
             hypotheses = writer.write(model, test, direction, self._progress_callback(label, done, len(jobs)))
@@ -120,7 +130,9 @@ class _Evaluation:
         tests = []
         for name, part in test_sets.parts.items():
             unseen = sorted(set(range(part.pairs)) - set(seen[name]))
-            tests.append(TestSet(name, part, test_sets.settings[name].is_stored_as_typed, seen[name], unseen))
+            corpus = test_sets.settings[name]
+            languages = corpus.languages or spec.recipe.languages
+            tests.append(TestSet(name, part, languages, corpus.is_stored_as_typed, seen[name], unseen))
         return tests
 
     def _report_or_stop(self, activity: str) -> None:
@@ -162,6 +174,7 @@ class _Evaluation:
             return []
         details = {
             **self._predictor.method,
+            **({} if model.copies_source else self._predictor.search_options(model.checkpoint, direction)),
             **self._provenance(model, test, direction),
             "checkpoint": str(model.checkpoint) if model.checkpoint else None,
             "capped_outputs": hypotheses.capped,
@@ -198,6 +211,9 @@ class _Evaluation:
                 low=low,
                 high=high,
             )
+            if metric in CHRF_METRICS:
+                compose = "composed" in details
+                score.details["mismatched"] = mismatched(metric, hypotheses.sentences, references, compose=compose)
             if model.name != BASELINE:
                 score.details.update(change_since(self._earlier_scores, score, measurement, test.unseen_rows))
             scores.append(score)
@@ -237,9 +253,12 @@ class _Evaluation:
         recipe = self._spec.recipe
         phase = recipe.phases[-1]
         direction = recipe.directions(phase)[0]
-        parts = self._inputs.corpora[phase.lead].parts
+        relevant = [name for name in (*phase.mix, *recipe.corpora) if recipe.languages_of(name).among([direction])]
+        name = next((name for name in relevant if recipe.corpora[name].is_parallel_text), None)
+        if name is None or not (parts := self._inputs.corpora[name].parts):
+            return
         part = parts.get("test") or parts.get("dev") or parts["train"]
-        sources = (second if direction.swapped else first for first, second in part.read())
+        sources, _ = recipe.languages_of(name).orient(list(islice(part.read(), _ROWS_FOR_ATTENTION)), direction)
         attention = self._predictor.attention_map(checkpoint, sources, direction)
         if attention:
             files.write_json(self._spec.attention_file, attention._asdict() | {"model": phase.name})

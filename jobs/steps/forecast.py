@@ -11,7 +11,7 @@ from lrmt.jobs.data.readers.streams import Fetcher
 from lrmt.jobs.data.run_data import runs_folder
 from lrmt.jobs.recipes.validation import parse_recipe
 from lrmt.jobs.runtime.calibration import Calibration, recall_device
-from lrmt.jobs.steps.registry import EVALUATE, TRAIN_PHASE
+from lrmt.jobs.steps.registry import EVALUATE, GENERATE, TRAIN_PHASE
 from lrmt.jobs.tasks import task_for
 from lrmt.jobs.tasks.costs import MOVE_HOME, EvaluationCost, Operations, PhaseCost, RunCost
 
@@ -38,8 +38,12 @@ def forecast(document: Mapping[str, Any], cache: str) -> dict[str, Any] | None:
     device = calibration.device
     cost = task.estimate_cost(recipe, fetcher, device)
     _require_room(cost, fetcher.cache)
-    steps = [_training_step(phase, calibration) for phase in cost.phases]
-    steps.append(_evaluation_step(cost.evaluation, calibration))
+    steps = []
+    for phase in cost.phases:
+        if phase.generation:
+            steps.append(_decoding_step(GENERATE.name, phase.phase, phase.generation, calibration))
+        steps.append(_training_step(phase, calibration))
+    steps.append(_decoding_step(EVALUATE.name, None, cost.evaluation, calibration))
     return {
         "device": device.label,
         "memory_limit_bytes": device.budget(recipe.memory.limit) + device.overhead,
@@ -80,13 +84,13 @@ def _training_step(cost: PhaseCost, calibration: Calibration) -> dict[str, Any]:
     }
 
 
-def _evaluation_step(cost: EvaluationCost, calibration: Calibration) -> dict[str, Any]:
+def _decoding_step(kind: str, phase: str | None, cost: EvaluationCost, calibration: Calibration) -> dict[str, Any]:
     peak_bytes = cost.tensor_bytes
     if calibration.device.kind == "cpu":
         peak_bytes += max(0, calibration.device.overhead - cost.unused_library_bytes)
     return {
-        "kind": EVALUATE.name,
-        "phase": None,
+        "kind": kind,
+        "phase": phase,
         "precision": cost.precision,
         "peak_memory_bytes": peak_bytes,
         "disk_bytes": 0,

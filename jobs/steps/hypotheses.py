@@ -8,12 +8,11 @@ from lrmt.jobs.core import files
 from lrmt.jobs.data.prepared import Part
 from lrmt.jobs.decoding.outputs import Hypotheses
 from lrmt.jobs.languages.orthography import load_rules
-from lrmt.jobs.recipes.schema import Direction
+from lrmt.jobs.recipes.directions import Direction, Languages
 from lrmt.jobs.scoring.outputs import SEEN_FILE
 from lrmt.jobs.steps.checkpoint_choice import ScoredModel
 from lrmt.jobs.steps.contract import StepInputs, StepSpec
 from lrmt.jobs.tasks.predictor import Predictor
-from lrmt.jobs.tokenizers.examples import oriented
 
 
 class TestSet(NamedTuple):
@@ -21,6 +20,7 @@ class TestSet(NamedTuple):
 
     name: str
     part: Part
+    languages: Languages
     needs_keyboard_repair: bool
     seen_rows: list[int]
     # Only these rows are scored.
@@ -28,7 +28,7 @@ class TestSet(NamedTuple):
 
     def read(self, direction: Direction) -> tuple[list[str], list[str]]:
         """Returns the sources and the references of all its rows."""
-        return oriented(list(self.part.read()), direction)
+        return self.languages.orient(list(self.part.read()), direction)
 
 
 def pick_rows(lines: Sequence[str], rows: Sequence[int]) -> list[str]:
@@ -82,7 +82,8 @@ class HypothesisWriter:
             weights = None
             folder = self._spec.cache / "baselines"
         new_languages = self._spec.recipe.model.new_languages
-        key = files.value_hash(self._inputs.revision, weights, self._predictor.method, inputs, direction, new_languages)
+        method = self._predictor.method | self._predictor.search_options(model.checkpoint, direction)
+        key = files.value_hash(self._inputs.revision, weights, method, inputs, direction, new_languages)
         saved = folder / f"{key[:32]}.json"
         if not saved.exists():
             on_progress(0)

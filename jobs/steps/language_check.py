@@ -16,7 +16,7 @@ def require_known_languages(recipe: Recipe, with_model: bool = True) -> None:
 
     If `with_model` is set, any code that the base model has a tag for is allowed.
     """
-    for code in (recipe.languages.source, recipe.languages.target):
+    for code in recipe.language_codes:
         if code in UNKNOWN_LANGUAGES:
             continue
         try:

@@ -1,24 +1,28 @@
 """Everything that can be checked before a run is queued."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.core.locations import is_local
 from lrmt.jobs.core.redaction import redact
 from lrmt.jobs.data.lineage import Lineage
-from lrmt.jobs.data.prepared import open_prepared
+from lrmt.jobs.data.prepared import Part, PreparedCorpus, open_prepared
 from lrmt.jobs.data.readers.hub import is_on_hub, pin_revision
 from lrmt.jobs.data.readers.streams import Fetcher
+from lrmt.jobs.data.run_data import DATA_FOLDER, SUBMITTED_FOLDER
 from lrmt.jobs.data.store import local_part
 from lrmt.jobs.data.validation import require_every_corpus_used, require_training_rows
 from lrmt.jobs.models.base_model import find_base_model
 from lrmt.jobs.recipes.corpora import Corpus
+from lrmt.jobs.recipes.directions import Direction
 from lrmt.jobs.recipes.orthography import rules_for_recipe
 from lrmt.jobs.recipes.schema import Recipe, Scoring
 from lrmt.jobs.steps.data_report import corpus_warnings
 from lrmt.jobs.steps.language_check import require_known_languages
 from lrmt.jobs.tasks import task_for
 from lrmt.jobs.tasks.protocol import Task
+from lrmt.jobs.training.dev_sets import dev_corpora
 
 
 def preflight(recipe: Recipe, fetcher: Fetcher) -> Recipe:
@@ -63,6 +67,39 @@ def review_local_corpora(recipe: Recipe, prepared: Path, inherited: Lineage) -> 
     return corpus_warnings(recipe, corpora, inherited)
 
 
+def require_comparable_on_dev(recipes: Sequence[Recipe], folders: Sequence[Path]) -> None:
+    """Raises InputError unless the last phases of a sweep's recipes would be measured on the same dev rows.
+
+    Each of `folders` holds what `submit` keeps of a recipe's local corpora.
+    """
+    measures = [_dev_rows_of(recipe, folder) for recipe, folder in zip(recipes, folders, strict=True)]
+    if not all(measures):
+        raise InputError("a sweep chooses on dev, and the last phase has no dev rows; add `holdout: {dev: 300}`")
+    shared = set.intersection(*map(set, measures))
+    if not shared or any(each[direction] != measures[0][direction] for each in measures for direction in shared):
+        raise InputError(
+            "these settings would be measured on different dev rows, or in different directions, so they cannot be "
+            "ranked. To vary the training data, give the dev rows as a corpus of their own, with `role: dev`."
+        )
+
+
+def _dev_rows_of(recipe: Recipe, folder: Path) -> dict[Direction, object]:
+    """Returns something that identifies the dev rows of each direction of the last phase.
+
+    A remote corpus has not been split yet, so its settings stand for its rows.
+    """
+    splits = [folder / name for name in (DATA_FOLDER, SUBMITTED_FOLDER) if (folder / name).exists()]
+    corpora = open_prepared(splits[0]) if splits else {}
+    for name, corpus in recipe.corpora.items():
+        if name not in corpora:
+            may_have_dev = corpus.role == "dev" or corpus.holdout.dev or task_for(recipe).corpora_bring_holdouts
+            parts = {"dev": Part(name, 0, corpus.model_dump_json())} if may_have_dev else {}
+            corpora[name] = PreparedCorpus("", parts, {})
+    phase = recipe.phases[-1]
+    names = dev_corpora(recipe, phase, corpora, recipe.directions(phase))
+    return {direction: corpora[name].parts["dev"].sha256 for direction, name in names.items()}
+
+
 def check_test_set(task: Task, name: str, corpus: Corpus, cache: Path) -> None:
     """Raises InputError if a test set that is given after training cannot be read, or its address must not be kept."""
     _refuse_secrets(name, corpus)
@@ -75,7 +112,8 @@ def _require_dev_rows(recipe: Recipe) -> None:
         if corpus.role == "dev" or (corpus.holdout.dev and name not in recipe.trained_corpora):
             return
     for phase in recipe.phases:
-        if phase.patience and not any(recipe.corpora[name].holdout.dev for name in phase.mix):
+        own = [name for name in phase.mix if recipe.corpora[name].is_parallel_text] or recipe.trained_corpora
+        if phase.patience and not any(recipe.corpora[name].holdout.dev for name in own):
             raise InputError(
                 f"phases.{phase.name}.patience: stopping early needs dev rows; add `holdout: {{dev: 300}}`"
             )

@@ -1,15 +1,14 @@
 """Read and split the corpora, fetch the base model or learn a tokenizer, and record exactly what they are."""
 
 import platform
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from importlib import metadata
-from pathlib import Path
 from typing import Any
 
 from lrmt.jobs.core import files
 from lrmt.jobs.core.reporting import Reporter, report_or_stop
-from lrmt.jobs.data.lineage import lineage_of_base
+from lrmt.jobs.data.lineage import Lineage, inherited_lineage
 from lrmt.jobs.data.prepared import PreparedCorpus
 from lrmt.jobs.data.readers.streams import Fetcher
 from lrmt.jobs.data.run_data import DATA_FOLDER, runs_folder
@@ -24,6 +23,8 @@ from lrmt.jobs.recipes.orthography import rules_for_recipe
 from lrmt.jobs.steps.base_check import require_unchanged, revision_of
 from lrmt.jobs.steps.contract import StepResult, StepSpec
 from lrmt.jobs.steps.data_report import report_with_model
+from lrmt.jobs.steps.prepare_reuse import offer_preparation, reuse_preparation
+from lrmt.jobs.tasks.protocol import TokenizerFit
 
 _LIBRARIES = ("lrmt-jobs", "torch", "transformers", "tokenizers", "peft", "bitsandbytes", "sacrebleu", "datasets")
 # A held-out set gets a note if its size is further than this share from what the recipe asked for.
@@ -34,6 +35,9 @@ def run(spec: StepSpec, reporter: Reporter) -> StepResult:
     """Writes the run's `data` and `text` folders, and the record that later steps check them against."""
     recipe, task_data = spec.recipe, spec.task.data
     fetcher = Fetcher(spec.cache, partial(report_or_stop, reporter, 0.0))
+    if spec.text_folder.exists():
+        files.discard(spec.text_folder)  # An earlier attempt left it.
+    fit = reuse_preparation(spec)
     corpora = complete_run_data(recipe, fetcher, spec.folder, task_data.write_split)
     require_training_rows(recipe, corpora)
     for name, corpus in corpora.items():
@@ -41,19 +45,16 @@ def run(spec: StepSpec, reporter: Reporter) -> StepResult:
         dropped = ", ".join(f"{count:,} {reason}" for reason, count in corpus.dropped.items())
         reporter.log(f"{name}: {kept}; dropped {dropped}")
 
-    if spec.text_folder.exists():
-        files.discard(spec.text_folder)  # An earlier attempt left it.
-    on_progress = partial(report_or_stop, reporter, 0.9)
-    with files.atomically(spec.text_folder) as draft:
-        draft.mkdir()
-        base = _obtain_base_model(spec, corpora, draft, reporter, on_progress)
+    inherited = inherited_lineage(recipe, runs_folder(spec.cache))
+    if fit:
+        reporter.log("Sharing the tokenizer and the rules of another run of the sweep")
+        base = _pretrained_model(spec, reporter) if recipe.model.base else BaseModel.from_scratch(spec.text_folder)
         revision = revision_of(base, spec.cache)
-        inherited = lineage_of_base(recipe.model, runs_folder(spec.cache))
-        report = report_with_model(recipe, spec.folder / DATA_FOLDER, inherited, base, draft, on_progress)
-        save_rules(rules_for_recipe(recipe), draft)
-        spec.task.learn_input_rules(recipe, corpora, draft, on_progress)
-        task_data.save_lineage(recipe, corpora, inherited, draft, on_progress)
+    else:
+        base, revision, fit = _write_text_folder(spec, corpora, inherited, reporter)
+    offer_preparation(spec, fit)
     spec.save_inputs(base, revision, corpora)
+    report = report_with_model(recipe, spec.folder / DATA_FOLDER, inherited, fit)
 
     facts = {
         "model": {"base": base.name, "revision": revision, "licence": licence_of(recipe.model) or "not stated"},
@@ -67,19 +68,29 @@ def run(spec: StepSpec, reporter: Reporter) -> StepResult:
     return StepResult(facts, notes)
 
 
-def _obtain_base_model(
-    spec: StepSpec,
-    corpora: Mapping[str, PreparedCorpus],
-    text_folder: Path,
-    reporter: Reporter,
-    on_progress: Callable[[str], None],
-) -> BaseModel:
-    """Fetches a pretrained model, or writes a new model's configuration and tokenizer to `text_folder`."""
-    model = spec.recipe.model
-    if model.scratch:
-        return describe_new_model(spec.recipe, corpora, text_folder, on_progress)
+def _write_text_folder(
+    spec: StepSpec, corpora: Mapping[str, PreparedCorpus], inherited: Lineage, reporter: Reporter
+) -> tuple[BaseModel, str, TokenizerFit]:
+    """Writes the rules, the lineage and any new tokenizer. Returns the base model, its revision and how it fits."""
+    recipe, task = spec.recipe, spec.task
+    on_progress = partial(report_or_stop, reporter, 0.9)
+    with files.atomically(spec.text_folder) as draft:
+        draft.mkdir()
+        if recipe.model.scratch:
+            base = describe_new_model(recipe, corpora, draft, on_progress)
+        else:
+            base = _pretrained_model(spec, reporter)
+        revision = revision_of(base, spec.cache)
+        fit = task.data.fit_tokenizer(recipe, base, corpora, draft, on_progress)
+        save_rules(rules_for_recipe(recipe), draft)
+        task.learn_input_rules(recipe, corpora, draft, on_progress)
+        task.data.save_lineage(recipe, corpora, inherited, draft, on_progress)
+    return base, revision, fit
+
+
+def _pretrained_model(spec: StepSpec, reporter: Reporter) -> BaseModel:
     base = spec.fetch_base(reporter, progress=0.5)
-    if not model.parent:
+    if not spec.recipe.model.parent:
         require_unchanged(base, spec.folder, spec.cache)
     return base
 

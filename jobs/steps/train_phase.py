@@ -1,7 +1,9 @@
 """Train one phase, starting from the previous phase's best checkpoint."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import torch
@@ -9,20 +11,23 @@ import torch
 from lrmt.jobs.core import files
 from lrmt.jobs.core.names import BASELINE
 from lrmt.jobs.core.reporting import KeptCheckpoint, Reporter, report_or_stop
+from lrmt.jobs.data.generated import generated_file, open_generated
+from lrmt.jobs.recipes.directions import Direction
 from lrmt.jobs.recipes.phases import Phase
-from lrmt.jobs.recipes.schema import Baseline, Direction
+from lrmt.jobs.recipes.schema import Baseline
 from lrmt.jobs.runtime.calibration import remember_device
 from lrmt.jobs.runtime.cores import sharing_cores
 from lrmt.jobs.runtime.device import Device
 from lrmt.jobs.runtime.hardware import Hardware, open_device
-from lrmt.jobs.scoring.history import STARTING_STEP, Curves, History, baseline_curves, direction_metric
+from lrmt.jobs.scoring.history import STARTING_STEP, TUNED_CHRF, Curves, History, baseline_curves, direction_metric
 from lrmt.jobs.steps.checkpoint_choice import best_checkpoint, previous_checkpoint, starting_checkpoint
 from lrmt.jobs.steps.contract import StepInputs, StepResult, StepSpec
+from lrmt.jobs.steps.rivals import Rivals
 from lrmt.jobs.steps.training_notes import DevByDirection, notes_on_directions, notes_on_gain, notes_on_training
 from lrmt.jobs.tasks.protocol import PhaseInputs
+from lrmt.jobs.training.dev_sets import dev_corpora, dev_name
 from lrmt.jobs.training.learner import Learner
 from lrmt.jobs.training.loop import TrainingLoop
-from lrmt.jobs.training.sampler import dev_corpus
 from lrmt.jobs.training.saved_plan import resume_or_make_plan
 
 
@@ -40,22 +45,33 @@ def run(spec: StepSpec, reporter: Reporter) -> StepResult:
 
     loop = TrainingLoop(learner, phase, hardware, folder, reporter)
     previous = previous_checkpoint(spec, phase.name)
-    best = loop.run(previous.path, save_start=lambda: starting_checkpoint(spec, phase.name))
+    directions = [direction.name for direction in spec.recipe.directions(phase)]
+    # Only its last phase shows whether a run of a sweep can still win.
+    rival_folders = spec.rivals if phase == spec.recipe.phases[-1] else ()
+    summaries = [replace(spec, folder=each).phase_summary(phase.name) for each in rival_folders]
+    rivals = Rivals(summaries, learner.dev_name, directions)
+    best = loop.run(previous.path, lambda: starting_checkpoint(spec, phase.name), rivals.is_hopeless)
     history = loop.history
 
-    dev_by_direction = _compare_phases(spec, phase, learner, history.curves, best, reporter)
+    dev_scores = {} if loop.was_hopeless else _final_dev_scores(spec, learner, history, best, directions, reporter)
+    dev_by_direction = _compare_phases(spec, phase, inputs, learner, history.curves, best, reporter)
     summary = {
         "best_checkpoint": Path(best.path).name,
         "best_step": best.step,
         "dev_set": learner.dev_name,
         "curves": history.curves,
         "dev_by_direction": dev_by_direction,
+        "directions": directions,
+        "steps": learner.sampler.steps,
+        "hopeless": loop.was_hopeless,
     }
     files.write_json(spec.phase_summary(phase.name), summary)
 
-    facts |= learner.facts() | _training_facts(learner, history, best, hardware)
+    facts |= learner.facts() | _training_facts(learner, history, best, hardware) | {"dev_scores": dev_scores or None}
+    if loop.was_hopeless:
+        facts["hopeless"] = True
     notes = [
-        *notes_on_training(phase, learner, history, folder),
+        *notes_on_training(phase, learner, history, folder, loop.was_hopeless),
         *notes_on_gain(spec.task.metrics[0], history.curves, best.step),
         *notes_on_directions(phase, dev_by_direction),
     ]
@@ -68,10 +84,12 @@ def _set_up(
     """Plans the phase's memory, holds the device to that plan, and loads the model."""
     recipe = spec.recipe
     baseline_scores = _trained_head_scores(spec, phase, inputs)
+    folder = spec.phase_folder(phase.name)
+    generated = {name: open_generated(generated_file(folder, name)) for name in recipe.to_generate(phase)}
     builder = spec.task.learner_builder(
-        PhaseInputs(recipe, phase, inputs.base, inputs.corpora, reporter, baseline_scores)
+        PhaseInputs(recipe, phase, inputs.base, inputs.corpora, generated, reporter, baseline_scores)
     )
-    plan = resume_or_make_plan(spec.phase_folder(phase.name), device, partial(builder.plan_memory, device))
+    plan = resume_or_make_plan(folder, device, partial(builder.plan_memory, device))
 
     reporter.progress(0.0, "loading the model")
     remember_device(device, spec.cache)
@@ -92,14 +110,32 @@ def _trained_head_scores(spec: StepSpec, phase: Phase, inputs: StepInputs) -> di
     if phase.name == BASELINE:
         return {}
     summary = spec.read_phase_summary(BASELINE)
-    if summary["dev_set"] != dev_corpus(spec.recipe, phase, inputs.corpora):
+    if summary["dev_set"] != dev_name(spec.recipe, phase, inputs.corpora):
         return {}
     step = str(summary["best_step"])
     return {name: curve[step] for name, curve in summary["curves"].items() if name.startswith("dev_") and step in curve}
 
 
+def _final_dev_scores(
+    spec: StepSpec, learner: Learner, history: History, best: KeptCheckpoint, directions: list[str], reporter: Reporter
+) -> dict[str, float]:
+    """Settles how the best checkpoint decodes, and returns its leading dev score in each direction that has one."""
+    if best.dev_score is None:
+        return {}
+    scores = learner.tune_decoding(Path(best.path), lambda _: report_or_stop(reporter, 1.0, "tuning decoding on dev"))
+    if scores and spec.recipe.baseline is Baseline.COPIED_SOURCE:
+        history.curves[TUNED_CHRF] = {best.step: fmean(scores.values())}
+    return scores or dict.fromkeys(directions, best.dev_score)
+
+
 def _compare_phases(
-    spec: StepSpec, phase: Phase, learner: Learner, curves: Curves, best: KeptCheckpoint, reporter: Reporter
+    spec: StepSpec,
+    phase: Phase,
+    inputs: StepInputs,
+    learner: Learner,
+    curves: Curves,
+    best: KeptCheckpoint,
+    reporter: Reporter,
 ) -> DevByDirection:
     """Scores the best checkpoint of each phase so far on this phase's dev rows, in each direction trained so far.
 
@@ -127,7 +163,7 @@ def _compare_phases(
         return learner.score_checkpoint(checkpoint, direction, on_progress)
 
     compared: DevByDirection = {}
-    for direction in directions:
+    for direction in dev_corpora(recipe, phase, inputs.corpora, directions):
         scores = {}
         if baseline_curve := baseline_curves(curves).get(direction_metric(direction.name)):
             scores[BASELINE] = baseline_curve[STARTING_STEP]

@@ -6,6 +6,7 @@ from lrmt.jobs.core.names import BASELINE
 from lrmt.jobs.recipes.phases import Phase
 from lrmt.jobs.scoring.history import (
     STARTING_STEP,
+    TUNED_CHRF,
     Curves,
     History,
     baseline_curves,
@@ -29,12 +30,15 @@ _START_IS_KEPT = (
 )
 
 
-def notes_on_training(phase: Phase, learner: Learner, history: History, folder: Path) -> list[str]:
+def notes_on_training(phase: Phase, learner: Learner, history: History, folder: Path, was_hopeless: bool) -> list[str]:
     """Says so if the phase stopped early, met damaged checkpoints or had no dev set, and adds the learner's notes."""
     notes = []
     if history.updates < learner.sampler.steps:
         stopped = f"stopped early, at step {history.updates:,} of {learner.sampler.steps:,}"
-        notes.append(f"{stopped}, after {phase.patience} dev checks without a better score.")
+        if was_hopeless:
+            notes.append(f"{stopped}, because it was far behind another run of its sweep.")
+        else:
+            notes.append(f"{stopped}, after {phase.patience} dev checks without a better score.")
     if damaged := Checkpoints(folder).damaged():
         notes.append(f"training carried on without damaged checkpoints: {', '.join(each.name for each in damaged)}.")
     if learner.dev_name is None and not is_start_best(history.curves):
@@ -60,7 +64,8 @@ def notes_on_gain(lead_metric: str, curves: Curves, best_step: int) -> list[str]
         return [f"training did not help: {change}. {_START_IS_KEPT}"]
     if is_below_baseline(curves):
         baseline = lead_curve(baseline_curves(curves))[STARTING_STEP]
-        gap = f"{metric} is {scores[best_step]:.2f} at best, and the baseline's is {baseline:.2f}"
+        best = curves.get(TUNED_CHRF, scores)[best_step]
+        gap = f"{metric} is {best:.2f} at best, and the baseline's is {baseline:.2f}"
         return [f"training did not help enough to beat the baseline: {gap}."]
     if ranks[best_step] == ranks.get(STARTING_STEP):
         return [f"training did not help: {metric} is {scores[best_step]:.2f}, as it was at the start."]

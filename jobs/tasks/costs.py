@@ -32,6 +32,8 @@ class PhaseCost:
     checkpoint_bytes: int
     # Main memory that holds features between epochs.
     cache_bytes: int = 0
+    # The cost of the step that first translates the phase's text in one language, if it has any.
+    generation: "EvaluationCost | None" = None
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 from lrmt.jobs.decoding.attention_map import AttentionMap
 from lrmt.jobs.decoding.outputs import Hypotheses
 from lrmt.jobs.languages.orthography import InputRules
-from lrmt.jobs.recipes.schema import Direction
+from lrmt.jobs.recipes.directions import Direction
 from lrmt.jobs.runtime.hardware import Hardware
 
 
@@ -20,6 +20,9 @@ class Predictor(Protocol):
 
     hardware: Hardware
     method: dict[str, Any]  # This describes the decoding. Scores record it, and it is in the key of stored outputs.
+
+    def search_options(self, checkpoint: Path | None, direction: Direction) -> dict[str, Any]:
+        """Returns what this model's decoding adds to `method` in this direction, which is often nothing."""
 
     def prepare_inputs(self, sources: Sequence[str], rules: InputRules, keyboard: bool) -> list[str]:
         """Returns the sources as the model is to get them. `keyboard` says that they were typed with stand-ins."""

@@ -57,6 +57,8 @@ class PhaseInputs(NamedTuple):
     phase: Phase
     base: BaseModel
     corpora: Mapping[str, PreparedCorpus]
+    # These are the pairs that `generate` made from the phase's corpora in one language.
+    generated: Mapping[str, Part]
     reporter: Reporter
     # Where the baseline is a trained head, these are its scores on this phase's dev set. Otherwise it is None.
     baseline_dev_scores: dict[str, float] | None
@@ -159,6 +161,9 @@ class Task(Protocol):
 
     def settle_model(self, recipe: Recipe, base: BaseModel) -> Model:
         """Refuses a base model that cannot be trained as asked, and returns the `model` section to store."""
+
+    def fit_defaults(self, recipe: Recipe, document: Mapping[str, Any], fetcher: Fetcher) -> Recipe:
+        """Returns a new recipe with the defaults that suit its corpora. `document` shows what the user has set."""
 
     def learn_input_rules(
         self,

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lrmt.jobs.data.readers.reading import Pair
-from lrmt.jobs.recipes.schema import Direction
-from lrmt.jobs.tokenizers.text_tokenizer import TextTokenizer
+from lrmt.jobs.recipes.directions import Direction, Languages
+from lrmt.jobs.tokenizers.text_tokenizer import PromptTemplate, TextTokenizer
 
 Tokens = NDArray[np.int32]
 _PAIRS_PER_CHUNK = 4096
@@ -26,6 +26,18 @@ class Example(NamedTuple):
     def tokens(self) -> int:
         """The number of positions that the model computes for it."""
         return len(self.source) + len(self.target) - 1
+
+
+class PromptLengths(NamedTuple):
+    """How many of an example's tokens are not its sentences. The target also has the end token after it."""
+
+    before_source: int
+    after_source: int
+    before_target: int
+
+
+def as_tokens(ids: Sequence[int]) -> Tokens:
+    return np.array(ids, np.int32)
 
 
 class _Sentences:
@@ -55,25 +67,36 @@ class Examples:
         pairs: The number of pairs that were kept.
         too_long: The number that were left out.
         directions: The number of directions.
+        prompts: The lengths of each direction's prompt.
     """
 
     def __init__(
         self,
         pairs: Iterable[Pair],
+        languages: Languages,
         tokenizer: TextTokenizer,
         directions: Sequence[Direction],
         max_tokens: int,
         on_chunk: Callable[[], None] = lambda: None,
+        generated_language: str | None = None,
     ) -> None:
-        """`on_chunk` is called every few thousand pairs, and may raise to stop the work."""
+        """`languages` are those of the pairs' two sides. A source in `generated_language` is tagged as a model's work.
+
+        `on_chunk` is called every few thousand pairs, and may raise to stop the work.
+        """
         self.pairs = 0
         self.too_long = 0
         self.directions = len(directions)
         self._sides = [(_Sentences(), _Sentences()) for _ in directions]
+        templates = [_template(tokenizer, each, is_generated=each.source == generated_language) for each in directions]
+        self.prompts = [PromptLengths(*map(len, template)) for template in templates]
         stream = iter(pairs)
         while chunk := list(islice(stream, _PAIRS_PER_CHUNK)):
             on_chunk()
-            by_direction = [_encode(chunk, tokenizer, direction) for direction in directions]
+            by_direction = [
+                _encode(*languages.orient(chunk, direction), tokenizer, template)
+                for direction, template in zip(directions, templates, strict=True)
+            ]
             for versions in zip(*by_direction, strict=True):
                 self._add(versions, max_tokens)
 
@@ -108,16 +131,16 @@ class Examples:
             targets.append(target)
 
 
-def oriented(pairs: Sequence[Pair], direction: Direction) -> tuple[list[str], list[str]]:
-    """Returns the sources and the references that these pairs have in this direction."""
-    firsts = [pair[0] for pair in pairs]
-    seconds = [pair[1] for pair in pairs]
-    return (seconds, firsts) if direction.swapped else (firsts, seconds)
-
-
-def _encode(pairs: Sequence[Pair], tokenizer: TextTokenizer, direction: Direction) -> list[tuple[list[int], list[int]]]:
+def _template(tokenizer: TextTokenizer, direction: Direction, is_generated: bool) -> PromptTemplate:
     template = tokenizer.prompt_template(direction)
-    sources, targets = oriented(pairs, direction)
+    if is_generated:
+        return template._replace(before_source=template.before_source + tokenizer.generated_tag)
+    return template
+
+
+def _encode(
+    sources: list[str], targets: list[str], tokenizer: TextTokenizer, template: PromptTemplate
+) -> list[tuple[list[int], list[int]]]:
     return [
         (template.before_source + source + template.after_source, [*template.decoder_prompt, *target, tokenizer.end])
         for source, target in zip(tokenizer.encode(sources), tokenizer.encode(targets, as_target=True), strict=True)

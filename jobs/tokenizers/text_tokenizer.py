@@ -5,9 +5,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from lrmt.jobs.recipes.schema import Direction
+from lrmt.jobs.recipes.directions import Direction
 from lrmt.jobs.tokenizers.backends import Backend, backend_of, restore_backend
 
+# A model from scratch has this control token, if it trains on back-translations. Others get the plain text below.
+GENERATED_TOKEN = "<generated>"
+_GENERATED_TEXT = "[BT]"
 _PLAIN_PUNCTUATION = {
     **dict.fromkeys("‘’‚‛′", "'"),
     **dict.fromkeys("“”„‟«»″", '"'),
@@ -60,6 +63,12 @@ class TextTokenizer:
     def prompt_template(self, direction: Direction) -> PromptTemplate:
         """Returns the token ids that go around each sentence in this direction."""
         return self._stored_templates[direction.name]
+
+    @property
+    def generated_tag(self) -> list[int]:
+        """The ids that mark a source as a machine's translation, so that the model can tell it from real text."""
+        index = self._backend.piece_to_id(GENERATED_TOKEN)
+        return self.encode([_GENERATED_TEXT])[0] if index is None else [index]
 
     def encode(self, sentences: Sequence[str], as_target: bool = False) -> list[list[int]]:
         """Returns each sentence's token ids, with no control tokens around or inside them."""

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 from torch import Tensor, nn
 
-from lrmt.jobs.recipes.schema import Direction
+from lrmt.jobs.recipes.directions import Direction
 from lrmt.jobs.runtime.memory_planner import TrainingPlan
 from lrmt.jobs.training.sampler import BatchSampler
 
@@ -36,7 +36,7 @@ class Learner(Protocol):
     """A model together with one phase's data."""
 
     sampler: BatchSampler
-    dev_name: str | None  # This names the corpus that supplies the dev set, if there is one.
+    dev_name: str | None  # This names the corpora that supply the dev sets, if there are any.
     is_pretrained: bool  # It is false if a part that the model cannot do without starts from random weights.
     speed_metric: str  # This names the curve of `UpdateLoss.tokens` a second.
     speed_decimals: int | None  # A run's facts round that speed to this many places, or with None to an integer.
@@ -68,10 +68,17 @@ class Learner(Protocol):
     def score_training_sample(self, on_progress: OnProgress) -> dict[str, float]:
         """Scores the outputs for the first `SAMPLE_ROWS` training rows. This serves a phase with no dev set."""
 
+    def tune_decoding(self, checkpoint: Path, on_progress: OnProgress) -> dict[str, float]:
+        """Chooses on dev how the phase's best checkpoint is to decode, and saves the choice beside it.
+
+        Returns the leading dev score of that choice for each of the phase's directions, or nothing if the dev checks
+        have already measured it. The checkpoint's weights replace those in memory.
+        """
+
     def score_checkpoint(self, checkpoint: Path, direction: Direction, on_progress: OnProgress) -> float:
         """Returns a checkpoint's dev score, where higher is better. Its weights replace those in memory.
 
-        It is called only for a run that trains several directions.
+        It is called only for a run that trains several directions, and for a direction that has dev rows.
         """
 
     def facts(self) -> dict[str, Any]:

@@ -17,6 +17,7 @@ from lrmt.jobs.scoring.history import (
     BASELINE_PREFIX,
     SAMPLE_LOSS,
     STARTING_STEP,
+    Curves,
     History,
     Rank,
     Window,
@@ -44,6 +45,7 @@ class TrainingLoop:
 
     def __init__(self, learner: Learner, phase: Phase, hardware: Hardware, folder: Path, reporter: Reporter) -> None:
         self.history = History()
+        self.was_hopeless = False
         self._learner = learner
         self._phase = phase
         self._hardware = hardware
@@ -57,11 +59,17 @@ class TrainingLoop:
         self._steps_per_point = min(_MOST_STEPS_PER_POINT, math.ceil(self._steps / _USUAL_POINTS))
         self._save_by = time.monotonic() + SECONDS_BETWEEN_CHECKPOINTS[0]
 
-    def run(self, start_from: Path | None, save_start: Callable[[], object]) -> KeptCheckpoint:
+    def run(
+        self,
+        start_from: Path | None,
+        save_start: Callable[[], object],
+        is_hopeless: Callable[[Curves, int], bool] = lambda _curves, _steps: False,
+    ) -> KeptCheckpoint:
         """Trains to the end of the phase and returns its best checkpoint. Raises `Stopped` when asked to stop.
 
         `start_from` is the checkpoint of an earlier phase to begin with, if any. `save_start` writes the checkpoint
-        of step 0, and is called only if training made nothing as good.
+        of step 0, and is called only if training made nothing as good. `is_hopeless` is given the curves and the
+        phase's number of updates after each dev check, and ends the phase early by returning true.
         """
         self._checkpoints.set_aside_damaged(self._reporter.log)
         if saved_steps := self._trained_steps():
@@ -70,6 +78,9 @@ class TrainingLoop:
             self._begin(start_from)
 
         while self.history.step < self._steps and not self.is_out_of_patience:
+            if self.history.step and self._dev_is_due() and is_hopeless(self.history.curves, self._steps):
+                self.was_hopeless = True
+                break
             self._train_step()
             is_stopping = self._reporter.stop_requested()
             is_overdue = time.monotonic() > self._save_by
@@ -79,7 +90,7 @@ class TrainingLoop:
                 raise Stopped
 
         steps_to_average = self._steps_to_average()
-        if not self.history.averaged and len(steps_to_average) > 1:
+        if not self.history.averaged and len(steps_to_average) > 1 and not self.was_hopeless:
             self._average(steps_to_average)
         if SAMPLE_LOSS in self.history.curves:
             self._measure_sample()

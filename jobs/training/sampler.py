@@ -6,18 +6,14 @@ checkpoint needs to hold no position in the data.
 
 import math
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lrmt.jobs.data.prepared import PreparedCorpus
-from lrmt.jobs.data.validation import unused_corpora
-from lrmt.jobs.recipes.folders import name_of_set
 from lrmt.jobs.recipes.phases import Phase
-from lrmt.jobs.recipes.schema import Recipe
 
 _PATTERN_LENGTH = 1000  # The corpora's turns repeat after about this many examples.
 _LEAST_CHECKS = 5  # A phase whose length is given in steps may be far short of an epoch, and still needs dev checks.
@@ -28,7 +24,7 @@ class Source(NamedTuple):
 
     rows: int
     directions: int
-    weight: float = 1.0
+    weight: float | None = 1.0  # With None, its size decides its share.
     # Batches by size need each row's size [rows], in tokens on both sides or in seconds.
     sizes: NDArray[Any] | None = None
 
@@ -37,7 +33,7 @@ class BatchSampler:
     """Draws updates from a mix of corpora, so that every stretch of training has each corpus's share.
 
     A batch is measured in examples, tokens or seconds, as the phase says. An epoch is one sweep over the first source
-    in each of its directions.
+    in each of its directions. In a union, it is as long as one such sweep over every source.
     """
 
     steps: int  # The phase has this many updates.
@@ -51,14 +47,16 @@ class BatchSampler:
         self._seed = (seed, zlib.crc32(phase.name.encode()))
         self._sweeps = [_Sweeps(source, self._source_seed(number)) for number, source in enumerate(sources)]
 
-        total_weight = sum(source.weight for source in sources)
-        self._turns = [max(1, round(_PATTERN_LENGTH * source.weight / total_weight)) for source in sources]
+        # These sizes are in the unit in which batches are measured.
+        sweep_sizes = [sweeps.rows if self._examples_per_batch else sweeps.total_size for sweeps in self._sweeps]
+        sizes = [size * source.directions for size, source in zip(sweep_sizes, sources, strict=True)]
+
+        weights = mix_weights([source.weight for source in sources], sizes, phase)
+        self._turns = [max(1, round(_PATTERN_LENGTH * weight / sum(weights))) for weight in weights]
         self._pattern = _spread_evenly(self._turns)
         self.shares = [turns / len(self._pattern) for turns in self._turns]
 
-        # These sizes are in the unit in which batches are measured.
-        sweep_sizes = [sweeps.rows if self._examples_per_batch else sweeps.total_size for sweeps in self._sweeps]
-        epoch_size = sweep_sizes[0] * sources[0].directions / self.shares[0]
+        epoch_size = sum(sizes) if phase.is_union else sizes[0] / self.shares[0]
         self.steps = phase.steps or math.ceil((phase.epochs or 0) * epoch_size / self._batch_size)
         self._steps_between_checks = _steps_between_checks(phase, steps_per_epoch=epoch_size / self._batch_size)
         self.checks = math.ceil(self.steps / self._steps_between_checks)
@@ -111,21 +109,16 @@ class BatchSampler:
                 yield source, position
 
 
-def dev_corpus(recipe: Recipe, phase: Phase, corpora: Mapping[str, PreparedCorpus]) -> str | None:
-    """Returns the name of the corpus whose dev rows measure this phase, or None if no corpus has any.
+def mix_weights(weights: Sequence[float | None], sizes: Sequence[float], phase: Phase) -> list[float]:
+    """Returns the weight of each of a phase's corpora, given the size of one epoch over each.
 
-    The phase's own corpora come first, each followed by the dev set that its folder brought. Next come the corpora
-    with the role `dev`, and then those that no phase uses.
+    In a union, they go by size. Elsewhere, a corpus without a weight is seen as often as the first one, but never
+    takes more of a batch than that does.
     """
-    candidates = []
-    for name in phase.mix:
-        candidates.append(name)
-        # Folders came with version 2 of the readers. In an older run, such a name is a coincidence.
-        if recipe.corpora[name].reader_version > 1 and name_of_set(name, "dev") in corpora:
-            candidates.append(name_of_set(name, "dev"))
-    candidates += [name for name, corpus in recipe.corpora.items() if corpus.role == "dev"]
-    candidates += unused_corpora(recipe)
-    return next((name for name in candidates if "dev" in corpora[name].parts), None)
+    if phase.is_union:
+        return [size ** (1 / phase.temperature) for size in sizes]
+    first = weights[0] or 1.0
+    return [weight or first * min(1.0, size / sizes[0]) for weight, size in zip(weights, sizes, strict=True)]
 
 
 def _spread_evenly(turns: Sequence[int]) -> list[tuple[int, int]]:

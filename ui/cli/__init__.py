@@ -27,6 +27,7 @@ from lrmt.ui.cli import (
     record_commands,
     result_commands,
     service_commands,
+    sweep_commands,
     transfer_commands,
 )
 from lrmt.ui.cli.output import tell
@@ -34,7 +35,7 @@ from lrmt.ui.cli.streams import guarded_streams, install_guards, requiring_writt
 from lrmt.ui.cli.working_folder import explaining_a_removed_folder, require_working_folder
 
 # Importing torch in a folder that has been removed kills the process, so these commands check before they start.
-_COMMANDS_THAT_LOAD_TORCH = {"submit", "doctor", "translate", "transcribe", "export", "serve"}
+_COMMANDS_THAT_LOAD_TORCH = {"submit", "sweep", "doctor", "translate", "transcribe", "export", "serve"}
 # At Python's default, collecting garbage takes a third of the time to list many scores.
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 200_000
 
@@ -89,6 +90,7 @@ def main() -> None:
 
 for module in (
     queue_commands,
+    sweep_commands,
     control_commands,
     evaluation_commands,
     record_commands,

@@ -9,6 +9,7 @@ from lrmt import api
 from lrmt.api.views.wording import byte_size
 from lrmt.ui.cli.completion import complete_run
 from lrmt.ui.cli.output import json_option, report
+from lrmt.ui.cli.sweep_commands import sweep_page
 
 
 def _state(outcome: dict[str, Any]) -> str:
@@ -27,8 +28,22 @@ def _changing_state(change: Callable[[str], dict[str, Any]], purpose: str) -> cl
 
 pause = _changing_state(api.pause, "Save a checkpoint, free the device, and hold the run until `resume`.")
 resume = _changing_state(api.resume, "Put a paused run back in the queue.")
-cancel = _changing_state(api.cancel, "End a run. Its checkpoints stay, and `retry` would continue from them.")
 retry = _changing_state(api.retry, "Continue a failed or cancelled run from its last checkpoint.")
+
+
+@click.command()
+@click.argument("run", shell_complete=complete_run)
+@json_option
+def cancel(run: str, as_json: bool) -> None:
+    """End a run, or the unfinished runs of a sweep. Checkpoints stay, and `retry` would continue from them.
+
+    \b
+    Example: lrmt-jobs cancel demo-3f9a2c
+    """
+    if api.is_sweep(run):
+        report(api.cancel_sweep(run), sweep_page, as_json)
+    else:
+        report(api.cancel(run), _state, as_json)
 
 
 @click.command(context_settings={"ignore_unknown_options": True})  # Otherwise -5 would be read as an option.

@@ -12,7 +12,8 @@ _CHARACTERS_SHOWN = 12
 def data_page(report: Record) -> str:
     corpora = ["\n".join(_corpus_lines(name, corpus)) for name, corpus in report["corpora"].items()]
     added = f"Tokens added to the model: {' '.join(map(visible, tokens))}" if (tokens := report["added_tokens"]) else ""
-    languages = "Languages: " + " to ".join(dict.fromkeys(report["languages"].values()))
+    pairs = report.get("language_pairs") or [report["languages"]]  # Older reports have only the one pair.
+    languages = "Languages: " + ", ".join(" to ".join(dict.fromkeys(pair.values())) for pair in pairs)
     mixes = [
         f"Phase {phase} draws " + ", ".join(f"{share:.0%} from {name}" for name, share in shares.items())
         for phase, shares in report["phases"].items()

@@ -8,7 +8,7 @@ from lrmt import api
 from lrmt.jobs.recipes.bleu_tokenizers import BLEU_TOKENIZERS
 from lrmt.ui.cli import queue_views
 from lrmt.ui.cli.completion import complete_recipe, complete_run
-from lrmt.ui.cli.options import stacked, text_options
+from lrmt.ui.cli.options import comma_separated, stacked, text_options
 from lrmt.ui.cli.output import json_option, report
 from lrmt.ui.cli.waiting import report_queued
 
@@ -21,6 +21,12 @@ _request_options = stacked(
         help="A table, or two aligned files, in place of the run's own test sets. May be repeated.",
     ),
     text_options("The default is the recipe's columns if the table has them, else its first two."),
+    click.option(
+        "--languages",
+        metavar="FIRST,SECOND",
+        callback=comma_separated,
+        help="The languages of the test set's columns. A run with several pairs of languages needs them.",
+    ),
     click.option(
         "--checkpoint",
         type=click.Choice(["auto", "newest", "best"]),

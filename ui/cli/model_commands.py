@@ -15,6 +15,7 @@ from lrmt.api.exporting import FORMATS
 from lrmt.api.inputs import read_lines
 from lrmt.scheduler.settings import Settings
 from lrmt.ui.cli.completion import complete_run
+from lrmt.ui.cli.options import direction_options
 from lrmt.ui.cli.output import json_option, print_json, print_result, report, tell
 
 _LINES_AT_A_TIME = 2048
@@ -26,7 +27,7 @@ _LINES_OF_HISTORY = 1000
 @click.argument("text", required=False)
 @click.option("--file", type=click.Path(path_type=Path), help="Translate each line of this file.")
 @click.option("--encoding", default="utf-8", help="For a --file that is not UTF-8 and has no byte-order mark.")
-@click.option("--backward", is_flag=True, default=None, help="From the target language, if both ways were trained.")
+@direction_options
 @click.option(
     "--keyboard/--no-keyboard",
     default=None,
@@ -39,6 +40,8 @@ def translate(
     text: str | None,
     file: Path | None,
     encoding: str,
+    source: str | None,
+    target: str | None,
     backward: bool | None,
     keyboard: bool | None,
     attention: Path | None,
@@ -65,7 +68,7 @@ def translate(
         lines = _piped()
     if keyboard is None:
         keyboard = at_prompt or text is not None
-    model = api.translator(run, backward, keyboard=keyboard)
+    model = api.translator(run, backward, keyboard, source, target)
     try:
         if text and attention:
             model.draw_attention(text, attention)
@@ -144,9 +147,7 @@ def transcribe(run: str, files: tuple[Path, ...], as_json: bool) -> None:
 @click.option(
     "--output", "folder", type=click.Path(path_type=Path), help="A new folder; by default named after the run."
 )
-@click.option(
-    "--backward", is_flag=True, default=None, help="The best model from the target language, if both ways were trained."
-)
+@direction_options
 @click.option("--push-to-hub", metavar="NAME/MODEL", help="Also upload it, as a private repository.")
 @click.option("--public", is_flag=True, help="Let anyone download what is uploaded.")
 @json_option

@@ -23,6 +23,17 @@ def comma_separated(_context: object, _option: object, given: str | None) -> lis
     return [part.strip() for part in given.split(",")] if given else None
 
 
+recipe_options = stacked(
+    click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Override a key; the value is YAML."),
+    click.option("--priority", type=int, default=0, help="Up to 1000; higher runs sooner. The default is 0."),
+)
+direction_options = stacked(
+    click.option("--from", "source", metavar="LANGUAGE", help="The language to translate from."),
+    click.option("--to", "target", metavar="LANGUAGE", help="The language to translate into."),
+    click.option("--backward", is_flag=True, default=None, help="From the target language, if both ways were trained."),
+)
+
+
 def text_options(about_columns: str) -> Decorator:
     return stacked(
         click.option("--columns", metavar="SOURCE,TARGET", callback=comma_separated, help=about_columns),

@@ -5,15 +5,16 @@ import click
 from lrmt import api
 from lrmt.ui.cli import views
 from lrmt.ui.cli.completion import complete_recipe, complete_run
+from lrmt.ui.cli.options import recipe_options
 from lrmt.ui.cli.output import json_option, report, tell
+from lrmt.ui.cli.sweep_commands import wait_for_sweep
 from lrmt.ui.cli.waiting import report_queued, wait_and_report
 
 
 @click.command()
 @click.argument("recipe", shell_complete=complete_recipe)
-@click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Override a key; the value is YAML.")
+@recipe_options
 @click.option("--wait", "then_wait", is_flag=True, help="Show progress until the run ends, then its scores.")
-@click.option("--priority", type=int, default=0, help="Up to 1000; higher runs sooner. The default is 0.")
 @click.option("--dry-run", is_flag=True, help="Check the recipe and forecast memory, disk and time; queue nothing.")
 @json_option
 def submit(
@@ -35,12 +36,15 @@ def submit(
 @click.argument("run", shell_complete=complete_run)
 @json_option
 def wait(run: str, as_json: bool) -> None:
-    """Show a run's progress until it ends, then its scores.
+    """Show a run's or a sweep's progress until it ends, then its scores.
 
     \b
     Example: lrmt-jobs wait demo-3f9a2c
     """
-    wait_and_report(run, as_json)
+    if api.is_sweep(run):
+        wait_for_sweep(run, as_json)
+    else:
+        wait_and_report(run, as_json)
 
 
 @click.command()

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from lrmt.api.views.data_words import normaliser_lines
+from lrmt.api.views.score_tables import MISMATCHED, MISMATCHED_NOTE, mismatched_cell
 from lrmt.api.views.wording import Record, compared_model, left_out, setting, verdict, with_interval
 from lrmt.jobs.scoring.names import LABELS, NO_INTERVAL_NOTE
 from lrmt.jobs.scoring.stored import interval_of
@@ -12,11 +13,19 @@ _NAMES = ("A", "B")
 
 
 def file_scores_table(scores: Sequence[Record]) -> str:
-    rows = [(LABELS[each["metric"]], with_interval(each), each["sentences"], each["signature"]) for each in scores]
+    headings = ["metric", "score [95% interval]", "lines", "signature"]
+    rows = [[LABELS[each["metric"]], with_interval(each), each["sentences"], each["signature"]] for each in scores]
+    has_mismatched = any(map(mismatched_cell, scores))
+    if has_mismatched:
+        headings.insert(2, MISMATCHED)
+        for row, score in zip(rows, scores, strict=True):
+            row.insert(2, mismatched_cell(score))
     note = "" if all(map(interval_of, scores)) else NO_INTERVAL_NOTE
     normaliser = next((each["normaliser"] for each in scores if "normaliser" in each), None)
     letters = "\n".join(normaliser_lines(normaliser, "--letters")) if normaliser else ""
-    return sections(table(("metric", "score [95% interval]", "lines", "signature"), rows, ["lines"]), letters, note)
+    return sections(
+        table(headings, rows, [MISMATCHED, "lines"]), letters, MISMATCHED_NOTE if has_mismatched else "", note
+    )
 
 
 def comparison_page(comparison: Record) -> str:

@@ -7,7 +7,7 @@ from lrmt.ui.cli import views
 from lrmt.ui.cli.live import follow_run
 from lrmt.ui.cli.output import print_json, print_result, report, tell
 
-_INTERRUPTED = 130
+INTERRUPTED = 130
 
 
 def report_queued(queued: dict[str, Any], then_wait: bool, as_json: bool) -> None:
@@ -26,7 +26,7 @@ def wait_and_report(run: str, as_json: bool, greeting: str | None = None) -> Non
         follow_run(run)
     except KeyboardInterrupt:
         tell(f"The run carries on. Come back with: lrmt-jobs wait {run}")
-        raise SystemExit(_INTERRUPTED) from None
+        raise SystemExit(INTERRUPTED) from None
     record = api.show(run)
     scores = [score for score in api.results([record["run"]]) if score["run"] == record["run"]]
     if as_json:

@@ -16,7 +16,8 @@ async function refresh() {
 
 async function translate(form) {
   const output = form.querySelector("output");
-  const request = { text: form.elements.text.value, backward: JSON.parse(form.elements.backward.value), keyboard: true };
+  const [source, target] = form.elements.direction.value.split(" ");
+  const request = { text: form.elements.text.value, source, target, keyboard: true };
   output.textContent = "Translating…";
   try {
     const headers = { "Content-Type": "application/json" };

@@ -28,6 +28,8 @@ class Text(BaseModel):
     text: str = Field(max_length=MOST_CHARACTERS)
     backward: bool | None = None
     keyboard: bool = False
+    source: str | None = None
+    target: str | None = None
 
 
 @router.get("/results/{name}")
@@ -44,9 +46,10 @@ def translate(
 ) -> dict[str, str]:
     """One model is held in memory at a time."""
     record = api.show(run)
-    key = (record["run"], given.backward, given.keyboard, *(step["state"] == "succeeded" for step in record["steps"]))
+    options = (given.backward, given.keyboard, given.source, given.target)
+    key = (record["run"], *options, *(step["state"] == "succeeded" for step in record["steps"]))
     with _one_at_a_time:
         if key not in _loaded:
             _loaded.clear()
-            _loaded[key] = api.translator(record["run"], given.backward, given.keyboard)
+            _loaded[key] = api.translator(record["run"], *options)
         return {"run": record["run"], "translation": "\n".join(_loaded[key](given.text.split("\n")))}

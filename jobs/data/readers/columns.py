@@ -38,6 +38,7 @@ class ColumnSpec:
     quoted: bool | None = None
     version: int = 2  # the corpus's `reader_version`, which keeps the rows of a stored run or schedule the same
     languages: Sequence[str] = ()  # the recipe's, where they are known
+    one_language: bool = False  # If true, `pair` names one column twice.
     warnings: list[str] = field(default_factory=list)  # what the reader had to guess, for the user to see
     headings: list[str] = field(default_factory=list)  # of the source and target columns, once they are found
     holds_audio: ClassVar[bool] = False  # If true, a record's first cell may be a recording, as {bytes, path}.
@@ -62,7 +63,7 @@ class ColumnSpec:
             columns = [Column(index, visible(name), _filled(sample, index)) for index, name in enumerate(header)]
             is_wide = len([each for each in columns if each.heading or each.cells]) > 2
             pair = choose_pair([columns[index] for index in headed if index not in extras], is_wide, location)
-        if len(set(pair)) != 2:
+        if len(set(pair)) != 2 and not self.one_language:
             raise InputError(f"{location}: `columns` must name two different columns, the source and then the target")
         self.headings[:] = [visible(header[index]) for index in pair]
         return pair + extras
@@ -105,7 +106,7 @@ def find_header(rows: list[list[str]], spec: ColumnSpec) -> int | None:
     """
     wide = [index for index, row in enumerate(rows) if _filled_cells(row) >= 2]
     if not wide:
-        if spec.holds_audio:  # Recordings without transcripts need only one column.
+        if spec.holds_audio or spec.one_language:  # These may have only one column.
             return next((index for index, row in enumerate(rows) if _filled_cells(row)), None)
         return None
     named = {index: count_named_columns(rows[index], spec) for index in wide}

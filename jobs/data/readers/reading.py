@@ -31,6 +31,7 @@ from lrmt.jobs.data.readers.archives import listing
 from lrmt.jobs.data.readers.columns import LETTER_OR_DIGIT, ColumnSpec, Row
 from lrmt.jobs.data.readers.headings import visible
 from lrmt.jobs.data.readers.hub import is_on_hub, read_hub
+from lrmt.jobs.data.readers.plain_text import as_sentences, read_lines
 from lrmt.jobs.data.readers.registry import (
     ReadFunction,
     reader_for_content,
@@ -94,6 +95,8 @@ class PairReader:
     def batches(self) -> Iterator[Batch]:
         """Yields the pairs in batches, up to the corpus's `limit`. Raises InputError if there is none."""
         rows = read_rows(self._corpus, self._column_spec(), self._fetcher)
+        if self._corpus.language:
+            rows = as_sentences(rows, self._corpus.language)
         limit = self._corpus.limit or sys.maxsize
         pairs = 0
         while pairs < limit:
@@ -106,12 +109,14 @@ class PairReader:
                 yield batch
         if not pairs:
             causes = "".join(f". {warning.removesuffix('.')}" for warning in self.findings.warnings)
-            raise InputError(f"{self._corpus.locations[0]} holds no pair with text on both sides{causes}")
+            wanted = "text" if self._corpus.language else "pair with text on both sides"
+            raise InputError(f"{self._corpus.locations[0]} holds no {wanted}{causes}")
 
     def _column_spec(self) -> ColumnSpec:
         corpus = self._corpus
         return ColumnSpec(
-            pair=corpus.columns,
+            pair=corpus.columns * 2 if corpus.language and corpus.columns else corpus.columns,
+            one_language=corpus.language is not None,
             extras=[name for name in (corpus.score, corpus.holdout.group) if name],
             header=corpus.header,
             sheet=corpus.sheet,
@@ -180,9 +185,12 @@ def is_local_corpus(corpus: Corpus) -> bool:
     return all(map(is_local, corpus.locations))
 
 
-def needs_whole_file(location: Location) -> bool:
-    """Returns whether a remote file must be downloaded whole before its first rows can be read."""
-    if location.archive_kind:
+def needs_whole_file(location: Location, is_alone: bool) -> bool:
+    """Returns whether a remote file must be downloaded whole before its first rows can be read.
+
+    Unless it `is_alone` in its corpus, a file such as train.tar is Rarámuri text, and no archive.
+    """
+    if location.member or (is_alone and location.archive_kind):
         return True
     reader = reader_for_suffix(format_suffix(location.name))
     return reader is not None and reader.needs_whole_file
@@ -191,11 +199,15 @@ def needs_whole_file(location: Location) -> bool:
 def read_rows(corpus: Corpus, spec: ColumnSpec, fetcher: Fetcher) -> Iterator[Row]:
     """Returns the corpus's rows as its reader gives them, with the cells that `spec` asks for."""
     if is_on_hub(corpus):
+        if spec.one_language and not spec.pair:
+            raise InputError(f"{corpus.locations[0]} is a table. Name the column that holds the text with `columns`.")
         return read_hub(corpus, spec, fetcher)
     locations = list(map(Location.parse, corpus.locations))
     if len(locations) == 1 and locations[0].archive_kind and not locations[0].member:
         locations = _choose_members(locations[0], fetcher.members(locations[0]), spec)
     files = [File(each, corpus.encoding, fetcher, only_start=bool(corpus.limit)) for each in locations]
+    if spec.one_language and not spec.pair:
+        return read_lines(files[0])
     if len(files) == 1:
         return _choose_reader(files[0], spec)(files[0], spec)
     return _read_one_file_each(files, spec)
@@ -234,8 +246,7 @@ def _read_one_file_each(files: list[File], spec: ColumnSpec) -> Iterator[Row]:
             raise InputError(f"{file} is not plain lines of text, and holds both languages itself. Give it alone.")
         if file.suffix.startswith(".json") and starts_like(file, r"\A\s*[{\[]"):
             raise InputError(f"{file} is JSON, and not plain lines of text. Give one file with both languages.")
-        # A language's code has at most three letters, or a script's code after them.
-        refuse_unusable_format(file, trust_suffix=len(file.suffix) > len(".eng"))
+        refuse_unusable_format(file, trust_suffix=file.has_format_ending)
     return _read_as_aligned(files, spec)
 
 

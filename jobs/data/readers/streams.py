@@ -85,6 +85,11 @@ class File:
         """The ending that names its format, in lower case, such as .csv for PAIRS.CSV.gz."""
         return format_suffix(self.location.name)
 
+    @property
+    def has_format_ending(self) -> bool:
+        """Whether its suffix is too long to be a language's code of up to three letters."""
+        return len(self.suffix) > len(".eng")
+
     @cached_property
     def first_bytes(self) -> bytes:
         """The start of the unpacked content. It is empty for a pipe, which can be read only once."""

@@ -69,13 +69,16 @@ _BINARY_SIGNATURES = {
 _TAR_SIGNATURE = slice(257, 262)
 
 
-def refuse_unusable_format(file: File, trust_suffix: bool) -> None:
+def refuse_unusable_format(file: File, trust_suffix: bool, remedy: str | None = None) -> None:
     """Raises InputError if the file is of a known format that has no reader.
 
     The suffix of an aligned file is not to be trusted, since it is a language's code, as `tar` and `rar` can be.
+    `remedy` replaces the usual advice, which is on making pairs.
     """
     named = [each for each in _FORMATS if trust_suffix and file.suffix in each.suffixes.split()]
     for known in named or [each for each in _FORMATS if each.pattern and starts_like(file, each.pattern)]:
+        if remedy:
+            raise InputError(f"{file} is {known.name}. {remedy}")
         raise InputError(f"{file} is {known.name}, which cannot be read as pairs of sentences. {known.remedy}")
     if file.first_bytes[_TAR_SIGNATURE] == b"ustar" and b"\0" in file.first_bytes:
         raise InputError(f"{file} is an archive. {_UNPACK}")

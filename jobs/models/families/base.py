@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 
 from lrmt.jobs.core.errors import InputError, suggest
 from lrmt.jobs.models.model_files import ModelFiles
+from lrmt.jobs.recipes.directions import Direction
 from lrmt.jobs.recipes.models import Lora
-from lrmt.jobs.recipes.schema import Direction
 from lrmt.jobs.runtime.model_shape import LayerRole, LinearShape, ModelShape
 
 _TOKENIZER_FILES = ("tokenizer.json", "*.model", "*.spm")

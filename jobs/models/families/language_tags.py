@@ -8,7 +8,7 @@ from functools import cached_property
 from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.languages.codes import language_subtag, related_subtags
 from lrmt.jobs.models.families.text_base import Prompts
-from lrmt.jobs.recipes.schema import Direction
+from lrmt.jobs.recipes.directions import Direction
 from lrmt.jobs.tokenizers.text_tokenizer import PretrainedTokenizer, PromptTemplate
 
 # A tag looks like twi_Latn (NLLB), ne_NP (mBART), __ne__ (M2M-100) or >>twi<< (Marian). The group is the code.

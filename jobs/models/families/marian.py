@@ -8,7 +8,7 @@ from lrmt.jobs.models.families.bart_layers import BartStyleFamily
 from lrmt.jobs.models.families.language_tags import LanguageTags
 from lrmt.jobs.models.families.text_base import Prompts
 from lrmt.jobs.models.model_files import ModelFiles
-from lrmt.jobs.recipes.schema import Direction
+from lrmt.jobs.recipes.directions import Direction
 from lrmt.jobs.tokenizers.text_tokenizer import PretrainedTokenizer, PromptTemplate
 
 TOKENIZER_CLASS = "MarianTokenizer"

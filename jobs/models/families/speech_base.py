@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.models.architecture import Architecture
 from lrmt.jobs.models.families.base import Family
+from lrmt.jobs.recipes.directions import Direction
 from lrmt.jobs.recipes.models import Model
-from lrmt.jobs.recipes.schema import Direction, Recipe
+from lrmt.jobs.recipes.schema import Recipe
 from lrmt.jobs.tokenizers.alphabet import Alphabet
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from lrmt.jobs.core.files import read_json
 from lrmt.jobs.languages.codes import english_name
 from lrmt.jobs.models.architecture import Architecture, Attention, FeedForward, Layer, Rows, Stack
 from lrmt.jobs.models.families.text_base import Prompts, TextFamily
-from lrmt.jobs.recipes.schema import Direction
+from lrmt.jobs.recipes.directions import Direction
 from lrmt.jobs.runtime.model_shape import LayerRole, ModelShape
 from lrmt.jobs.tokenizers.text_tokenizer import PretrainedTokenizer, PromptTemplate
 

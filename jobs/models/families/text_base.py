@@ -8,7 +8,8 @@ from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.models.architecture import Architecture
 from lrmt.jobs.models.families.base import Family
 from lrmt.jobs.models.model_files import ModelFiles
-from lrmt.jobs.recipes.schema import Direction, Recipe
+from lrmt.jobs.recipes.directions import Direction
+from lrmt.jobs.recipes.schema import Recipe
 from lrmt.jobs.tokenizers.text_tokenizer import PretrainedTokenizer, PromptTemplate
 
 # Marian's position table ends here, and no supported model was trained on longer sources.

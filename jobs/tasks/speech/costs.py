@@ -16,7 +16,8 @@ from lrmt.jobs.runtime.device import Device
 from lrmt.jobs.runtime.memory_planner import element_bytes
 from lrmt.jobs.tasks.costs import KEPT_CHECKPOINTS, EvaluationCost, Operations, PhaseCost, RunCost
 from lrmt.jobs.tasks.speech.memory import FRAMES_PER_SECOND, TRAINED_SHARE, feature_cache_bytes, plan_training
-from lrmt.jobs.training.sampler import BatchSampler, Source, dev_corpus
+from lrmt.jobs.training.dev_sets import dev_name
+from lrmt.jobs.training.sampler import BatchSampler, Source
 
 # The cost of attention grows with a clip's length, which is taken to be this where the model does not fix it.
 _USUAL_CLIP_SECONDS = 10
@@ -53,7 +54,7 @@ class _CostCounter:
     def phase(self, phase: Phase) -> PhaseCost:
         plan = self._plan
         clips = [self._surveys[name].sides["train"] for name in phase.mix]
-        shares = phase.mix.values()
+        shares = self._recipe.streams(phase)
         sources = [Source(len(each), 1, share.weight, each) for each, share in zip(clips, shares, strict=True)]
         sampler = BatchSampler(sources, phase, self._recipe.seed)
         corpus_frames = sum(map(self._frames, clips))
@@ -87,7 +88,7 @@ class _CostCounter:
         return EvaluationCost(self._plan.precision, self._operations(2 * models * test_frames), self._plan.needed)
 
     def _dev_frames(self, phase: Phase) -> float:
-        name = dev_corpus(self._recipe, phase, self._corpora)
+        name = dev_name(self._recipe, phase, self._corpora)
         return self._frames(self._surveys[name].sides["dev"]) if name else 0
 
     def _frames(self, clips: Seconds) -> float:

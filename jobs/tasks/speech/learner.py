@@ -11,8 +11,9 @@ from torch import Tensor
 
 from lrmt.jobs.data.audio.clips import Clip
 from lrmt.jobs.data.prepared import PreparedCorpus
+from lrmt.jobs.recipes.directions import Direction
 from lrmt.jobs.recipes.phases import Phase
-from lrmt.jobs.recipes.schema import Baseline, Direction, Recipe
+from lrmt.jobs.recipes.schema import Baseline, Recipe
 from lrmt.jobs.runtime.memory_planner import TrainingPlan
 from lrmt.jobs.runtime.out_of_memory import AdaptiveBatcher
 from lrmt.jobs.scoring.history import SAMPLE_CER
@@ -200,6 +201,10 @@ class SpeechLearner:
         rows = self._data.train[0][:SAMPLE_ROWS]
         outputs = [output for batch in self._map_batches(transcribe, rows, on_progress) for output in batch]
         return {SAMPLE_CER: self._error_rate("cer", outputs, rows)}
+
+    def tune_decoding(self, checkpoint: Path, on_progress: OnProgress) -> dict[str, float]:
+        """Speech has nothing to tune, so it does not decode dev again."""
+        return {}
 
     def score_checkpoint(self, checkpoint: Path, direction: Direction, on_progress: OnProgress) -> float:
         raise NotImplementedError("checkpoints are compared by direction, and a speech run has only one")

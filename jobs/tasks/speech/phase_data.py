@@ -9,7 +9,8 @@ from lrmt.jobs.data.audio.clips import Clip
 from lrmt.jobs.data.prepared import PreparedCorpus, read_clips
 from lrmt.jobs.recipes.phases import Phase
 from lrmt.jobs.recipes.schema import Recipe
-from lrmt.jobs.training.sampler import BatchSampler, Source, dev_corpus
+from lrmt.jobs.training.dev_sets import dev_name
+from lrmt.jobs.training.sampler import BatchSampler, Source
 
 TranscribedClip = tuple[Clip, str]
 
@@ -27,7 +28,7 @@ class SpeechData:
         self.train: list[list[TranscribedClip]] = []  # There is a list for each corpus of the mix.
         self.unfit = 0  # This counts the clips that were left out.
         sources = []
-        for name, share in phase.mix.items():
+        for name, _, weight in recipe.streams(phase):
             part = corpora[name].parts["train"]
             rows = [(clip, text) for clip, text in read_clips(part) if fits(clip, text)]
             if not rows:
@@ -35,9 +36,9 @@ class SpeechData:
             self.train.append(rows)
             self.unfit += part.pairs - len(rows)
             seconds = np.array([clip.seconds for clip, _ in rows])
-            sources.append(Source(rows=len(rows), directions=1, weight=share.weight, sizes=seconds))
+            sources.append(Source(rows=len(rows), directions=1, weight=weight, sizes=seconds))
         self.sampler = BatchSampler(sources, phase, recipe.seed)
-        self.dev_name = dev_corpus(recipe, phase, corpora)
+        self.dev_name = dev_name(recipe, phase, corpora)
         self.dev = read_clips(corpora[self.dev_name].parts["dev"]) if self.dev_name else []
 
     def update(self, step: int) -> list[TranscribedClip]:

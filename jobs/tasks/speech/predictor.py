@@ -8,7 +8,8 @@ from lrmt.jobs.data.audio.clips import Clip
 from lrmt.jobs.decoding.outputs import Hypotheses
 from lrmt.jobs.languages.orthography import InputRules
 from lrmt.jobs.models.base_model import BaseModel
-from lrmt.jobs.recipes.schema import Direction, Recipe
+from lrmt.jobs.recipes.directions import Direction
+from lrmt.jobs.recipes.schema import Recipe
 from lrmt.jobs.runtime.device import Device
 from lrmt.jobs.runtime.hardware import Hardware, open_device
 from lrmt.jobs.runtime.out_of_memory import release_cached_memory
@@ -35,6 +36,9 @@ class SpeechPredictor:
             "proxy_language": recipe.model.proxy_language,
             "piece_seconds": recipe.model.max_seconds,
         }
+
+    def search_options(self, checkpoint: Path | None, direction: Direction) -> dict[str, Any]:
+        return {}
 
     def prepare_inputs(self, sources: Sequence[str], rules: InputRules, keyboard: bool) -> list[str]:
         return list(sources)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from lrmt.jobs.tasks.protocol import LearnerBuilder, PhaseInputs, Task, TaskData
 
@@ -50,6 +50,9 @@ class SpeechTask(Task):
 
     def settle_model(self, recipe: Recipe, base: BaseModel) -> Model:
         return base.speech_family.settle(recipe).model_copy(update={"revision": base.commit})
+
+    def fit_defaults(self, recipe: Recipe, document: Mapping[str, Any], fetcher: Fetcher) -> Recipe:
+        return recipe
 
     def learn_input_rules(
         self,

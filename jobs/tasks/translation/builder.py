@@ -1,5 +1,7 @@
 """Setting up the training of one translation phase."""
 
+from dataclasses import replace
+
 from lrmt.jobs.core.reporting import report_or_stop
 from lrmt.jobs.decoding.translator import Translator
 from lrmt.jobs.models.loading import TrainableModel
@@ -8,7 +10,7 @@ from lrmt.jobs.runtime.device import Device
 from lrmt.jobs.runtime.hardware import Hardware
 from lrmt.jobs.runtime.memory_planner import TrainingPlan
 from lrmt.jobs.tasks.protocol import LearnerBuilder, PhaseInputs
-from lrmt.jobs.tasks.translation.learner import TranslationLearner
+from lrmt.jobs.tasks.translation.learner import DevTranslators, TranslationLearner
 from lrmt.jobs.tasks.translation.memory import plan_decoding, plan_training
 from lrmt.jobs.tasks.translation.phase_data import PhaseData
 
@@ -23,7 +25,9 @@ class TranslationLearnerBuilder(LearnerBuilder):
         inputs.reporter.progress(0.0, "tokenizing")
         self._inputs = inputs
         self._tokenizer = inputs.base.open_tokenizer()
-        self._data = PhaseData(inputs.recipe, inputs.phase, inputs.corpora, self._tokenizer, inputs.base, on_chunk)
+        self._data = PhaseData(
+            inputs.recipe, inputs.phase, inputs.corpora, self._tokenizer, inputs.base, on_chunk, inputs.generated
+        )
 
     def plan_memory(self, device: Device, optimizer_bits: int | None) -> TrainingPlan:
         recipe, base = self._inputs.recipe, self._inputs.base
@@ -44,5 +48,8 @@ class TranslationLearnerBuilder(LearnerBuilder):
             recipe.decoding.dev_beams,
             recipe.decoding.max_tokens,
         )
-        translator = Translator(model.transformer, self._tokenizer, dev_size)
-        return TranslationLearner(model, translator, self._data, plan, recipe, inputs.phase, inputs.reporter.log)
+        translators = DevTranslators(
+            quick=Translator(model.transformer, self._tokenizer, dev_size),
+            final=Translator(model.transformer, self._tokenizer, replace(dev_size, beams=recipe.decoding.beams)),
+        )
+        return TranslationLearner(model, translators, self._data, plan, recipe, inputs.phase, inputs.reporter.log)

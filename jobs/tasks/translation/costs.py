@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lrmt.jobs.core import disk
-from lrmt.jobs.data.prepared import PreparedCorpus, open_prepared
+from lrmt.jobs.data.prepared import Part, PreparedCorpus, open_prepared
 from lrmt.jobs.data.readers.streams import Fetcher
 from lrmt.jobs.data.run_data import runs_folder
 from lrmt.jobs.data.store import prepare_corpora
@@ -17,8 +17,9 @@ from lrmt.jobs.data.validation import require_training_rows
 from lrmt.jobs.models.base_model import BaseModel
 from lrmt.jobs.models.families import MAX_SOURCE_TOKENS
 from lrmt.jobs.models.scratch import outline_model
+from lrmt.jobs.recipes.directions import Direction
 from lrmt.jobs.recipes.phases import Phase
-from lrmt.jobs.recipes.schema import Baseline, Direction, Recipe
+from lrmt.jobs.recipes.schema import Baseline, Recipe
 from lrmt.jobs.runtime.decoding_size import DecodingSize
 from lrmt.jobs.runtime.device import MIB, Device
 from lrmt.jobs.runtime.memory_planner import TrainingPlan, element_bytes
@@ -29,6 +30,8 @@ from lrmt.jobs.tokenizers.examples import Examples
 
 # PEFT, bitsandbytes and the optimizers take this much memory, and scoring does not import them.
 _TRAINING_LIBRARY_BYTES = 170 * MIB
+_SENTENCES_FOR_A_PEAK = 10_000  # So many fill the largest batch that a longer text would make.
+_USUAL_REWARDS_TRIED = 5  # A model from scratch usually stops too soon, and a pretrained one seldom does.
 
 
 def estimate_cost(recipe: Recipe, fetcher: Fetcher, device: Device) -> RunCost:
@@ -63,36 +66,52 @@ class _CostCounter:
     def phase(self, phase: Phase) -> PhaseCost:
         data = PhaseData(self._recipe, phase, self._corpora, self._tokenizer, self._base)
         plan = plan_training(self._recipe, self._base, self._device, data.workload)
-        dev_lengths = self._lengths(data.dev, data.directions)
-        # Dev is also checked once before the first update.
+        dev_lengths = np.array([[(len(each.source), len(each.target) - 1) for each in data.dev_examples()]], np.int64)
+        dev_lengths = dev_lengths.reshape(1, -1, 2)
+        decoding = self._recipe.decoding
+        # Dev is also checked once before the first update, and at the end it is decoded as a test set would be.
         dev_checks = data.sampler.checks + 1
+        final_decodings = 1 if self._base.is_pretrained or decoding.length_reward != "auto" else _USUAL_REWARDS_TRIED
         operations = Operations(
             batched=self._training_operations(data, plan),
-            stepwise=dev_checks * self._search_operations(dev_lengths, self._recipe.decoding.dev_beams),
+            stepwise=dev_checks * self._search_operations(dev_lengths, decoding.dev_beams)
+            + final_decodings * self._search_operations(dev_lengths, decoding.beams),
         )
-        return PhaseCost(phase.name, data.sampler.steps, plan, operations, self._checkpoint_bytes(phase, data, plan))
+        checkpoint_bytes = self._checkpoint_bytes(phase, data, plan)
+        generation = self._generation(phase) if self._recipe.to_generate(phase) else None
+        return PhaseCost(phase.name, data.sampler.steps, plan, operations, checkpoint_bytes, generation=generation)
 
     def evaluation(self) -> EvaluationCost:
-        recipe, decoding = self._recipe, self._recipe.decoding
-        plan = plan_decoding(recipe, self._base, self._device)
-        size = DecodingSize(
-            self._base.shape, self._device.kind, plan.precision, plan.room, decoding.beams, decoding.max_tokens
-        )
-        working_bytes = 0
-        operations = 0
-        for corpus in self._corpora.values():
-            if "test" in corpus.parts:
-                lengths = self._lengths(list(corpus.parts["test"].read()), recipe.trained_directions)
-                operations += self._search_operations(lengths, decoding.beams)
-                for in_one_direction in lengths:
-                    working_bytes = max(working_bytes, size.peak(in_one_direction[:, 0].tolist()))
+        recipe = self._recipe
+        lengths = [
+            self._lengths(name, corpus.parts["test"], recipe.languages_of(name).among(recipe.trained_directions))
+            for name, corpus in self._corpora.items()
+            if "test" in corpus.parts
+        ]
         models = len(recipe.phases)
         if recipe.baseline is Baseline.BASE_MODEL:
             models += 1
+        return self._decoding_cost(lengths, models)
+
+    def _generation(self, phase: Phase) -> EvaluationCost:
+        """Text that another run translates is counted as if this run's model did."""
+        to_generate = self._recipe.to_generate(phase).items()
+        lengths = [self._lengths(name, self._corpora[name].parts["train"], [each]) for name, each in to_generate]
+        return self._decoding_cost(lengths, models=1)
+
+    def _decoding_cost(self, by_corpus: Sequence[NDArray[np.int64]], models: int) -> EvaluationCost:
+        """`by_corpus` holds the `_lengths` of each set of rows, which so many models translate."""
+        decoding = self._recipe.decoding
+        plan = plan_decoding(self._recipe, self._base, self._device)
+        size = DecodingSize(
+            self._base.shape, self._device.kind, plan.precision, plan.room, decoding.beams, decoding.max_tokens
+        )
+        operations = sum(self._search_operations(lengths, decoding.beams) for lengths in by_corpus)
+        peaks = [size.peak(each[:_SENTENCES_FOR_A_PEAK, 0].tolist()) for lengths in by_corpus for each in lengths]
         return EvaluationCost(
             plan.precision,
             Operations(stepwise=models * operations),
-            plan.resident + working_bytes,
+            plan.resident + max(peaks, default=0),
             _TRAINING_LIBRARY_BYTES,
         )
 
@@ -101,6 +120,8 @@ class _CostCounter:
         # Its shape is [corpora, 2]: the source tokens and the labels of an average example.
         mean_lengths = [examples.lengths().mean((0, 1)) for examples in data.train]
         source_tokens, labels = np.dot(data.sampler.examples_per_update, mean_lengths) * data.sampler.steps
+        growth = data.growth_by_augmenting()
+        source_tokens, labels = growth * source_tokens, growth * labels
         weights_per_label = shape.decoder_weights + data.workload.softmax_rows * shape.width
         # The forward pass and the gradient of its inputs are always needed, and each costs about the same.
         passes = 2
@@ -129,6 +150,7 @@ class _CostCounter:
             written += 1
         return one_checkpoint * min(written, KEPT_CHECKPOINTS + phase.average - 1)
 
-    def _lengths(self, pairs: Sequence[tuple[str, str]], directions: Sequence[Direction]) -> NDArray[np.int64]:
+    def _lengths(self, corpus: str, part: Part, directions: Sequence[Direction]) -> NDArray[np.int64]:
         """Returns [directions, pairs, 2]: the source tokens and the labels of each example."""
-        return Examples(pairs, self._tokenizer, directions, MAX_SOURCE_TOKENS).lengths()
+        languages = self._recipe.languages_of(corpus)
+        return Examples(part.read(), languages, self._tokenizer, directions, MAX_SOURCE_TOKENS).lengths()

@@ -14,7 +14,8 @@ from lrmt.jobs.data.prepared import Part, PreparedCorpus
 from lrmt.jobs.languages.characters import code_points
 from lrmt.jobs.models.base_model import BaseModel
 from lrmt.jobs.models.families import MAX_SOURCE_TOKENS
-from lrmt.jobs.recipes.orthography import rules_for_recipe
+from lrmt.jobs.recipes.corpora import Corpus
+from lrmt.jobs.recipes.orthography import rules_for_corpus
 from lrmt.jobs.recipes.schema import Recipe
 from lrmt.jobs.tokenizers.added_tokens import add_tokens
 from lrmt.jobs.tokenizers.examples import Examples
@@ -46,9 +47,8 @@ def fit_tokenizer(
     tokenizer = base.open_tokenizer()
     found: dict[str, dict[str, _Characters]] = {}  # By corpus, and then by part.
     for name, corpus in corpora.items():
-        role = recipe.corpora[name].role
         found[name] = {
-            kind: _count_characters(part, _texts(part, role, recipe), on_progress)
+            kind: _count_characters(part, _texts(part, recipe.corpora[name], recipe), on_progress)
             for kind, part in corpus.parts.items()
         }
     everywhere = _total_counts(part for parts in found.values() for part in parts.values())
@@ -64,7 +64,7 @@ def fit_tokenizer(
 
     reports = {}
     for name, corpus in corpora.items():
-        lengths = {kind: _over_length(part, kind, recipe, tokenizer) for kind, part in corpus.parts.items()}
+        lengths = {kind: _over_length(part, kind, name, recipe, tokenizer) for kind, part in corpus.parts.items()}
         reports[name] = {
             "unknown_characters": _report_unknown(list(found[name].values()), unknown, still_unknown),
             "over_length": {kind: length for kind, length in lengths.items() if length["rows"]},
@@ -99,11 +99,11 @@ def _total_counts(parts: Iterable[_Characters]) -> Counter[str]:
     return sum((part.counts for part in parts), Counter())
 
 
-def _texts(part: Part, role: str, recipe: Recipe) -> Iterator[str]:
+def _texts(part: Part, corpus: Corpus, recipe: Recipe) -> Iterator[str]:
     """Yields a part's rows as the model is given them, in blocks of text that have one row on each line."""
-    if role == "test":
+    if corpus.role == "test":
         # A published test set is the one kind of corpus that is stored without its spelling repaired.
-        source_rules, target_rules = rules_for_recipe(recipe)
+        source_rules, target_rules = rules_for_corpus(recipe, corpus)
         sources, targets = zip(*part.read(), strict=True)
         rows = zip(source_rules.apply(sources), target_rules.apply(targets), strict=True)
         yield "\n".join(f"{source}\t{target}" for source, target in rows)
@@ -132,10 +132,12 @@ def _count_characters(part: Part, texts: Iterable[str], on_progress: Callable[[s
     return found
 
 
-def _over_length(part: Part, kind: str, recipe: Recipe, tokenizer: TextTokenizer) -> dict[str, Any]:
+def _over_length(part: Part, kind: str, name: str, recipe: Recipe, tokenizer: TextTokenizer) -> dict[str, Any]:
     """Returns how many of a part's rows are over its limit on tokens. For a large part, a sample gives an estimate."""
     limit = recipe.model.max_tokens if kind == "train" else MAX_SOURCE_TOKENS
     stride = math.ceil(part.pairs / _ROWS_SAMPLED)
-    sample = Examples(islice(part.read(), 0, None, stride), tokenizer, recipe.trained_directions, limit)
+    languages = recipe.languages_of(name)
+    directions = languages.among(recipe.trained_directions)
+    sample = Examples(islice(part.read(), 0, None, stride), languages, tokenizer, directions, limit)
     rows = round(sample.too_long * part.pairs / (sample.too_long + sample.pairs))
     return {"rows": rows, "tokens": limit, "estimated": stride > 1}

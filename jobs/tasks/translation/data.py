@@ -20,7 +20,7 @@ from lrmt.jobs.data.text_splitter import write_text_split
 from lrmt.jobs.data.validation import errors_under, refuse_swapped_columns
 from lrmt.jobs.models.base_model import BaseModel
 from lrmt.jobs.recipes.corpora import Corpus
-from lrmt.jobs.recipes.orthography import rules_for_recipe
+from lrmt.jobs.recipes.orthography import rules_for_corpus
 from lrmt.jobs.recipes.schema import Recipe
 from lrmt.jobs.tasks.protocol import TaskData, TestSets, TokenizerFit
 
@@ -42,8 +42,7 @@ class TranslationData(TaskData):
         first_rows = _read_first_rows(name, corpus, fetcher, _FIRST_PAIRS_CHECKED)
         if first_rows:
             findings = Findings()
-            languages = [rules.language for rules in rules_for_recipe(recipe)]
-            judge_columns(first_rows, languages, corpus.clean, findings)
+            judge_columns(first_rows, recipe.stored_languages(corpus), corpus.clean, findings)
             refuse_swapped_columns(name, findings.swapped)
 
     def check_test_set(self, name: str, corpus: Corpus, fetcher: Fetcher) -> None:
@@ -85,7 +84,8 @@ class TranslationData(TaskData):
     ) -> None:
         typed = [name for name, corpus in recipe.corpora.items() if corpus.is_stored_as_typed]
         on_batch = partial(on_progress, "listing the sentences")
-        inherited.with_corpora(corpora, rules_for_recipe(recipe), on_batch, typed).save(text_folder)
+        rules = {name: rules_for_corpus(recipe, corpus) for name, corpus in recipe.corpora.items()}
+        inherited.with_corpora(corpora, rules, on_batch, typed).save(text_folder)
 
     def read_test_sets(self, recipe: Recipe, given: Mapping[str, Corpus], fetcher: Fetcher) -> TestSets:
         snapshots = {name: _read_test_set(recipe, name, corpus, fetcher) for name, corpus in given.items()}
@@ -109,11 +109,11 @@ class TranslationData(TaskData):
         on_batch: Callable[[], None],
     ) -> dict[str, list[int]]:
         lineage = lineage_of_run(run_folder, on_batch)
-        rules = rules_for_recipe(recipe)
-        return {
-            name: lineage.trained_rows(part, rules, tests.settings[name].is_stored_as_typed)
-            for name, part in tests.parts.items()
-        }
+        seen = {}
+        for name, part in tests.parts.items():
+            corpus = tests.settings[name]
+            seen[name] = lineage.trained_rows(part, rules_for_corpus(recipe, corpus), corpus.is_stored_as_typed)
+        return seen
 
 
 def _read_first_rows(name: str, corpus: Corpus, fetcher: Fetcher, pairs: int) -> Batch | None:
@@ -122,7 +122,7 @@ def _read_first_rows(name: str, corpus: Corpus, fetcher: Fetcher, pairs: int) ->
     Of such a file, it only checks that it is there.
     """
     remote = [Location.parse(location) for location in corpus.locations if not is_local(location)]
-    bulky = [each for each in remote if needs_whole_file(each)]
+    bulky = [each for each in remote if needs_whole_file(each, is_alone=len(corpus.locations) == 1)]
     limit = min(corpus.limit or pairs, _REMOTE_PAIRS_CHECKED if remote else pairs)
     with errors_under(f"corpora.{name}"):
         if bulky:
@@ -141,11 +141,12 @@ def _require_reachable(locations: Sequence[Location], encoding: str, fetcher: Fe
 
 def _read_test_set(recipe: Recipe, name: str, corpus: Corpus, fetcher: Fetcher) -> Snapshot:
     """A table that has the column names of one of the recipe's corpora is read by those, whatever their order."""
-    rules = rules_for_recipe(recipe)
+    rules = rules_for_corpus(recipe, corpus)
     if corpus.columns is None and len(corpus.locations) == 1:
         for known in recipe.corpora.values():
             # The positions of one file's columns say nothing about another file.
-            if known.columns and not any(column.isdecimal() for column in known.columns):
+            has_same_languages = recipe.stored_languages(known) == recipe.stored_languages(corpus)
+            if has_same_languages and known.columns and not any(column.isdecimal() for column in known.columns):
                 with suppress(MissingColumnError):
                     return take_snapshot(name, corpus.model_copy(update={"columns": known.columns}), rules, fetcher)
     return take_snapshot(name, corpus, rules, fetcher)

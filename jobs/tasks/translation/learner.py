@@ -1,7 +1,8 @@
 """Translation's `Learner`: a model's updates and dev measurements on one phase's sentence pairs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -9,19 +10,20 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from lrmt.jobs.data.readers.reading import Pair
 from lrmt.jobs.decoding.translator import Translator
-from lrmt.jobs.models.families import MAX_SOURCE_TOKENS
 from lrmt.jobs.models.loading import TrainableModel
 from lrmt.jobs.models.packing import pack
+from lrmt.jobs.models.search_options import SearchOptions, save_options
+from lrmt.jobs.recipes.directions import Direction
 from lrmt.jobs.recipes.phases import Phase
-from lrmt.jobs.recipes.schema import Baseline, Direction, Recipe
+from lrmt.jobs.recipes.schema import Baseline, Recipe
 from lrmt.jobs.runtime.memory_planner import TrainingPlan
 from lrmt.jobs.runtime.out_of_memory import AdaptiveBatcher
 from lrmt.jobs.scoring.history import SAMPLE_CHRF, direction_metric
 from lrmt.jobs.scoring.metrics import measure
-from lrmt.jobs.tasks.translation.phase_data import PhaseData
-from lrmt.jobs.tokenizers.examples import Example, Examples, oriented
+from lrmt.jobs.tasks.translation.phase_data import PhaseData, Rows
+from lrmt.jobs.tasks.translation.search_tuning import tune_search
+from lrmt.jobs.tokenizers.examples import Example
 from lrmt.jobs.training.accumulation import count_tokens, split_by_tokens
 from lrmt.jobs.training.learner import DEV_ROWS_AS_PROBES, SAMPLE_ROWS, DevCheck, OnProgress, UpdateLoss
 from lrmt.jobs.training.losses import ChunkedCrossEntropyLoss, SampledSoftmaxLoss
@@ -35,8 +37,15 @@ class _DevOutputs(NamedTuple):
     references: list[str]
 
 
+class DevTranslators(NamedTuple):
+    """Both decode with the weights that are being trained."""
+
+    quick: Translator  # It has the beams of a dev check.
+    final: Translator  # It has the beams with which the finished model is scored and used.
+
+
 class TranslationLearner:
-    """Implements `Learner`. `translator` decodes with the weights of `model`, for dev checks."""
+    """Implements `Learner`."""
 
     speed_metric = "tokens_per_second"
     speed_decimals: int | None = None
@@ -44,7 +53,7 @@ class TranslationLearner:
     def __init__(
         self,
         model: TrainableModel,
-        translator: Translator,
+        translators: DevTranslators,
         data: PhaseData,
         plan: TrainingPlan,
         recipe: Recipe,
@@ -57,12 +66,11 @@ class TranslationLearner:
         self.dev_name = data.dev_name
         self.is_pretrained = recipe.baseline is Baseline.BASE_MODEL
         self._model = model
-        self._translator = translator
+        self._translator, self._final_translator = translators
         self._data = data
         self._first_plan = plan
         self._recipe = recipe
-        self._directions_so_far = recipe.directions(*recipe.phases[: recipe.phases.index(phase) + 1])
-        self._dev_examples = Examples(data.dev, translator.tokenizer, data.directions, MAX_SOURCE_TOKENS)
+        self._dev_examples = data.dev_examples()
         self._dev_batcher = AdaptiveBatcher(PackedGradientAccumulator.too_large)
 
         architecture = model.transformer.architecture
@@ -116,45 +124,62 @@ class TranslationLearner:
 
     def measure_dev(self, on_progress: OnProgress) -> DevCheck:
         """Scores are averaged over the phase's directions. Dev's first rows are the probes, if the recipe has none."""
-        if not self._data.dev and not any(self._data.probes.values()):
+        dev = self._data.own_dev
+        if not dev and not any(self._data.probes.values()):
             return DevCheck({}, [])
         self._prepare_to_decode()
         outputs: dict[Direction, _DevOutputs] = {}
         probes = []
         for direction, recipe_probes in self._data.probes.items():
-            dev_sources, references = oriented(self._data.dev, direction)
+            dev_sources, references = dev.get(direction, Rows([], []))
             sources = recipe_probes + dev_sources
             hypotheses = self._translator.translate(sources, direction, on_progress).sentences if sources else []
-            outputs[direction] = _DevOutputs(hypotheses[len(recipe_probes) :], references)
+            if references:
+                outputs[direction] = _DevOutputs(hypotheses[len(recipe_probes) :], references)
             for source, output in zip(recipe_probes or dev_sources[:DEV_ROWS_AS_PROBES], hypotheses, strict=False):
                 probes.append({"direction": direction.name, "source": source, "output": output})
 
-        scores = self._mean_scores(list(outputs.values()))
-        if self._data.dev and len(self._directions_so_far) > 1:
-            for direction, (hypotheses, references) in outputs.items():
-                scores[direction_metric(direction.name)] = measure("chrf++", hypotheses, references).value
-        if self._dev_examples.pairs:
+        scores = self._scores(outputs, by_direction=len(self._data.directions_so_far) > 1)
+        if self._dev_examples:
             scores["dev_loss"] = self._measure_dev_loss(on_progress)
         return DevCheck(scores, probes)
 
     def measure_baseline(self, on_progress: OnProgress) -> dict[str, float] | None:
-        dev = self._data.dev
+        dev = self._data.own_dev
         if self._recipe.baseline is Baseline.COPIED_SOURCE:
-            return self._mean_scores([_DevOutputs(*oriented(dev, direction)) for direction in self._data.directions])
-        earlier_directions = [each for each in self._directions_so_far if each not in self._data.directions]
-        if not earlier_directions or not dev:
+            return self._scores({direction: _DevOutputs(*rows) for direction, rows in dev.items()}, by_direction=False)
+        earlier_dev = {direction: rows for direction, rows in self._data.dev.items() if direction not in dev}
+        if not earlier_dev or not dev:
             return None
         # The base model is a candidate for every direction, and this is the last moment at which it is in memory.
-        earlier = {direction_metric(each.name): self._chrf(dev, each, on_progress) for each in earlier_directions}
+        earlier = {
+            direction_metric(each.name): self._chrf(rows, each, on_progress) for each, rows in earlier_dev.items()
+        }
         return self.measure_dev(on_progress).scores | earlier
 
     def score_training_sample(self, on_progress: OnProgress) -> dict[str, float]:
-        pairs = self._data.first_pairs(SAMPLE_ROWS)
-        return {SAMPLE_CHRF: fmean(self._chrf(pairs, direction, on_progress) for direction in self._data.directions)}
+        sample = self._data.first_rows(SAMPLE_ROWS)
+        return {SAMPLE_CHRF: fmean(self._chrf(rows, direction, on_progress) for direction, rows in sample.items())}
+
+    def tune_decoding(self, checkpoint: Path, on_progress: OnProgress) -> dict[str, float]:
+        self._model.load(checkpoint, same_phase=False)
+        self._prepare_to_decode()
+
+        def translate(direction: Direction, options: SearchOptions) -> list[str]:
+            self._final_translator.options[direction] = options
+            return self._final_translator.translate(self._data.dev[direction].sources, direction, on_progress).sentences
+
+        # The run may come to use this checkpoint for a direction that only an earlier phase trained.
+        tuned = {
+            direction: tune_search(partial(translate, direction), rows.references, self._recipe.decoding)
+            for direction, rows in self._data.dev.items()
+        }
+        save_options({direction: each.options for direction, each in tuned.items()}, checkpoint.parent)
+        return {direction.name: tuned[direction].chrf for direction in self._data.own_dev}
 
     def score_checkpoint(self, checkpoint: Path, direction: Direction, on_progress: OnProgress) -> float:
         self._model.load(checkpoint, same_phase=False)
-        return self._chrf(self._data.dev, direction, on_progress)
+        return self._chrf(self._data.dev[direction], direction, on_progress)
 
     def save(self, folder: Path) -> None:
         self._model.save(folder)
@@ -166,28 +191,27 @@ class TranslationLearner:
         self._model.refresh()
         self._accumulator.release_memory()
 
-    def _chrf(self, pairs: Sequence[Pair], direction: Direction, on_progress: OnProgress) -> float:
-        """Returns the chrF++ of the weights in memory on these pairs."""
+    def _chrf(self, rows: Rows, direction: Direction, on_progress: OnProgress) -> float:
+        """Returns the chrF++ of the weights in memory on these rows."""
         self._prepare_to_decode()
-        sources, references = oriented(pairs, direction)
-        hypotheses = self._translator.translate(sources, direction, on_progress).sentences
-        return measure("chrf++", hypotheses, references).value
+        hypotheses = self._translator.translate(rows.sources, direction, on_progress).sentences
+        return measure("chrf++", hypotheses, rows.references).value
 
-    def _mean_scores(self, by_direction: Sequence[_DevOutputs]) -> dict[str, float]:
-        if not self._data.dev:
+    def _scores(self, outputs: Mapping[Direction, _DevOutputs], by_direction: bool) -> dict[str, float]:
+        """Returns the mean chrF++ and BLEU over the directions and, if asked, each direction's own chrF++."""
+        if not outputs:
             return {}
         tokenizer = self._recipe.scoring.tokenizer
-        return {
-            f"dev_{metric}": fmean(measure(metric, *outputs, tokenizer=tokenizer).value for outputs in by_direction)
-            for metric in ("chrf++", "bleu")
-        }
+        chrf = {direction_metric(each.name): measure("chrf++", *rows).value for each, rows in outputs.items()}
+        bleu = [measure("bleu", *rows, tokenizer=tokenizer).value for rows in outputs.values()]
+        means = {"dev_chrf++": fmean(chrf.values()), "dev_bleu": fmean(bleu)}
+        return means | chrf if by_direction else means
 
     @torch.no_grad()
     def _measure_dev_loss(self, on_progress: OnProgress) -> float:
         """Returns the loss per label over all directions, with the exact softmax and no label smoothing."""
         transformer = self._model.transformer
-        dev = self._dev_examples
-        examples = [dev.get(pair, direction) for direction in range(dev.directions) for pair in range(dev.pairs)]
+        examples = self._dev_examples
 
         def batch_loss(batch: Sequence[Example]) -> Tensor:
             return summed_loss(transformer, self._dev_loss, pack(batch).to(transformer.device))

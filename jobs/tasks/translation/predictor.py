@@ -12,7 +12,9 @@ from lrmt.jobs.decoding.translator import ENGINE, Translator
 from lrmt.jobs.languages.orthography import InputRules
 from lrmt.jobs.models import inference_cache
 from lrmt.jobs.models.base_model import BaseModel
-from lrmt.jobs.recipes.schema import Direction, Recipe
+from lrmt.jobs.models.search_options import options_for
+from lrmt.jobs.recipes.directions import Direction
+from lrmt.jobs.recipes.schema import Recipe
 from lrmt.jobs.runtime.decoding_size import DecodingSize
 from lrmt.jobs.runtime.device import Device
 from lrmt.jobs.runtime.hardware import Hardware, open_device
@@ -30,7 +32,7 @@ class TranslationPredictor:
         device = device or open_device(recipe.memory.limit)
         plan = plan_decoding(recipe, base, device)
         decoding = recipe.decoding
-        self._new_languages = recipe.model.new_languages
+        self._recipe = recipe
         self._base = base
         self._plan = plan
         self._size = DecodingSize(
@@ -50,6 +52,10 @@ class TranslationPredictor:
             "max_tokens": decoding.max_tokens,
         }
 
+    def search_options(self, checkpoint: Path | None, direction: Direction) -> dict[str, Any]:
+        options = options_for(self._recipe, checkpoint, direction)
+        return {name: value for name, value in options._asdict().items() if value}
+
     def prepare_inputs(self, sources: Sequence[str], rules: InputRules, keyboard: bool) -> list[str]:
         return rules.apply(sources, keyboard)
 
@@ -59,11 +65,11 @@ class TranslationPredictor:
     def predict(
         self, checkpoint: Path | None, inputs: Sequence[str], direction: Direction, on_progress: Callable[[float], None]
     ) -> Hypotheses:
-        return self.translator(checkpoint).translate(inputs, direction, on_progress)
+        return self._translator_for(checkpoint, direction).translate(inputs, direction, on_progress)
 
     def attention_map(self, checkpoint: Path | None, sources: Iterable[str], direction: Direction) -> AttentionMap:
         sentence = min(sources, key=lambda source: abs(len(source.split()) - _ATTENTION_MAP_WORDS))
-        return attention_map(self.translator(checkpoint), sentence, direction)
+        return attention_map(self._translator_for(checkpoint, direction), sentence, direction)
 
     def translator(self, checkpoint: Path | None) -> Translator:
         """Returns a translator for a checkpoint, or with None for the base model. It unloads the one before."""
@@ -85,12 +91,19 @@ class TranslationPredictor:
         The first call for a checkpoint makes that copy.
         """
         written = [(path.name, path.stat().st_mtime_ns) for path in sorted(checkpoint.iterdir())]
-        identity = files.value_hash(inference_cache.VERSION, str(checkpoint), written, self._plan.precision)
+        identity = files.value_hash(inference_cache.VERSION, str(checkpoint), written, self._plan.precision, directions)
         folder = cache / "models" / f"{run}.{identity[:32]}"
         if not folder.exists():
             self._write_inference_cache(checkpoint, directions, folder)
         transformer, tokenizer = inference_cache.deserialize(folder, self.hardware)
-        return Translator(transformer, tokenizer, self._size, self._plan.screened)
+        translator = Translator(transformer, tokenizer, self._size, self._plan.screened)
+        translator.options = {direction: options_for(self._recipe, checkpoint, direction) for direction in directions}
+        return translator
+
+    def _translator_for(self, checkpoint: Path | None, direction: Direction) -> Translator:
+        translator = self.translator(checkpoint)
+        translator.options[direction] = options_for(self._recipe, checkpoint, direction)
+        return translator
 
     def _write_inference_cache(self, checkpoint: Path, directions: Sequence[Direction], folder: Path) -> None:
         from lrmt.jobs.models.loading import load_for_scoring  # This imports transformers, which takes seconds.
@@ -104,6 +117,6 @@ class TranslationPredictor:
         # All of a run's checkpoints carry the same extended tokenizer, so it is opened once.
         kind = "base" if model.additions is None else "extended"
         if kind not in self._tokenizers:
-            stand_ins = self._new_languages if kind == "base" else None
+            stand_ins = self._recipe.model.new_languages if kind == "base" else None
             self._tokenizers[kind] = model.open_tokenizer(stand_ins)
         return self._tokenizers[kind]

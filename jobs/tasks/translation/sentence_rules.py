@@ -1,8 +1,6 @@
 """Learning, from a run's training rows, where sentences end in the languages that it translates from."""
 
-import math
 from collections.abc import Callable, Mapping
-from itertools import islice
 from pathlib import Path
 
 from lrmt.jobs.data.prepared import PreparedCorpus
@@ -18,20 +16,19 @@ def learn_from_corpora(
     recipe: Recipe, corpora: Mapping[str, PreparedCorpus], text_folder: Path, on_progress: Callable[[str], None]
 ) -> None:
     """Writes the rules to `text_folder`. Only rows that a phase trains on are read, so no held-out text gets there."""
-    pairs = []
+    text: dict[str, list[str]] = {direction.source: [] for direction in recipe.trained_directions}
     for name in recipe.trained_corpora:
-        if part := corpora[name].parts.get("train"):
-            for pair in islice(part.read(), 0, None, math.ceil(part.pairs / _ROWS_SAMPLED)):
-                pairs.append(pair)
-                if len(pairs) % 1000 == 0:
-                    on_progress(_ACTIVITY)
+        corpus = recipe.corpora[name]
+        # A word list has no sentences, and text in one language was cut by the rules that are still to be learned.
+        if corpus.is_parallel_text and (part := corpora[name].parts.get("train")):
+            for language, sentences in part.sample(_ROWS_SAMPLED, recipe.stored_languages(corpus)):
+                text.get(language, []).extend(sentences)
+            on_progress(_ACTIVITY)
 
     parent = recipe.model.parent
     by_language = {}
-    for direction in recipe.trained_directions:
-        language = direction.source
+    for language, sentences in text.items():
         inherited = load_sentence_rules(Path(parent.checkpoint), language) if parent else NOTHING_LEARNED
-        rows = (target if direction.swapped else source for source, target in pairs)
-        by_language[language] = learn_sentence_rules(rows, language, inherited)
+        by_language[language] = learn_sentence_rules(sentences, language, inherited)
         on_progress(_ACTIVITY)
     save_sentence_rules(by_language, text_folder)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from lrmt.jobs.tasks.protocol import LearnerBuilder, PhaseInputs, Task, TaskData
 
@@ -16,8 +16,9 @@ if TYPE_CHECKING:
     from lrmt.jobs.documents.lines import LineTranslator
     from lrmt.jobs.models.base_model import BaseModel
     from lrmt.jobs.models.trained_model import TrainedModel
+    from lrmt.jobs.recipes.directions import Direction
     from lrmt.jobs.recipes.models import Model
-    from lrmt.jobs.recipes.schema import Direction, Recipe
+    from lrmt.jobs.recipes.schema import Recipe
     from lrmt.jobs.runtime.device import Device
     from lrmt.jobs.runtime.hardware import Hardware
     from lrmt.jobs.tasks.costs import RunCost
@@ -53,6 +54,11 @@ class TranslationTask(Task):
         # The commit of an earlier run's base is in that run's own settings.
         revision = None if recipe.model.parent else base.commit
         return recipe.model.model_copy(update={"revision": revision})
+
+    def fit_defaults(self, recipe: Recipe, document: Mapping[str, Any], fetcher: Fetcher) -> Recipe:
+        from lrmt.jobs.tasks.translation.sizing import fit_defaults
+
+        return fit_defaults(recipe, document, fetcher)
 
     def learn_input_rules(
         self,

@@ -1,0 +1,93 @@
+"""The length reward, the ban on repeats, and the mismatched figure that keeps them honest."""
+
+import re
+from pathlib import Path
+
+import pytest
+import sacrebleu
+
+from lrmt import api
+from lrmt.jobs.core import files
+from lrmt.jobs.models.search_options import SearchOptions
+from lrmt.jobs.recipes.schema import Decoding
+from lrmt.jobs.tasks.translation.search_tuning import tune_search
+from testbed import toy
+from tests import homes
+from tests.models import FORWARD, translator
+
+AUTO = Decoding(length_reward="auto", no_repeat="auto")
+REFERENCE = "mother father child house water food dog tree sun moon"
+
+
+def words_by_reward(counts, padding=""):
+    """Stands for a model that writes so many of the reference's words under each whole reward."""
+
+    def translate(options):
+        words = (REFERENCE.split() * 2)[: counts[min(int(options.length_reward), len(counts) - 1)]]
+        return [" ".join(words) + (padding if options.length_reward and not options.no_repeat else "")]
+
+    return translate
+
+
+@pytest.mark.parametrize(
+    ("translate", "decoding", "chosen"),
+    [
+        (words_by_reward([10]), AUTO, SearchOptions()),
+        (words_by_reward([4, 5, 7, 10, 12]), AUTO, SearchOptions(3, 0)),
+        (words_by_reward([4, 5, 7, 10, 12], padding=" la la la la"), AUTO, SearchOptions(3, 3)),
+        (words_by_reward([4, 7, 11]), AUTO, SearchOptions(1, 0)),  # Longer than the reference would score higher.
+        (words_by_reward([4]), AUTO, SearchOptions()),
+        (words_by_reward([4, 5, 7, 10]), Decoding(length_reward=1, no_repeat=4), SearchOptions(1, 4)),
+    ],
+)
+def test_the_reward_makes_outputs_no_longer_than_their_references(translate, decoding, chosen):
+    assert tune_search(translate, [REFERENCE], decoding).options == chosen
+
+
+@pytest.mark.parametrize("screened", [False, True])
+def test_a_reward_lengthens_outputs_and_a_ban_keeps_them_from_looping(toy_model, screened):
+    sources = [source for source, _ in toy.pairs(8, seed=2)]
+    model = translator(toy_model, beams=3, screened=screened)
+
+    def tokens(options):
+        model.options[FORWARD] = options
+        encoded = model.encode(sorted(model.tokenize(sources, FORWARD)[0], key=len, reverse=True))
+        return [each.tokens for each in model.search(encoded, FORWARD)]
+
+    def has_repeats(outputs):
+        return any(len(set(zip(each, each[1:], strict=False))) < len(each) - 1 for each in outputs)
+
+    plain, rewarded, banned = map(tokens, [SearchOptions(), SearchOptions(20, 0), SearchOptions(20, 2)])
+    assert sum(map(len, rewarded)) > 1.5 * sum(map(len, plain))
+    assert has_repeats(rewarded)
+    assert not has_repeats(banned)
+
+
+@pytest.mark.slow
+def test_translate_and_the_exports_decode_as_the_scores_did(inline_steps, toy_corpus, tmp_path):
+    recipe = toy.scratch_recipe(toy_corpus, steps=100, checkpoint_every=100, augment=toy.NO_AUGMENTATION)
+    run = homes.train(recipe | {"decoding": {"length_reward": 6, "no_repeat": 2}}, tmp_path)
+    score = next(each for each in api.results([run]) if each["model"] == "main")
+    assert (score["details"]["length_reward"], score["details"]["no_repeat"]) == (6, 2)
+    outputs = Path(score["hypotheses"])
+    sources, references, scored = map(
+        files.read_lines, (*map(outputs.with_name, ("test.source", "test.reference")), outputs)
+    )
+    assert len(" ".join(scored)) > 1.1 * len(" ".join(references))
+    assert api.translator(run)(sources) == scored
+    for kind in ("merged", "ctranslate2"):
+        folder = Path(api.export(run, tmp_path / kind, kind)["path"])
+        program = re.search(r"```python\n(.*)```", (folder / "README.md").read_text(), re.DOTALL)[1]
+        names = {}
+        exec(program.replace('folder = "."', f"folder = {str(folder)!r}"), names)
+        assert sum(names["translate"](source) == output for source, output in zip(sources, scored, strict=True)) >= 27
+
+
+def test_mismatched_puts_the_second_half_of_the_references_first(tmp_path):
+    references = [english for _, english in toy.pairs(7, seed=1)]
+    (tmp_path / "text").write_text("\n".join(references))
+    chrf, bleu = api.score(tmp_path / "text", [tmp_path / "text"], ["chrf", "bleu"])
+    assert chrf["mismatched"] == pytest.approx(
+        sacrebleu.corpus_chrf(references, [references[3:] + references[:3]]).score
+    )
+    assert "mismatched" not in bleu
