@@ -28,6 +28,10 @@ ON_REAL_TEXT = {
     "twi": "benchmarks.twi_stand_in:compare_recipes",
     "evaluation-twi": "benchmarks.evaluation:on_stand_in",
     "multi30k": "benchmarks.scratch:multi30k",
+    "americas-defaults": "benchmarks.americas:with_defaults",
+    "americas": "benchmarks.americas:with_built_in_recipe",
+    "more-data": "benchmarks.more_data:compare",
+    "fine-tuning": "benchmarks.fine_tuning:compare",
     "race": "benchmarks.scratch:race",
     "scratch-recipes": "benchmarks.scratch:other_recipes",
     "using": "benchmarks.using:time_commands",
@@ -71,7 +75,7 @@ def parse_options() -> argparse.Namespace:
         type=float,
         default=1.0,
         help="multiplies the updates, epochs and sentences of training, prices, evaluation*, memory, quality, "
-        "speech and using",
+        "fine-tuning, speech and using",
     )
     parser.add_argument(
         "--only",

@@ -213,9 +213,9 @@ def read_pairs(*paths: Path, **options: Any) -> list[Pair]:
     return list(PairReader(Corpus.model_validate({"from": list(map(str, paths))} | options), Fetcher(Path())))
 
 
-def write_pairs(path: Path, pairs: Iterable[Pair]) -> Path:
+def write_pairs(path: Path, pairs: Iterable[Pair], header: Pair = ("twi", "english")) -> Path:
     with path.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file).writerows([("twi", "english"), *pairs])
+        csv.writer(file).writerows([header, *pairs])
     return path
 
 

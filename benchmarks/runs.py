@@ -1,8 +1,12 @@
 """Running a recipe through the queue, as a user would."""
 
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+import yaml
+
+from benchmarks.harness import Bench
 from lrmt import api
 from lrmt.ui.cli import views
 
@@ -15,3 +19,15 @@ def run_recipe(recipe: str | Path, *overrides: str) -> dict[str, Any]:
     if record["state"] != "succeeded":
         raise SystemExit(views.run_page(record, record["results"]))
     return record
+
+
+def run_document(bench: Bench, name: str, recipe: dict[str, Any]) -> dict[str, Any]:
+    """Does the same for a recipe that is not yet in a file."""
+    path = bench.work / f"{name}.yaml"
+    path.write_text(yaml.safe_dump(recipe, sort_keys=False), encoding="utf-8")
+    return run_recipe(path)
+
+
+def seconds_of(run: dict[str, Any]) -> float:
+    """Returns the time from when a run was queued until it ended."""
+    return (datetime.fromisoformat(run["finished_at"]) - datetime.fromisoformat(run["created_at"])).total_seconds()
