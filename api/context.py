@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 
 from lrmt.db import queries
 from lrmt.db.connection import OUTAGES, Database
-from lrmt.db.models import Run
+from lrmt.db.models import Run, Sweep
 from lrmt.jobs.core.errors import InputError, LrmtError
 from lrmt.jobs.core.redaction import redact
 from lrmt.scheduler import queue
@@ -60,6 +60,8 @@ def patiently(read: Callable[[Session], Result]) -> Result:
 def find_run(session: Session, name: str) -> Run:
     """Returns the run with this id, or the only run whose id starts with it."""
     matches = [exact] if (exact := session.get(Run, name)) else queries.runs_starting_with(session, name)
+    if not matches and session.get(Sweep, name) is not None:
+        raise InputError(f"{name} is a sweep, and this takes one run. `lrmt-jobs show {name}` lists its runs.")
     if not matches or not name:
         raise InputError(f"there is no run '{name}'. `lrmt-jobs runs` lists them.")
     if len(matches) > 1:

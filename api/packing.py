@@ -20,6 +20,7 @@ from lrmt.db.models import ACTIVE, UNFINISHED, Evaluation, Run, State
 from lrmt.db.transfer import dump_run
 from lrmt.jobs.core import files
 from lrmt.jobs.core.errors import InputError
+from lrmt.jobs.steps.registry import GENERATE
 from lrmt.scheduler.settings import Settings
 
 PACK_FORMAT = 1
@@ -68,6 +69,10 @@ def _records(session: Session, run_id: str) -> list[dict[str, Any]]:
     for run in line:
         if run.state in ACTIVE or any(step.state == State.RUNNING for step in run.steps):
             raise InputError(f"{run.id} is still at work; stop it first with `lrmt-jobs pause {run.id}`")
+    needs_translating = any(step.kind == GENERATE.name and step.state != State.SUCCEEDED for step in line[-1].steps)
+    for corpus in line[-1].recipe["corpora"].values():
+        if needs_translating and (translator := corpus.get("translator")):
+            raise InputError(f"{run_id} still needs {translator['run']} to translate its text; pack it after that step")
     ended = queries.evaluations(session, Evaluation.subject_id == run_id, Run.state.not_in(UNFINISHED))
     return [dump_run(session, run) for run in (*line, *(each.run for each in ended))]
 

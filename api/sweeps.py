@@ -53,9 +53,12 @@ def sweep(
     check_priority(priority)
     settings, fetcher = Settings.from_environment(), reporting_fetcher()
     require_usable_card(settings)
-    variants = []
+    variants: list[_Variant] = []
     for varied in combinations(vary, seeds):
         name, checked = checked_recipe(recipe, [*overrides, *as_overrides(varied)], fetcher)
+        for earlier in variants:
+            if earlier.recipe == checked:
+                raise InputError(f"--vary: {earlier.settings} and {varied} come to the same recipe; give one of them")
         variants.append(_Variant(varied, checked))
 
     record = Sweep(id=new_id(f"sweep-{name}"))
@@ -161,6 +164,7 @@ def _describe(sweep: Sweep) -> dict[str, Any]:
         "sweep": sweep.id,
         "runs": [run.id for run in runs],
         "best": sweep.winner_id,
+        "is_decided": sweep.decided_at is not None,
         "has_ended": not is_pending,
         "metric": lead_metric(sweep),
         "settings": list(map(_describe_standing, ranked)),
@@ -173,7 +177,8 @@ def _describe_standing(standing: Standing) -> dict[str, Any]:
     return {
         "varied": standing.settings,
         "dev_mean": fmean(scores) if scores else None,
-        "dev_spread": stdev(scores) if len(scores) > 1 else None,
+        # The spread of the seeds that were not stopped would be too small.
+        "dev_spread": stdev(scores) if len(scores) > 1 and not any(map(was_hopeless, standing.runs)) else None,
         "runs": [_describe_run(run, standing.scores.get(run.id)) for run in standing.runs],
     }
 

@@ -127,6 +127,9 @@ def _check_record(record: Mapping[str, Any], earlier: Mapping[str, Any], home: P
             _require_inside(path, folder)
     for ancestor in recipe.model.ancestors:
         _require_inside(ancestor.checkpoint, Path(earlier[ancestor.run]["folder"], "phases"))
+    for corpus in recipe.corpora.values():
+        if corpus.translator:  # That run is not packed, since its work is done.
+            _require_inside(corpus.translator.checkpoint, home / "runs")
 
 
 def _require_inside(path: str, folder: Path) -> None:

@@ -79,5 +79,7 @@ def _figures(bench: Bench, run: dict[str, Any], name: str) -> list[float]:
 
 
 def _print_figures(name: str, seconds: float | None, figures: list[float]) -> None:
-    cells = [f"{value:.3f}" if column == "p" else f"{value:.2f}" for column, value in zip(_COLUMNS, figures, strict=False)]
+    cells = [
+        f"{value:.3f}" if column == "p" else f"{value:.2f}" for column, value in zip(_COLUMNS, figures, strict=False)
+    ]
     print_row(name, f"{seconds / 60:.1f}" if seconds else "", *cells)

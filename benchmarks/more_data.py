@@ -21,7 +21,7 @@ def compare(bench: Bench) -> None:
         "pairs alone": (_ALONE, {}),
         "back-translation": (_BACK_TRANSLATION, text),
         "word list": (_ALONE, words),
-        "no augmentation": ([_ALONE[0] | {"augment": {"invented_words": 0, "joined_pairs": 0}}], {}),
+        "no augmentation": ([_ALONE[0] | {"augment": False}], {}),
     }
     print_heading("More from 5,000 pairs", ["way", "minutes", "dev chrF++", "test chrF++", "mismatched", "test BLEU"])
     for name in filter(bench.selects, ways):

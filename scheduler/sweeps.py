@@ -71,7 +71,7 @@ def advance_sweeps(session: Session) -> None:
             if trial.settings in hopeless and _has_not_begun(trial.run):
                 run = queue.lock_run(session, trial.run_id)
                 if run and _has_not_begun(run):
-                    add_to_log(run, "Its settings were hopeless with another seed")
+                    run.steps[0].notes = ["Its settings were hopeless with another seed, so it was cancelled."]
                     control.cancel(run)
         if sweep.trials and not any(trial.run.state in UNFINISHED for trial in sweep.trials):
             _decide(session, sweep)
@@ -99,7 +99,8 @@ def _sign(sweep: Sweep) -> int:
 
 
 def _has_not_begun(run: Run) -> bool:
-    return run.state == State.QUEUED and not run.steps[0].attempts
+    """A run that has a note was cancelled here before, and its user has since asked for it with `retry`."""
+    return run.state == State.QUEUED and not run.steps[0].attempts and not run.steps[0].notes
 
 
 def _last_facts(run: Run) -> dict[str, Any]:
@@ -108,7 +109,13 @@ def _last_facts(run: Run) -> dict[str, Any]:
     return step.facts if step.state == State.SUCCEEDED else {}
 
 
-def rival_folders(session: Session, run: Run) -> list[str]:
-    """Returns the folders of the other runs of this run's sweep, which are none if it belongs to no sweep."""
+def sibling_folders(session: Session, run: Run) -> tuple[list[str], list[str]]:
+    """Returns the folders of the other runs of this run's sweep, and those among them that have other settings.
+
+    Only the latter are its rivals. Stopping a seed for losing to another seed would hide how much the seeds differ.
+    """
     own = session.get(Trial, run.id)
-    return [trial.run.folder for trial in own.sweep.trials if trial is not own] if own else []
+    if own is None:
+        return [], []
+    others = [trial for trial in own.sweep.trials if trial is not own]
+    return [each.run.folder for each in others], [each.run.folder for each in others if each.settings != own.settings]

@@ -9,8 +9,6 @@ ENGLISH = ["mother", "father", "child", "house", "water", "food", "dog", "tree",
 STANDARD = dict(zip(TWI, ENGLISH, strict=True))
 # Half of the words mean something else here, so there is something for an adapter to learn.
 DIALECT = STANDARD | dict(zip(TWI[:6], ENGLISH[1:6] + ENGLISH[:1], strict=True))
-# The toy language has no names or long sentences, so a model learns it sooner without this.
-NO_AUGMENTATION = {"invented_words": 0, "joined_pairs": 0}
 
 
 def pairs(count, seed, lexicon=DIALECT):

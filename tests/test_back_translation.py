@@ -1,12 +1,14 @@
 """Text in one language, the `generate` step that translates it, and word lists."""
 
+import textwrap
+
 import openpyxl
 import pytest
 
 from lrmt import api
 from lrmt.jobs.core.errors import LrmtError, Stopped
 from lrmt.jobs.core.reporting import Reporter
-from lrmt.jobs.data.generated import generated_file, open_generated
+from lrmt.jobs.data.generated import generated_file, open_generated, sentences_of
 from lrmt.jobs.decoding.outputs import Hypotheses
 from lrmt.jobs.recipes.translation import TranslationRecipe
 from lrmt.jobs.recipes.validation import validated
@@ -40,7 +42,7 @@ def phase_data(spec, **generated_parts):
     return PhaseData(spec.recipe, phase, inputs.corpora, tokenizer, inputs.base, generated=generated_parts), tokenizer
 
 
-def test_text_in_one_language_is_read_as_sentences_from_any_kind_of_file(tmp_path):
+def test_text_in_one_language_is_read_from_any_kind_of_file(tmp_path):
     lines = ['The dog ran, and "the sun" rose. It was late.', "", "Water is life."]
     (tmp_path / "a.txt").write_text("\r\n".join(lines), encoding="utf-8-sig")
     toy.write_csv(tmp_path / "one.csv", [[line] for line in lines], ["text"])
@@ -53,12 +55,29 @@ def test_text_in_one_language_is_read_as_sentences_from_any_kind_of_file(tmp_pat
     def read(name, columns=None):
         return [text for text, _ in api.read_pairs([str(tmp_path / name)], columns, language="eng_Latn")]
 
-    sentences = ['The dog ran, and "the sun" rose.', "It was late.", "Water is life."]
+    sentences = [lines[0], lines[2]]
     assert read("a.txt") == sentences
     for table in ("one.csv", "two.csv", "one.xlsx"):
         assert read(table, ["text"]) == sentences
         with pytest.raises(api.InputError, match="name a table's column"):
             read(table)
+
+
+def test_held_out_text_is_found_in_paragraphs_and_in_wrapped_lines(prepared, toy_model, toy_corpus, tmp_path):
+    held_out = ["Who came? Kofi did.", "The farmer carried his yams to the market before the sun rose."]
+    kept = "A hunter walked along the road for many days and found nothing to eat there. " * 3 + "He went home."
+    paragraphs = [held_out[0], f"{kept} {held_out[1]} Then it rained all day.", kept]
+    recipe = toy.recipe(toy_model, toy_corpus)
+    test = toy.write_csv(tmp_path / "test.csv", zip(["Hena bae?", "Okuafo no kɔe."], held_out, strict=True))
+    recipe["corpora"]["test"] = {"from": str(test), "role": "test"}
+    for name, lines in {
+        "whole": paragraphs,
+        "wrapped": [textwrap.fill(each, 45) + "\n" for each in paragraphs],
+    }.items():
+        spec = prepared(with_stories(recipe, tmp_path, lines), name)
+        part = spec.corpora(Reporter())["stories"].parts["train"]
+        assert list(part.read()) == [(kept, kept)]
+        assert len(list(sentences_of(part, "eng_Latn"))) == 4
 
 
 @pytest.mark.parametrize(
@@ -138,9 +157,7 @@ def test_a_stopped_step_goes_on_from_its_last_chunk(prepared, toy_model, toy_cor
 
 @pytest.mark.slow
 def test_each_phase_translates_with_the_one_before_and_a_later_run_can_name_it(cli, inline_steps, toy_corpus, tmp_path):
-    recipe = toy.scratch_recipe(
-        toy_corpus, steps=200, directions="backward", checkpoint_every=200, augment=toy.NO_AUGMENTATION
-    )
+    recipe = toy.scratch_recipe(toy_corpus, steps=200, directions="backward", checkpoint_every=200, augment=False)
     recipe["phases"].append(
         recipe["phases"][0] | {"name": "more", "directions": "forward", "steps": 4, "learning_rate": 1e-4}
     )

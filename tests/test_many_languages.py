@@ -54,6 +54,21 @@ def test_a_language_with_gaps_trains_on_nothing_that_another_holds_out(prepared,
     assert min(each.parts["test"].pairs for each in corpora) >= 15
 
 
+def test_a_group_stays_on_one_side_in_every_language(prepared, tmp_path):
+    recipe = wide_recipe(tmp_path)
+    rows = [
+        (twi, english if row % 5 else "", french(twi), row // 10)
+        for row, (twi, english) in enumerate(toy.pairs(500, 3))
+    ]
+    toy.write_csv(tmp_path / "sheet.csv", rows, [*COLUMNS.values(), "story"])
+    recipe["corpora"]["sheet"]["holdout"]["group"] = "story"
+    story_of = {twi: story for twi, *_, story in rows}
+    corpora = prepared(recipe).corpora(Reporter()).values()
+    train, test = ({story_of[twi] for each in corpora for twi in sources(each, kind)} for kind in ("train", "test"))
+    assert test
+    assert not train & test
+
+
 @pytest.mark.parametrize(("temperature", "small_share"), [(1, 0.1), (2, 0.25), (1000, 0.5)])
 def test_a_list_is_a_union_and_temperature_evens_it_out(temperature, small_share):
     phase = Phase(name="main", corpus=["small", "large"], epochs=1, batch_size=10, temperature=temperature)
@@ -80,7 +95,7 @@ def test_directions_can_be_named_and_a_table_shares_its_weight(tmp_path):
 @pytest.mark.parametrize(
     ("phase", "corpora", "message"),
     [
-        ({"directions": ["twi_Latn-eng_Latn"]}, {}, "none of them is between the languages of 'sheet-fra_Latn'"),
+        ({"directions": "twi_Latn-eng_Latn"}, {}, "sheet-fra_Latn: no phase trains between twi_Latn and fra_Latn"),
         ({"directions": ["twi_Latn-fre_Latn"]}, {}, "Did you mean 'twi_Latn-fra_Latn'"),
         ({"corpus": ["sheet", "sheet"]}, {}, "listed twice"),
         ({"corpus": {"sheet": 1}, "temperature": 2}, {}, "weights or a temperature"),
@@ -104,7 +119,7 @@ def test_a_recipe_whose_languages_do_not_fit_is_refused(tmp_path, phase, corpora
 def trained(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wide")
     cli = Cli.with_own_home(folder)
-    recipe = wide_recipe(folder, steps=260, directions="both", checkpoint_every=130, augment=toy.NO_AUGMENTATION)
+    recipe = wide_recipe(folder, steps=260, directions="both", checkpoint_every=130, augment=False)
     return cli, cli.json("submit", cli.save(recipe), "--wait")
 
 

@@ -1,6 +1,7 @@
 """The length reward, the ban on repeats, and the mismatched figure that keeps them honest."""
 
 import re
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ from lrmt import api
 from lrmt.jobs.core import files
 from lrmt.jobs.models.search_options import SearchOptions
 from lrmt.jobs.recipes.schema import Decoding
+from lrmt.jobs.tasks.translation import search_tuning
 from lrmt.jobs.tasks.translation.search_tuning import tune_search
 from testbed import toy
 from tests import homes
@@ -55,7 +57,7 @@ def test_a_reward_lengthens_outputs_and_a_ban_keeps_them_from_looping(toy_model,
         return [each.tokens for each in model.search(encoded, FORWARD)]
 
     def has_repeats(outputs):
-        return any(len(set(zip(each, each[1:], strict=False))) < len(each) - 1 for each in outputs)
+        return any(len(set(pairwise(each))) < len(each) - 1 for each in outputs)
 
     plain, rewarded, banned = map(tokens, [SearchOptions(), SearchOptions(20, 0), SearchOptions(20, 2)])
     assert sum(map(len, rewarded)) > 1.5 * sum(map(len, plain))
@@ -65,7 +67,7 @@ def test_a_reward_lengthens_outputs_and_a_ban_keeps_them_from_looping(toy_model,
 
 @pytest.mark.slow
 def test_translate_and_the_exports_decode_as_the_scores_did(inline_steps, toy_corpus, tmp_path):
-    recipe = toy.scratch_recipe(toy_corpus, steps=100, checkpoint_every=100, augment=toy.NO_AUGMENTATION)
+    recipe = toy.scratch_recipe(toy_corpus, steps=100, checkpoint_every=100, augment=False)
     run = homes.train(recipe | {"decoding": {"length_reward": 6, "no_repeat": 2}}, tmp_path)
     score = next(each for each in api.results([run]) if each["model"] == "main")
     assert (score["details"]["length_reward"], score["details"]["no_repeat"]) == (6, 2)
@@ -81,6 +83,18 @@ def test_translate_and_the_exports_decode_as_the_scores_did(inline_steps, toy_co
         names = {}
         exec(program.replace('folder = "."', f"folder = {str(folder)!r}"), names)
         assert sum(names["translate"](source) == output for source, output in zip(sources, scored, strict=True)) >= 27
+
+
+@pytest.mark.slow
+def test_a_pretrained_baseline_gets_its_own_reward_where_the_trained_model_has_one(toy_model, tmp_path, monkeypatch):
+    monkeypatch.setattr(search_tuning, "_REWARDS", (20.0,))  # The toy model is very sure of its ends.
+    # Each reference says everything ten times, which no model knows, so its outputs are all too short.
+    rows = [(twi, " ".join([english] * 10)) for twi, english in toy.pairs(120, seed=8, lexicon=toy.STANDARD)]
+    recipe = toy.recipe(toy_model, toy.write_csv(tmp_path / "long.csv", rows), steps=1, learning_rate=1e-9)
+    recipe["corpora"]["words"] |= {"holdout": {"dev": 8, "test": 8}}
+    scores = {each["model"]: each for each in api.results([homes.train(recipe, tmp_path)], metrics=["chrf++"])}
+    assert scores["baseline"]["details"]["length_reward"] == scores["main"]["details"]["length_reward"] > 0
+    assert scores["baseline"]["value"] == pytest.approx(scores["main"]["value"], abs=0.5)
 
 
 def test_mismatched_puts_the_second_half_of_the_references_first(tmp_path):

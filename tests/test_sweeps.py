@@ -41,6 +41,8 @@ def test_the_best_on_dev_wins_and_it_alone_is_scored(swept):
     page = cli.run("wait", sweep["sweep"]).stdout
     assert f"{best['dev_mean']:.2f}" in page
     assert "1 stopped as hopeless, 1 cancelled" in page
+    assert all(run in cli.run("show", sweep["sweep"]).stdout for run in sweep["runs"])
+    assert "is a sweep" in cli.run("logs", sweep["sweep"], status=2).stderr
 
 
 def test_a_hopeless_setting_is_stopped_early_and_gets_no_second_seed(swept):
@@ -69,7 +71,7 @@ def test_a_schedule_follows_the_winner_and_not_the_newest_run(swept):
         ([], "at least two runs"),
         (["--vary", RATE], "write KEY=V1,V2"),
         (["--vary", "seed=1,2"], "use --seeds"),
-        (["--vary", f"{RATE}=0.1,0.1"], "given twice"),
+        (["--vary", f"{RATE}=0.1,1e-1"], "the same recipe"),
         (["--vary", f"{RATE}=0.1,-1"], "greater than 0"),
         (["--seeds", "101"], "may have 100"),
         (["--vary", "corpora.words.holdout.dev=10,20"], "different dev rows"),

@@ -24,7 +24,7 @@ from lrmt.jobs.steps.registry import step_kind
 from lrmt.scheduler.lost_splits import restore_ancestors_data
 from lrmt.scheduler.queue import Attempt
 from lrmt.scheduler.settings import Settings
-from lrmt.scheduler.sweeps import rival_folders
+from lrmt.scheduler.sweeps import sibling_folders
 from lrmt.worker import timing
 from lrmt.worker.home import HomeGoneError, HomeWatch
 from lrmt.worker.lifeline import Lifeline
@@ -49,7 +49,7 @@ def main(attempt: Attempt) -> None:
                 step = session.get_one(Step, attempt.step_id)
                 run = step.run
                 rescoring = _rescoring(session, run)
-                rivals = tuple(map(Path, rival_folders(session, run)))
+                siblings, rivals = (tuple(map(Path, folders)) for folders in sibling_folders(session, run))
             break
         except (InputError, *OUTAGES) as error:  # An outage is not the step's fault, and must not count as a crash.
             if tries == 0:
@@ -62,7 +62,9 @@ def main(attempt: Attempt) -> None:
     title = f"{step.kind} {step.phase}" if step.phase else step.kind
     reporter.log(f"Starting {title}, attempt {attempt.number}")
     try:
-        spec = StepSpec(parse_recipe(run.recipe), Path(run.folder), settings.cache, step.phase, rescoring, rivals)
+        spec = StepSpec(
+            parse_recipe(run.recipe), Path(run.folder), settings.cache, step.phase, rescoring, siblings, rivals
+        )
         if kind.needs_lineage:
             restore_ancestors_data(spec.recipe.model, database, settings, reporter)
         with fencing.as_attempt(spec.folder, step.position, attempt.number):

@@ -1,14 +1,30 @@
-"""The pairs that a `generate` step makes for a phase, from text in one language."""
+"""The sentences of a corpus in one language, and the pairs that a `generate` step makes of them for a phase."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from lrmt.jobs.core import files
 from lrmt.jobs.data.prepared import Part
 from lrmt.jobs.data.readers.reading import Pair
 from lrmt.jobs.data.run_data import DamagedDataError
+from lrmt.jobs.languages.sentence_rules import NOTHING_LEARNED, SentenceRules
+from lrmt.jobs.languages.sentence_splitting import split_sentences
+from lrmt.jobs.recipes.corpora import Corpus
 
 _FOLDER = "generated"
+
+
+def sentences_of(part: Part, language: str, rules: SentenceRules = NOTHING_LEARNED) -> Iterator[str]:
+    """Yields the sentences of text in one language. It is stored by paragraphs, for the leak check to see."""
+    for paragraph, _ in part.read():
+        yield from split_sentences(paragraph, language, rules)
+
+
+def stand_in_pairs(part: Part, corpus: Corpus) -> Iterator[Pair]:
+    """Yields a corpus's pairs. In text that is still to be translated, each sentence stands for its own translation."""
+    if corpus.language:
+        return ((sentence, sentence) for sentence in sentences_of(part, corpus.language))
+    return part.read()
 
 
 def generated_file(phase_folder: Path, corpus: str) -> Path:

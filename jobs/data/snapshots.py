@@ -160,7 +160,8 @@ def _write_snapshot(
         cleaning.mark_duplicates(statuses, snapshot.array("fingerprints"), scores, RowStatus.DUPLICATE)
         respelled = RowStatus.RESPELLED if any(corpus.holdout.sizes) else RowStatus.DUPLICATE
         cleaning.mark_duplicates(statuses, snapshot.array("plain_fingerprints"), scores, respelled)
-    if corpus.role in ("train", "lexicon"):
+    # A row in one language may be a long paragraph, which is cut into sentences when it is translated.
+    if corpus.role in ("train", "lexicon") and not corpus.language:
         cleaning.mark_lengths(statuses, snapshot.array("lengths"), corpus.clean)
     if corpus.top:
         cleaning.mark_low_scores(statuses, snapshot.array("scores"), snapshot.array("fingerprints"), corpus.top)

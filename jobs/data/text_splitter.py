@@ -21,7 +21,6 @@ from lrmt.jobs.data.snapshots import Snapshot, take_snapshot
 from lrmt.jobs.data.splitting import SplitContext, hold_out, holdout_count, picking_order, seeded_holdout
 from lrmt.jobs.data.validation import UNUSED_CORPUS_WARNING, errors_under, unused_corpora
 from lrmt.jobs.languages.orthography import InputRules
-from lrmt.jobs.recipes.corpora import Corpus
 from lrmt.jobs.recipes.orthography import rules_for_corpus
 from lrmt.jobs.recipes.schema import Recipe
 
@@ -100,8 +99,7 @@ class TextSplitter:
             sides[keys.rows_with_any(self._test_keys)] = RowStatus.LEAKED
         elif corpus.role == "train":
             sides[keys.rows_with_any(self._held_out_keys)] = RowStatus.LEAKED
-        languages = frozenset(self._recipe.stored_languages(corpus))
-        if any(corpus.holdout.sizes) and not self._follow_other_languages(corpus, languages, keys, eligible, sides):
+        if any(corpus.holdout.sizes) and not self._follow_other_languages(name, keys, eligible, sides):
             sides[eligible] = self._hold_out(name, keys, eligible, sides[eligible])
         # A row that is left for training keeps what cleaning said of it, such as that it is too long.
         statuses = np.where(eligible & (sides != RowStatus.TRAIN), sides, cleaned)
@@ -109,19 +107,19 @@ class TextSplitter:
 
         self._test_keys = union(self._test_keys, keys.of_rows(statuses == RowStatus.TEST))
         self._held_out_keys = union(self._held_out_keys, keys.of_rows(is_held_out(statuses)))
-        cells = self._held_out_cells.setdefault(languages, {})
+        cells = self._held_out_cells.setdefault(frozenset(self._recipe.stored_languages(corpus)), {})
         for side in (RowStatus.DEV, RowStatus.TEST):
             cells[side] = union(cells.get(side, NO_KEYS), keys.cells[statuses == side].ravel())
         return statuses
 
-    def _follow_other_languages(
-        self, corpus: Corpus, languages: frozenset[str], keys: RowKeys, eligible: Mask, sides: RowStatuses
-    ) -> bool:
+    def _follow_other_languages(self, name: str, keys: RowKeys, eligible: Mask, sides: RowStatuses) -> bool:
         """Holds out, in place, the rows whose sentence a corpus of other languages holds out, on the same side.
 
         They could not be trained on anyway. If each language of a wide table drew rows of its own, every language would
         lose all of those rows. Returns whether this gave at least half of the rows that each side wants.
         """
+        corpus = self._recipe.corpora[name]
+        languages = frozenset(self._recipe.stored_languages(corpus))
         others = [cells for codes, cells in self._held_out_cells.items() if codes != languages]
         if not others:
             return False
@@ -129,6 +127,9 @@ class TextSplitter:
         for side, size in zip((RowStatus.DEV, RowStatus.TEST), corpus.holdout.sizes, strict=True):
             if size:
                 follows = eligible & any_in(keys.cells, union(*(cells[side] for cells in others)))
+                if corpus.holdout.group:
+                    groups = self._snapshots[name].array("groups")
+                    follows = eligible & np.isin(groups, groups[follows])
                 sides[follows] = side
                 has_enough &= 2 * int(follows.sum()) >= holdout_count(size, int(eligible.sum()))
         return has_enough

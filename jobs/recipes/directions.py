@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from typing import Annotated, Literal, NamedTuple
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from lrmt.jobs.recipes.fields import Name, Section, explained
 
 # A phase's directions are a word that holds for each of its corpora, or else a list of names such as eng_Latn-twi_Latn.
 Directions = Annotated[
     Literal["forward", "backward", "both"] | Annotated[list[str], Field(min_length=1)],
+    BeforeValidator(lambda given: [given] if isinstance(given, str) and "-" in given else given),
     explained("forward, backward, both, or a list such as [eng_Latn-twi_Latn]"),
 ]
 

@@ -77,6 +77,8 @@ def _in_full(path: list[str], given: Any, document: dict[str, Any]) -> Any:
             return {"weight": given}
         case ["model", "adapter"], str():
             return {"kind": given}
+        case ["phases", _, "augment"], False | "none":
+            return {"invented_words": 0, "joined_pairs": 0}
         case ["model", "scratch"], bool():
             return {}
         case ["languages"], str():

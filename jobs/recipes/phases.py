@@ -57,6 +57,11 @@ class Augmentation(Section):
     invented_words: Fraction = 0.0  # So many are put into both sides, for each word of the source.
     joined_pairs: Fraction = 0.0  # This share of the pairs is joined to the end of another.
 
+    @model_validator(mode="before")
+    @classmethod
+    def _read_no(cls, given: Any) -> Any:
+        return {} if given in (False, None, "none") else given
+
     @property
     def is_on(self) -> bool:
         return bool(self.invented_words or self.joined_pairs)

@@ -53,7 +53,8 @@ def _small_phase(given: dict[str, Any], recipe: Recipe, phase: Phase, sizes: Map
     epochs = min(most, max(fewest, round(_BYTES_TO_READ / epoch_bytes)))
     batch_tokens = max(_SMALL_BATCH_TOKENS, recipe.least_batch_tokens(phase))
     filled = with_default_sizes(given, epochs=epochs, batch_tokens=batch_tokens)
-    filled["augment"] = _SMALL_AUGMENTATION | (given.get("augment") or {})
+    if isinstance(augment := given.get("augment", {}), dict):  # Any other value turns it off.
+        filled["augment"] = _SMALL_AUGMENTATION | augment
     if phase.optimizer == "muon":
         filled = {"learning_rate": _SMALL_MUON_RATE} | filled
     return filled

@@ -42,7 +42,4 @@ def _parse(option: str) -> tuple[str, list[Any]]:
         raise InputError(f"--vary {option}: write KEY=V1,V2, such as phases.main.learning_rate=1e-4,3e-4")
     if key == "seed":
         raise InputError("--vary seed: use --seeds N, which keeps the dev and test rows the same")
-    values = json.loads(json.dumps(parse_yaml(f"[{text}]", f"--vary {key}"), default=str))
-    if any(value in values[:index] for index, value in enumerate(values)):
-        raise InputError(f"--vary {key}: a value is given twice")
-    return key, values
+    return key, json.loads(json.dumps(parse_yaml(f"[{text}]", f"--vary {key}"), default=str))

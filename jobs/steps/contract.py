@@ -89,7 +89,8 @@ class StepSpec:
     cache: Path
     phase: str | None = None
     rescoring: Rescoring | None = None
-    # These are the folders of the other runs of its sweep, if it is part of one.
+    # These are the folders of the other runs of its sweep, if it is part of one, and of those with other settings.
+    siblings: tuple[Path, ...] = ()
     rivals: tuple[Path, ...] = ()
 
     @property

@@ -68,6 +68,7 @@ class _Evaluation:
         """`models` has the baseline first. `notes` are those on how the models were chosen."""
         spec = self._spec
         writer = HypothesisWriter(spec, self._inputs, self._predictor, models)
+        writer.tune_baseline(models, lambda _: self._report_or_stop("tuning the baseline's decoding on dev"))
         notes = notes + self._notes_on_tests()
         scores: list[Score] = []
         unscored_files = []

@@ -1,6 +1,5 @@
 """Translate a phase's text in one language, so that the phase can train on it. This is back-translation."""
 
-import math
 from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property, partial
@@ -11,9 +10,10 @@ from typing import Any
 from lrmt.jobs.core import files
 from lrmt.jobs.core.errors import LrmtError
 from lrmt.jobs.core.reporting import Reporter, report_or_stop
-from lrmt.jobs.data.generated import generated_file, save_generated
+from lrmt.jobs.data.generated import generated_file, save_generated, sentences_of
 from lrmt.jobs.data.lineage import lineage_of_run
 from lrmt.jobs.data.readers.reading import Pair
+from lrmt.jobs.languages.sentence_rules import load_sentence_rules
 from lrmt.jobs.models.base_model import find_base_model
 from lrmt.jobs.recipes.directions import Direction
 from lrmt.jobs.recipes.models import Model
@@ -83,8 +83,13 @@ class _Generator:
         lineage = lineage_of_run(self._spec.folder)
         rules = [rules_for_language(recipe, language) for language in self._direction]
         is_text_first = recipe.languages_of(self._name).source == self._direction.source
-        chunks = math.ceil(part.pairs / CHUNK_ROWS)
-        texts = (text for text, _ in part.read())
+        sentence_rules = load_sentence_rules(self._spec.text_folder, self._direction.source)
+        sentences = partial(sentences_of, part, self._direction.source, sentence_rules)
+        chunks = 0
+        for _ in islice(sentences(), 0, None, CHUNK_ROWS):
+            chunks += 1
+            report_or_stop(self._reporter, position / corpora, f"counting the sentences of {self._name}")
+        texts = sentences()
 
         def on_progress(chunk: int, fraction: float) -> None:
             done = (position + (chunk + fraction) / chunks) / corpora
@@ -100,7 +105,7 @@ class _Generator:
                 files.write_json(saved, outputs.sentences)
                 self._reporter.work_saved()
             pairs = self._without_faults(sources, rules[1].apply(files.read_json(saved)))
-            # The text has passed the leak check already, but a translation may be a held-out sentence too.
+            # The paragraphs have passed the leak check, but a short sentence in one, or a translation, may still leak.
             leaked = set(lineage.held_out_rows(pairs, rules))
             for row, pair in enumerate(pairs):
                 if row in leaked:

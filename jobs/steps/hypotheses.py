@@ -1,6 +1,7 @@
 """Producing a model's hypotheses for a test set, and keeping them in files."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from lrmt.jobs.scoring.outputs import SEEN_FILE
 from lrmt.jobs.steps.checkpoint_choice import ScoredModel
 from lrmt.jobs.steps.contract import StepInputs, StepSpec
 from lrmt.jobs.tasks.predictor import Predictor
+from lrmt.jobs.training.dev_sets import dev_corpora
 
 
 class TestSet(NamedTuple):
@@ -67,6 +69,30 @@ class HypothesisWriter:
         if test.seen_rows:
             _write_lines(path.with_name(SEEN_FILE), [str(row + 1) for row in test.seen_rows])
         return unseen
+
+    def tune_baseline(self, models: Sequence[ScoredModel], on_progress: Callable[[float], None]) -> None:
+        """Gives the base model a length reward of its own, in each direction in which a trained model has one.
+
+        Otherwise a gain from mere length would count as a gain from training. `models` has the baseline first.
+        """
+        baseline, *trained = models
+        recipe, corpora = self._spec.recipe, self._inputs.corpora
+        rewarded = [
+            direction
+            for direction in baseline.directions
+            if any(self._predictor.search_options(model.checkpoint, direction) for model in trained)
+            and not (baseline.copies_source or self._predictor.search_options(None, direction))
+        ]
+        dev_sets: dict[Direction, str] = {}
+        for phase in recipe.phases:
+            dev_sets |= dev_corpora(recipe, phase, corpora, rewarded)
+
+        def decode(sources: list[str], direction: Direction) -> list[str]:
+            return self._predict(baseline, sources, direction, on_progress).sentences
+
+        for direction, name in dev_sets.items():
+            sources, references = recipe.languages_of(name).orient(list(corpora[name].parts["dev"].read()), direction)
+            self._predictor.tune_base(direction, partial(decode, sources, direction), references)
 
     def _predict(
         self, model: ScoredModel, inputs: list[str], direction: Direction, on_progress: Callable[[float], None]

@@ -33,7 +33,7 @@ def preparation_key(recipe: Recipe) -> str:
 
 def offer_preparation(spec: StepSpec, fit: TokenizerFit) -> None:
     """Records what the other runs of the sweep need in order to share this run's files."""
-    if spec.rivals:
+    if spec.siblings:
         files.write_json(spec.folder / _RECORD_FILE, {"key": preparation_key(spec.recipe), "fit": fit._asdict()})
 
 
@@ -43,15 +43,15 @@ def reuse_preparation(spec: StepSpec) -> TokenizerFit | None:
     Returns None if there is no such run. A remote corpus is thus read once, and every run gets the same rows of it.
     """
     key = preparation_key(spec.recipe)
-    for rival in spec.rivals:
+    for sibling in spec.siblings:
         try:
-            record = files.read_json(rival / _RECORD_FILE)
-            if record["key"] != key or not (rival / INPUTS_FILE).exists():
+            record = files.read_json(sibling / _RECORD_FILE)
+            if record["key"] != key or not (sibling / INPUTS_FILE).exists():
                 continue
-            open_checked(rival / DATA_FOLDER, read_inputs(rival)["data"])
+            open_checked(sibling / DATA_FOLDER, read_inputs(sibling)["data"])
             if not (spec.folder / DATA_FOLDER).exists():
-                _link(rival / DATA_FOLDER, spec.folder / DATA_FOLDER)
-            _link(rival / TEXT_FOLDER, spec.text_folder)
+                _link(sibling / DATA_FOLDER, spec.folder / DATA_FOLDER)
+            _link(sibling / TEXT_FOLDER, spec.text_folder)
             return TokenizerFit(**record["fit"])
         except (FileNotFoundError, shutil.Error, DamagedDataError):  # It is not prepared yet, or has been deleted.
             continue

@@ -24,6 +24,12 @@ class Predictor(Protocol):
     def search_options(self, checkpoint: Path | None, direction: Direction) -> dict[str, Any]:
         """Returns what this model's decoding adds to `method` in this direction, which is often nothing."""
 
+    def tune_base(self, direction: Direction, decode_dev: Callable[[], list[str]], references: Sequence[str]) -> None:
+        """Chooses the base model's search options on dev, as a phase chooses its own.
+
+        `decode_dev` returns the base model's outputs for the dev set, under the options that it has at that moment.
+        """
+
     def prepare_inputs(self, sources: Sequence[str], rules: InputRules, keyboard: bool) -> list[str]:
         """Returns the sources as the model is to get them. `keyboard` says that they were typed with stand-ins."""
 

@@ -13,6 +13,7 @@ from lrmt.ui.cli.completion import complete_run
 from lrmt.ui.cli.live import redrawn
 from lrmt.ui.cli.output import json_option, print_json, report
 from lrmt.ui.cli.streams import terminal_behind
+from lrmt.ui.cli.sweep_commands import sweep_with_runs
 
 
 @click.command()
@@ -72,11 +73,14 @@ def runs(as_json: bool) -> None:
 @click.argument("run", shell_complete=complete_run)
 @json_option
 def show(run: str, as_json: bool) -> None:
-    """Show a run: its steps, what really ran, its checkpoints, scores and plots.
+    """Show a run: its steps, what really ran, its checkpoints, scores and plots. Or show a sweep.
 
     \b
     Example: lrmt-jobs show demo-3f9a2c
     """
+    if api.is_sweep(run):
+        report(api.show_sweep(run), sweep_with_runs, as_json)
+        return
     report(api.show(run), lambda record: views.run_page(record, api.results([record["run"]])), as_json)
 
 

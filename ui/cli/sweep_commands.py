@@ -64,9 +64,9 @@ def wait_for_sweep(name: str, as_json: bool) -> None:
         print_json(ended | {"results": scores})
     else:
         print_result(sections(sweep_page(ended), views.outcome(winner, scores) if winner else ""))
-    if not winner:
+    if not winner and not ended["is_decided"]:
         raise api.LrmtError(f"no run of the sweep finished. The first one's log: lrmt-jobs logs {ended['runs'][0]}")
-    if winner["state"] != "succeeded":
+    if winner and winner["state"] != "succeeded":
         raise api.LrmtError(f"the best run was not scored. Its log: lrmt-jobs logs {winner['run']}")
 
 
@@ -90,13 +90,37 @@ def sweep_page(sweep: Record) -> str:
         else "With one seed, a gap of under a point may be chance. --seeds 3 measures that.",
         *(f"{run['run']} failed: {run['error']}" for each in sweep["settings"] for run in each["runs"] if run["error"]),
     ]
-    best = f"The best on dev is {sweep['best']}. Only that run is scored on test." if sweep["best"] else ""
-    return sections(table((*keys, score, "spread", "runs"), rows, [score, "spread"]), "\n".join(notes), best)
+    return sections(table((*keys, score, "spread", "runs"), rows, [score, "spread"]), "\n".join(notes), _choice(sweep))
+
+
+def _choice(sweep: Record) -> str:
+    if not sweep["best"]:
+        return "The run that was best on dev has been deleted." if sweep["is_decided"] else ""
+    if sweep["best"] in [run["run"] for run in sweep["settings"][0]["runs"]]:
+        return f"The best on dev is {sweep['best']}. Only that run is scored on test."
+    return (
+        f"{sweep['best']} was chosen and scored on test, before a run that was retried did better on dev. "
+        "`lrmt-jobs evaluate RUN` scores another."
+    )
 
 
 def _outcomes(runs: list[Record]) -> str:
-    counts = Counter("stopped as hopeless" if run["hopeless"] else run["state"] for run in runs)
+    counts = Counter(map(_outcome, runs))
     return ", ".join(f"{count} {outcome}" for outcome, count in counts.items())
+
+
+def sweep_with_runs(sweep: Record) -> str:
+    """Returns `sweep_page`, and then a line for each run."""
+    rows = [
+        (run["run"], run["seed"], "" if run["dev_score"] is None else f"{run['dev_score']:.2f}", _outcome(run))
+        for each in sweep["settings"]
+        for run in each["runs"]
+    ]
+    return sections(sweep_page(sweep), table(("run", "seed", "dev", "state"), rows, ["seed", "dev"]))
+
+
+def _outcome(run: Record) -> str:
+    return "stopped as hopeless" if run["hopeless"] else str(run["state"])
 
 
 def _follow(name: str) -> None:

@@ -31,7 +31,7 @@ from lrmt.jobs.data.readers.archives import listing
 from lrmt.jobs.data.readers.columns import LETTER_OR_DIGIT, ColumnSpec, Row
 from lrmt.jobs.data.readers.headings import visible
 from lrmt.jobs.data.readers.hub import is_on_hub, read_hub
-from lrmt.jobs.data.readers.plain_text import as_sentences, read_lines
+from lrmt.jobs.data.readers.plain_text import read_paragraphs
 from lrmt.jobs.data.readers.registry import (
     ReadFunction,
     reader_for_content,
@@ -95,8 +95,6 @@ class PairReader:
     def batches(self) -> Iterator[Batch]:
         """Yields the pairs in batches, up to the corpus's `limit`. Raises InputError if there is none."""
         rows = read_rows(self._corpus, self._column_spec(), self._fetcher)
-        if self._corpus.language:
-            rows = as_sentences(rows, self._corpus.language)
         limit = self._corpus.limit or sys.maxsize
         pairs = 0
         while pairs < limit:
@@ -207,7 +205,7 @@ def read_rows(corpus: Corpus, spec: ColumnSpec, fetcher: Fetcher) -> Iterator[Ro
         locations = _choose_members(locations[0], fetcher.members(locations[0]), spec)
     files = [File(each, corpus.encoding, fetcher, only_start=bool(corpus.limit)) for each in locations]
     if spec.one_language and not spec.pair:
-        return read_lines(files[0])
+        return read_paragraphs(files[0])
     if len(files) == 1:
         return _choose_reader(files[0], spec)(files[0], spec)
     return _read_one_file_each(files, spec)

@@ -40,6 +40,9 @@ class SpeechPredictor:
     def search_options(self, checkpoint: Path | None, direction: Direction) -> dict[str, Any]:
         return {}
 
+    def tune_base(self, direction: Direction, decode_dev: Callable[[], list[str]], references: Sequence[str]) -> None:
+        """Speech has no search options."""
+
     def prepare_inputs(self, sources: Sequence[str], rules: InputRules, keyboard: bool) -> list[str]:
         return list(sources)
 

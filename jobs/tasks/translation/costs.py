@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lrmt.jobs.core import disk
+from lrmt.jobs.data.generated import stand_in_pairs
 from lrmt.jobs.data.prepared import Part, PreparedCorpus, open_prepared
 from lrmt.jobs.data.readers.streams import Fetcher
 from lrmt.jobs.data.run_data import runs_folder
@@ -153,4 +154,5 @@ class _CostCounter:
     def _lengths(self, corpus: str, part: Part, directions: Sequence[Direction]) -> NDArray[np.int64]:
         """Returns [directions, pairs, 2]: the source tokens and the labels of each example."""
         languages = self._recipe.languages_of(corpus)
-        return Examples(part.read(), languages, self._tokenizer, directions, MAX_SOURCE_TOKENS).lengths()
+        pairs = stand_in_pairs(part, self._recipe.corpora[corpus])
+        return Examples(pairs, languages, self._tokenizer, directions, MAX_SOURCE_TOKENS).lengths()

@@ -64,7 +64,9 @@ def fit_tokenizer(
 
     reports = {}
     for name, corpus in corpora.items():
-        lengths = {kind: _over_length(part, kind, name, recipe, tokenizer) for kind, part in corpus.parts.items()}
+        # The rows of text in one language are paragraphs, whose length does not matter.
+        measured = {} if recipe.corpora[name].language else corpus.parts
+        lengths = {kind: _over_length(part, kind, name, recipe, tokenizer) for kind, part in measured.items()}
         reports[name] = {
             "unknown_characters": _report_unknown(list(found[name].values()), unknown, still_unknown),
             "over_length": {kind: length for kind, length in lengths.items() if length["rows"]},

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lrmt.jobs.core.errors import InputError
+from lrmt.jobs.data.generated import stand_in_pairs
 from lrmt.jobs.data.prepared import Part, PreparedCorpus
 from lrmt.jobs.data.readers.reading import Pair
 from lrmt.jobs.models.base_model import BaseModel
@@ -72,7 +73,8 @@ class PhaseData:
         self._tokenizer = tokenizer
         self._added_ids = np.array(tokenizer.added_ids, np.int32)
         self._streams = recipe.streams(phase)
-        self._parts = {name: corpora[name].parts["train"] for name, *_ in self._streams} | dict(generated or {})
+        self._corpora = corpora
+        self._generated = generated or {}
         self.directions = recipe.directions(phase)
         self.directions_so_far = recipe.directions(*recipe.phases[: recipe.phases.index(phase) + 1])
 
@@ -82,7 +84,7 @@ class PhaseData:
         for name, directions, weight in self._streams:
             translated = recipe.to_generate(phase).get(name)
             examples = Examples(
-                self._parts[name].read(),
+                self._training_pairs(name),
                 recipe.languages_of(name),
                 tokenizer,
                 directions,
@@ -152,8 +154,13 @@ class PhaseData:
         found = {}
         for direction in self.directions:
             name = next(name for name, *_ in self._streams if self._recipe.languages_of(name).among([direction]))
-            found[direction] = self._oriented(name, islice(self._parts[name].read(), count), direction)
+            found[direction] = self._oriented(name, islice(self._training_pairs(name), count), direction)
         return found
+
+    def _training_pairs(self, corpus: str) -> Iterable[Pair]:
+        if corpus in self._generated:
+            return self._generated[corpus].read()
+        return stand_in_pairs(self._corpora[corpus].parts["train"], self._recipe.corpora[corpus])
 
     def _oriented(self, corpus: str, pairs: Iterable[Pair], direction: Direction) -> Rows:
         return Rows(*self._recipe.languages_of(corpus).orient(list(pairs), direction))

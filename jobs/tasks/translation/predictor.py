@@ -12,7 +12,7 @@ from lrmt.jobs.decoding.translator import ENGINE, Translator
 from lrmt.jobs.languages.orthography import InputRules
 from lrmt.jobs.models import inference_cache
 from lrmt.jobs.models.base_model import BaseModel
-from lrmt.jobs.models.search_options import options_for
+from lrmt.jobs.models.search_options import SearchOptions, options_for
 from lrmt.jobs.recipes.directions import Direction
 from lrmt.jobs.recipes.schema import Recipe
 from lrmt.jobs.runtime.decoding_size import DecodingSize
@@ -20,6 +20,7 @@ from lrmt.jobs.runtime.device import Device
 from lrmt.jobs.runtime.hardware import Hardware, open_device
 from lrmt.jobs.runtime.out_of_memory import release_cached_memory
 from lrmt.jobs.tasks.translation.memory import plan_decoding
+from lrmt.jobs.tasks.translation.search_tuning import tune_search
 from lrmt.jobs.tokenizers.text_tokenizer import PretrainedTokenizer
 
 _ATTENTION_MAP_WORDS = 9  # A sentence of about this length makes a picture that is easy to read.
@@ -34,6 +35,7 @@ class TranslationPredictor:
         decoding = recipe.decoding
         self._recipe = recipe
         self._base = base
+        self._base_options: dict[Direction, SearchOptions] = {}
         self._plan = plan
         self._size = DecodingSize(
             base.shape, device.kind, plan.precision, plan.room, decoding.beams, decoding.max_tokens
@@ -53,8 +55,14 @@ class TranslationPredictor:
         }
 
     def search_options(self, checkpoint: Path | None, direction: Direction) -> dict[str, Any]:
-        options = options_for(self._recipe, checkpoint, direction)
-        return {name: value for name, value in options._asdict().items() if value}
+        return {name: value for name, value in self._options(checkpoint, direction)._asdict().items() if value}
+
+    def tune_base(self, direction: Direction, decode_dev: Callable[[], list[str]], references: Sequence[str]) -> None:
+        def translate(options: SearchOptions) -> list[str]:
+            self._base_options[direction] = options
+            return decode_dev()
+
+        self._base_options[direction] = tune_search(translate, references, self._recipe.decoding).options
 
     def prepare_inputs(self, sources: Sequence[str], rules: InputRules, keyboard: bool) -> list[str]:
         return rules.apply(sources, keyboard)
@@ -102,8 +110,13 @@ class TranslationPredictor:
 
     def _translator_for(self, checkpoint: Path | None, direction: Direction) -> Translator:
         translator = self.translator(checkpoint)
-        translator.options[direction] = options_for(self._recipe, checkpoint, direction)
+        translator.options[direction] = self._options(checkpoint, direction)
         return translator
+
+    def _options(self, checkpoint: Path | None, direction: Direction) -> SearchOptions:
+        if checkpoint is None and direction in self._base_options:
+            return self._base_options[direction]
+        return options_for(self._recipe, checkpoint, direction)
 
     def _write_inference_cache(self, checkpoint: Path, directions: Sequence[Direction], folder: Path) -> None:
         from lrmt.jobs.models.loading import load_for_scoring  # This imports transformers, which takes seconds.

@@ -19,7 +19,7 @@ def learn_from_corpora(
     text: dict[str, list[str]] = {direction.source: [] for direction in recipe.trained_directions}
     for name in recipe.trained_corpora:
         corpus = recipe.corpora[name]
-        # A word list has no sentences, and text in one language was cut by the rules that are still to be learned.
+        # A word list has no sentences, and the rows of text in one language need not end where sentences do.
         if corpus.is_parallel_text and (part := corpora[name].parts.get("train")):
             for language, sentences in part.sample(_ROWS_SAMPLED, recipe.stored_languages(corpus)):
                 text.get(language, []).extend(sentences)
