@@ -9,14 +9,15 @@ from benchmarks.runs import run_document, seconds_of
 _SIZES = {"pairs": 5000, "dev": 500, "test": 1000}
 _ALONE = [{"name": "main", "corpus": "pairs"}]
 _BACK_TRANSLATION = [
-    {"name": "first", "corpus": "pairs", "directions": "both", "epochs": 12},
-    {"name": "main", "corpus": ["pairs", "text"], "temperature": 2, "epochs": 5},
+    {"name": "first", "corpus": "pairs", "directions": "both", "epochs": 8},
+    {"name": "main", "corpus": ["pairs", "text"], "temperature": 2, "epochs": 4},
 ]
 
 
 def compare(bench: Bench) -> None:
     corpora = _write_corpora(bench)
     text, words = {"text": corpora.pop("text")}, {"words": corpora.pop("words")}
+    # Back-translation's epochs are set so that it takes as long as the defaults take on the pairs alone.
     ways = {
         "pairs alone": (_ALONE, {}),
         "back-translation": (_BACK_TRANSLATION, text),

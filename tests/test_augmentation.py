@@ -97,7 +97,7 @@ def plain_recipe(folder, rows):
 
 
 def test_a_smaller_corpus_gets_a_smaller_model_more_epochs_and_augmentation(tmp_path):
-    small, medium, large = (submitted(plain_recipe(tmp_path, rows), tmp_path) for rows in (2000, 15_000, 32_000))
+    small, medium, large = (submitted(plain_recipe(tmp_path, rows), tmp_path) for rows in (2000, 10_000, 19_000))
     assert small.phases[0].epochs > medium.phases[0].epochs
     assert small.model.scratch.pieces < medium.model.scratch.pieces < large.model.scratch.pieces
     assert small.model.scratch.width < large.model.scratch.width

@@ -4,6 +4,8 @@ They are filled in once, at `submit`. The schema's own defaults are those for a 
 lacks a newer key gets those, so it trains as it always did.
 """
 
+import math
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,19 +13,23 @@ from lrmt.jobs.recipes.models import Scratch
 from lrmt.jobs.recipes.phases import Phase, with_default_sizes
 from lrmt.jobs.recipes.schema import Recipe
 
-# Sizes are of UTF-8 text on both sides. This one is about 25,000 short pairs.
-LARGE_CORPUS_BYTES = 3_000_000
-_BYTES_PER_PIECE = 350
+# Sizes are of UTF-8 text on both sides. This one is about 15,000 pairs of ten words a side.
+LARGE_CORPUS_BYTES = 1_800_000
+_SMALL_WIDTH = 128
+_BYTES_PER_PIECE = 250
 _FEWEST_PIECES = 1000
-_SMALL_SHAPE = {"width": 128, "dropout": 0.1}
-_SMALL_MUON_RATE = 6e-3
-_SMALL_AUGMENTATION = {"invented_words": 0.1, "joined_pairs": 0.3}
+_SMALL_MUON_RATE = 3e-3
 _SMALL_BATCH_TOKENS = 1600
-# A phase reads about this much text, but its corpus at least and at most so many times.
-_BYTES_TO_READ = 18_000_000
-_EPOCHS = (12, 40)
+_SMALL_AUGMENTATION = {"invented_words": 0.1, "joined_pairs": 0.3}
+# A phase reads about this much text, within bounds on how often it may read its corpus.
+_BYTES_TO_READ = 19_000_000
+_FEWEST_EPOCHS = 10
+_MOST_EPOCHS = 40
+# A model that reads its corpus fewer times than this has less chance to learn it by heart.
+_EPOCHS_FOR_FULL_DROPOUT = 20
+_LIGHT_DROPOUT = 0.1
 _DEV_CHECKS = 8
-_BYTES_PER_TOKEN = 2.8
+_USUAL_BYTES_PER_TOKEN = 3.2
 
 
 def with_sized_defaults(document: Mapping[str, Any], recipe: Recipe, sizes: Mapping[str, int]) -> dict[str, Any]:
@@ -32,29 +38,53 @@ def with_sized_defaults(document: Mapping[str, Any], recipe: Recipe, sizes: Mapp
     `sizes` has the bytes of each corpus that is trained on. It is needed only for a model from scratch.
     """
     filled = dict(document)
-    filled["decoding"] = {"length_reward": "auto", "no_repeat": "auto"} | (document.get("decoding") or {})
-    if not recipe.model.scratch or sum(sizes.values()) >= LARGE_CORPUS_BYTES:
+    filled["decoding"] = {"length_reward": "auto", "no_repeat": "auto"} | document.get("decoding", {})
+    if not recipe.model.scratch:
         return filled
-    filled["model"] = document["model"] | {"scratch": _small_shape(document["model"]["scratch"], sum(sizes.values()))}
-    written = zip(document["phases"], recipe.phases, strict=True)
-    filled["phases"] = [_small_phase(given, recipe, phase, sizes) for given, phase in written]
+
+    # Generated pairs lengthen an epoch, but only real ones say how much there is to learn.
+    by_languages: Counter[frozenset[str]] = Counter()
+    for name, size in sizes.items():
+        if not recipe.corpora[name].language or recipe.corpora[name].translated_by:
+            by_languages[recipe.languages_of(name).codes] += size
+    if by_languages.total() < LARGE_CORPUS_BYTES:
+        shape = _small_shape(document["model"]["scratch"], by_languages.total())
+        filled["model"] = document["model"] | {"scratch": shape}
+    if max(by_languages.values()) < LARGE_CORPUS_BYTES:
+        written = zip(document["phases"], recipe.phases, strict=True)
+        filled["phases"] = [_small_phase(given, recipe, phase, sizes) for given, phase in written]
     return filled
 
 
 def _small_shape(given: Any, size: int) -> dict[str, Any]:
+    """`given` is the recipe's `model.scratch`, which may be a bare `true`."""
     pieces = min(Scratch().pieces, max(_FEWEST_PIECES, int(round(size / _BYTES_PER_PIECE, -2))))
-    shape = _SMALL_SHAPE | {"pieces": pieces} | (given if isinstance(given, dict) else {})
-    return {"feed_forward": 4 * int(shape["width"])} | shape
+    shape: dict[str, Any] = {"pieces": pieces}
+    if _usual_epochs(size) < _EPOCHS_FOR_FULL_DROPOUT:
+        shape["dropout"] = _LIGHT_DROPOUT
+    given = given if isinstance(given, dict) else {}
+    if "width" not in given:
+        shape |= {"width": _SMALL_WIDTH, "feed_forward": 4 * _SMALL_WIDTH}
+    return shape | given
 
 
 def _small_phase(given: dict[str, Any], recipe: Recipe, phase: Phase, sizes: Mapping[str, int]) -> dict[str, Any]:
+    """`given` is the phase as it was written, and `phase` is the same with the defaults for a large corpus."""
     epoch_bytes = sum(sizes[name] * len(directions) for name, directions, _ in recipe.streams(phase))
-    fewest, most = _EPOCHS
-    epochs = min(most, max(fewest, round(_BYTES_TO_READ / epoch_bytes)))
     batch_tokens = max(_SMALL_BATCH_TOKENS, recipe.least_batch_tokens(phase))
-    filled = with_default_sizes(given, epochs=epochs, batch_tokens=batch_tokens)
+    filled = with_default_sizes(given, epochs=_usual_epochs(epoch_bytes), batch_tokens=batch_tokens)
     if isinstance(augment := given.get("augment", {}), dict):  # Any other value turns it off.
         filled["augment"] = _SMALL_AUGMENTATION | augment
     if phase.optimizer == "muon":
-        filled = {"learning_rate": _SMALL_MUON_RATE} | filled
+        filled.setdefault("learning_rate", _SMALL_MUON_RATE)
+
+    # A check after each of many short epochs would take too long. Patience counts checks, so it keeps them.
+    epochs, tokens = (float(filled.get(key) or 0) for key in ("epochs", "batch_tokens"))
+    if epochs > _DEV_CHECKS and tokens and not phase.patience:
+        steps = epochs * epoch_bytes / _USUAL_BYTES_PER_TOKEN / tokens
+        filled.setdefault("checkpoint_every", math.ceil(steps / _DEV_CHECKS))
     return filled
+
+
+def _usual_epochs(epoch_bytes: int) -> int:
+    return min(_MOST_EPOCHS, max(_FEWEST_EPOCHS, round(_BYTES_TO_READ / epoch_bytes)))
