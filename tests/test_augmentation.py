@@ -6,13 +6,15 @@ import string
 import urllib.parse
 
 import pytest
+import yaml
 
 from lrmt import api
 from lrmt.api.inputs import reporting_fetcher
 from lrmt.api.queueing import checked_recipe
+from lrmt.api.views.wording import recipe_text
 from lrmt.jobs.core.errors import Stopped
 from lrmt.jobs.core.reporting import Reporter
-from lrmt.jobs.recipes import sized_defaults
+from lrmt.jobs.recipes import new_defaults
 from lrmt.jobs.recipes.loading import load_recipe
 from lrmt.jobs.recipes.validation import parse_recipe
 from lrmt.jobs.steps.contract import run_step
@@ -118,9 +120,23 @@ def test_what_a_recipe_sets_is_kept(tmp_path):
     assert phase.augment == usual.phases[0].augment.model_copy(update={"joined_pairs": 0})
 
 
+def test_a_new_lora_recipe_adapts_every_layer_and_an_older_one_stays_as_it_was(toy_model, toy_corpus, tmp_path):
+    recipe = toy.recipe(toy_model, toy_corpus) | {"model": {"base": str(toy_model)}}
+    del recipe["phases"][0]["learning_rate"]
+
+    def settings(checked):
+        return checked.model.lora and checked.model.lora.targets, checked.phases[0].learning_rate
+
+    assert settings(submitted(recipe, tmp_path)) == (["all-linear"], 1e-3)
+    assert settings(submitted(recipe, tmp_path, "model.adapter=none")) == (None, 2e-4)
+    older = parse_recipe(recipe)
+    assert settings(older) == (None, 2e-4)
+    assert settings(submitted(yaml.safe_load(recipe_text(older.as_json())), tmp_path)) == (None, 2e-4)
+
+
 def test_a_stored_run_keeps_its_settings_when_the_rule_changes(tmp_path, monkeypatch):
     stored = api.show(homes.queue_only(plain_recipe(tmp_path, 2000), tmp_path))["recipe"]
-    monkeypatch.setattr(sized_defaults, "LARGE_CORPUS_BYTES", 0)
+    monkeypatch.setattr(new_defaults, "LARGE_CORPUS_BYTES", 0)
     assert parse_recipe(stored).as_json() == stored
     # A run from before these keys has none of them.
     del stored["phases"][0]["augment"], stored["decoding"]["length_reward"], stored["decoding"]["no_repeat"]

@@ -11,7 +11,7 @@ from lrmt.jobs.scoring.stored import interval_of
 
 Record = Mapping[str, Any]
 _CHECKS_SHOWN = 6
-_NULL_IS_A_CHOICE = ("adapter", "max_ratio")
+_NULL_IS_A_CHOICE = ("adapter", "targets", "max_ratio")
 
 
 def duration(seconds: float) -> str:

@@ -4,7 +4,7 @@
 description: One Transformer from scratch, from Spanish into Bribri, Wixarika, Hñähñu and Rarámuri
 seed: 42
 model:
-  scratch: {width: 192, feed_forward: 768, pieces: 8000, dropout: 0.2}
+  scratch: {width: 192, feed_forward: 768, pieces: 8000, dropout: 0.1}
 corpora:
   bribri:
     from:

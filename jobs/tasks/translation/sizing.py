@@ -10,8 +10,8 @@ from lrmt.jobs.data.splitting import holdout_count
 from lrmt.jobs.data.validation import errors_under
 from lrmt.jobs.recipes.corpora import Corpus
 from lrmt.jobs.recipes.loading import recipe_from
+from lrmt.jobs.recipes.new_defaults import LARGE_CORPUS_BYTES, with_new_defaults
 from lrmt.jobs.recipes.schema import Recipe
-from lrmt.jobs.recipes.sized_defaults import LARGE_CORPUS_BYTES, with_sized_defaults
 
 _USUAL_PAIR_BYTES = 120
 
@@ -21,7 +21,7 @@ def fit_defaults(recipe: Recipe, document: Mapping[str, Any], fetcher: Fetcher) 
     sizes = {}
     if recipe.model.scratch:
         sizes = {name: _training_bytes(recipe, name, fetcher) for name in recipe.trained_corpora}
-    sized = recipe_from(with_sized_defaults(document, recipe, sizes))
+    sized = recipe_from(with_new_defaults(document, recipe, sizes))
     model = recipe.model.model_copy(update={"scratch": sized.model.scratch, "adapter": sized.model.adapter})
     return recipe.model_copy(update={"model": model, "phases": sized.phases, "decoding": sized.decoding})
 

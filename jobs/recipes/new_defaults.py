@@ -1,4 +1,4 @@
-"""The defaults of a new translation recipe that depend on how much text it has. docs/performance.md has the trials.
+"""The defaults of a new translation recipe, most of which follow its size. docs/performance.md has the trials.
 
 They are filled in once, at `submit`. The schema's own defaults are those for a large corpus, and a stored recipe that
 lacks a newer key gets those, so it trains as it always did.
@@ -15,7 +15,8 @@ from lrmt.jobs.recipes.schema import Recipe
 
 # Sizes are of UTF-8 text on both sides. This one is about 15,000 pairs of ten words a side.
 LARGE_CORPUS_BYTES = 1_800_000
-_SMALL_WIDTH = 128
+# So narrow a model does not learn its corpus by heart, and more dropout only slows it.
+_SMALL_SHAPE = {"width": 128, "feed_forward": 512, "dropout": 0.1}
 _BYTES_PER_PIECE = 250
 _FEWEST_PIECES = 1000
 _SMALL_MUON_RATE = 3e-3
@@ -25,20 +26,20 @@ _SMALL_AUGMENTATION = {"invented_words": 0.1, "joined_pairs": 0.3}
 _BYTES_TO_READ = 19_000_000
 _FEWEST_EPOCHS = 10
 _MOST_EPOCHS = 40
-# A model that reads its corpus fewer times than this has less chance to learn it by heart.
-_EPOCHS_FOR_FULL_DROPOUT = 20
-_LIGHT_DROPOUT = 0.1
 _DEV_CHECKS = 8
-_USUAL_BYTES_PER_TOKEN = 3.2
+_USUAL_BYTES_PER_TOKEN = 2.8
+_LORA_RATE = 1e-3
 
 
-def with_sized_defaults(document: Mapping[str, Any], recipe: Recipe, sizes: Mapping[str, int]) -> dict[str, Any]:
+def with_new_defaults(document: Mapping[str, Any], recipe: Recipe, sizes: Mapping[str, int]) -> dict[str, Any]:
     """Returns the document with the defaults added. It must be sound, and `recipe` must be what it gave.
 
     `sizes` has the bytes of each corpus that is trained on. It is needed only for a model from scratch.
     """
     filled = dict(document)
     filled["decoding"] = {"length_reward": "auto", "no_repeat": "auto"} | document.get("decoding", {})
+    if recipe.model.lora:
+        return _with_lora_defaults(filled)
     if not recipe.model.scratch:
         return filled
 
@@ -56,16 +57,20 @@ def with_sized_defaults(document: Mapping[str, Any], recipe: Recipe, sizes: Mapp
     return filled
 
 
+def _with_lora_defaults(document: dict[str, Any]) -> dict[str, Any]:
+    given = document["model"].get("adapter")
+    adapter = {"targets": "all-linear"} | (given if isinstance(given, dict) else {})
+    phases = [{"learning_rate": _LORA_RATE} | phase for phase in document["phases"]]
+    return document | {"model": document["model"] | {"adapter": adapter}, "phases": phases}
+
+
 def _small_shape(given: Any, size: int) -> dict[str, Any]:
     """`given` is the recipe's `model.scratch`, which may be a bare `true`."""
     pieces = min(Scratch().pieces, max(_FEWEST_PIECES, int(round(size / _BYTES_PER_PIECE, -2))))
-    shape: dict[str, Any] = {"pieces": pieces}
-    if _usual_epochs(size) < _EPOCHS_FOR_FULL_DROPOUT:
-        shape["dropout"] = _LIGHT_DROPOUT
     given = given if isinstance(given, dict) else {}
-    if "width" not in given:
-        shape |= {"width": _SMALL_WIDTH, "feed_forward": 4 * _SMALL_WIDTH}
-    return shape | given
+    if "width" in given:
+        return {"pieces": pieces} | given
+    return {"pieces": pieces} | _SMALL_SHAPE | given
 
 
 def _small_phase(given: dict[str, Any], recipe: Recipe, phase: Phase, sizes: Mapping[str, int]) -> dict[str, Any]:
