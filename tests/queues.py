@@ -66,7 +66,7 @@ class Queue:
         self._export()
 
     def _export(self):
-        kinds = [asdict(kind) for kind in registry.STEP_KINDS]
+        kinds = [asdict(kind) | {"applies": None} for kind in registry.STEP_KINDS]  # JSON cannot hold a function.
         setup = {"kinds": kinds, "timing": self._timing, "processes": str(self._processes)}
         self._monkeypatch.setenv("TEST_QUEUE_SETUP", json.dumps(setup))
 

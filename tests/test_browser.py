@@ -67,7 +67,7 @@ def test_a_user_opens_a_run_tries_its_model_and_compares_it_and_nothing_is_writt
         page.get_by_role("button", name="ɔ", exact=True).click()
         page.keyboard.type("sram\n")
         expect(page.locator("output")).to_have_text("father tree moon")
-        page.get_by_label("Direction").select_option("true")
+        page.get_by_label("Direction").select_option(label="eng_Latn → twi_Latn")
         page.get_by_label("Text to translate").fill("sun money road")
         page.get_by_role("button", name="Translate").click()
         expect(page.locator("output")).to_have_text("owia sika kwan")

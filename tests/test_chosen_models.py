@@ -107,7 +107,8 @@ def test_an_export_promises_only_the_direction_that_its_checkpoint_is_used_for(c
     ):
         folder = Path(api.export(curriculum, tmp_path / str(backward), backward=backward)["path"])
         card, program = (folder / "README.md").read_text(), from_card(folder)
-        assert f"| {score['direction']} | {score['model']} | chrF++ | {score['value']:.2f} |" in card
+        figures = f"{score['value']:.2f} ({score['mismatched']:.2f} mismatched)"
+        assert f"| {score['direction']} | {score['model']} | chrF++ | {figures} |" in card
         assert other not in card
         assert "translate_backward" not in program
         assert list(map(program["translate"], lines(score, "test.source")[:8])) == lines(score)[:8]

@@ -186,6 +186,7 @@ def test_the_seed_governs_the_first_weights_and_a_second_phase_carries_on(prepar
 def test_a_run_learns_both_directions_and_serves_as_the_base_of_a_lora_run(cli, toy_corpus, tmp_path, home):
     standard = toy.write_csv(tmp_path / "standard.csv", toy.pairs(900, 7, toy.STANDARD))
     recipe = toy.scratch_recipe(standard, steps=210, checkpoint_every=70, directions="both", learning_rate=6e-3)
+    recipe["phases"][0]["augment"] = False
     path = cli.save(recipe | FP32 | {"probes": ["εna agya fie"]})
     assert cli.json("submit", path, "--dry-run")["forecast"]["download_bytes"] == 0
     first = cli.json("submit", path, "--wait")

@@ -19,4 +19,4 @@ corpora:
 phases:
   - {name: synthetic, corpus: synthetic, directions: both, steps: 12000, batch_size: 16, learning_rate: 2.0e-4}
   - {name: human, corpus: human, epochs: 5, batch_size: 16, learning_rate: 5.0e-5}
-decoding: {beams: 4}
+decoding: {beams: 4, length_reward: 0}

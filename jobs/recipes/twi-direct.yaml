@@ -13,4 +13,4 @@ corpora:
     holdout: {dev: 300, test: 431}
 phases:
   - {name: human, corpus: human, epochs: 5, batch_size: 16, learning_rate: 2.0e-4}
-decoding: {beams: 4}
+decoding: {beams: 4, length_reward: 0}

@@ -16,7 +16,11 @@ from lrmt.worker import timing
 gc.set_threshold(200_000)  # At the default, collecting takes a sixth of the time that imports do.
 
 _setup = json.loads(os.environ["TEST_QUEUE_SETUP"])
-registry.STEP_KINDS[:] = [registry.StepKind(**kind) for kind in _setup["kinds"]]
+_applies = {kind.name: kind.applies for kind in registry.STEP_KINDS}
+registry.STEP_KINDS[:] = [
+    registry.StepKind(**kind | {"applies": _applies.get(kind["name"], registry.TRAIN_PHASE.applies)})
+    for kind in _setup["kinds"]
+]
 vars(timing).update(_setup["timing"])
 
 try:
