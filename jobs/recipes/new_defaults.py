@@ -67,10 +67,10 @@ def _with_lora_defaults(document: dict[str, Any]) -> dict[str, Any]:
 def _small_shape(given: Any, size: int) -> dict[str, Any]:
     """`given` is the recipe's `model.scratch`, which may be a bare `true`."""
     pieces = min(Scratch().pieces, max(_FEWEST_PIECES, int(round(size / _BYTES_PER_PIECE, -2))))
-    given = given if isinstance(given, dict) else {}
-    if "width" in given:
-        return {"pieces": pieces} | given
-    return {"pieces": pieces} | _SMALL_SHAPE | given
+    chosen: dict[str, Any] = given if isinstance(given, dict) else {}
+    if "width" in chosen:
+        return {"pieces": pieces} | chosen
+    return {"pieces": pieces} | _SMALL_SHAPE | chosen
 
 
 def _small_phase(given: dict[str, Any], recipe: Recipe, phase: Phase, sizes: Mapping[str, int]) -> dict[str, Any]:
