@@ -4,7 +4,7 @@
 description: One Transformer from scratch, from Spanish into Bribri, Wixarika, Hñähñu and Rarámuri
 seed: 42
 model:
-  scratch: {width: 192, feed_forward: 768, pieces: 8000, dropout: 0.1}
+  scratch: {width: 192, feed_forward: 768, pieces: 6000, dropout: 0.15}
 corpora:
   bribri:
     from:
@@ -80,3 +80,6 @@ phases:
     temperature: 2
     epochs: 22
     batch_tokens: 2400
+    augment: {invented_words: 0.15}
+# On dev, forbidding a repeated pair of tokens beat forbidding only longer runs, at the same length of output.
+decoding: {no_repeat: 2}
