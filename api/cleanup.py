@@ -33,7 +33,7 @@ def delete(run: str) -> dict[str, Any]:
     settings = Settings.from_environment()
     recover_local_steps(database(settings), settings)
     with transaction() as session:
-        found = find_and_lock_run(session, run)
+        found = find_and_lock_run(session, run, newest=False)
         doomed = [*(each.run for each in queries.evaluations(session, Evaluation.subject_id == found.id)), found]
         ids, folders = [each.id for each in doomed], [Path(each.folder) for each in doomed]
         for each in doomed:

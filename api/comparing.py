@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lrmt.api.context import find_run, transaction
 from lrmt.api.deletion import reading_runs
+from lrmt.api.other_systems import as_outputs, lines_of, require_one_test_set
 from lrmt.api.records import best_steps, results
 from lrmt.db import queries
 from lrmt.db.models import Evaluation, Run
 from lrmt.jobs.core import files
 from lrmt.jobs.core.errors import InputError, suggest
 from lrmt.jobs.core.names import BASELINE
-from lrmt.jobs.scoring.names import LOWER_IS_BETTER
+from lrmt.jobs.scoring.names import LOWER_IS_BETTER, SIGNIFICANT_BELOW
 from lrmt.jobs.scoring.stored import chosen_models
 from lrmt.jobs.tasks import task_for
 from lrmt.jobs.tasks.protocol import Task
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
 
 _CHANGES_SHOWN = 5
 _FIGURES = ("value", "low", "high")
+# These are the details of a score that say how it was decoded, with the value that one which is not recorded had.
+_DECODING = {"beams": None, "max_tokens": None, "length_reward": 0, "no_repeat": 0, "softmax": None, "precision": None}
 
 Score = dict[str, Any]
 
@@ -49,13 +52,88 @@ class _Side(NamedTuple):
     tests: dict[tuple[str, str], _TestSet]  # by direction and content
 
 
-def compare(first: str, second: str) -> dict[str, Any]:
-    """Compares two models' recipes and scores.
+def compare(first: str | Path, second: str | Path, test_set: str | None = None) -> dict[str, Any]:
+    """Compares two models' recipes and scores, on every test set that they share or only on `test_set`.
 
-    Each argument is RUN, for the model that the run uses in each direction, or else RUN:PHASE or RUN:baseline.
+    Each side is RUN, for the model that the run uses in each direction, or else RUN:PHASE or RUN:baseline. A sweep
+    stands for its best run. One side may be a file of another system's outputs for the other's test sources.
     """
-    with reading_runs(*(name.partition(":")[0] for name in (first, second))):
-        return _compare(_side(first), _side(second))
+    return _compare_named(first, second, test_set, may_be_file=True)
+
+
+def compare_runs(first: str, second: str) -> dict[str, Any]:
+    """Is as `compare`, but takes no side for a file. This is for a server, whose visitors must not read its files."""
+    return _compare_named(first, second, None, may_be_file=False)
+
+
+def _compare_named(first: str | Path, second: str | Path, test_set: str | None, may_be_file: bool) -> dict[str, Any]:
+    names = [_run_behind(str(each), may_be_file) for each in (first, second)]
+    runs = [name for name in names if name]
+    if not runs:
+        raise InputError("one side must be a run, which has the references. `lrmt-jobs score` scores a file alone.")
+    with reading_runs(*(name.partition(":")[0] for name in runs)):
+        sides = [_side(name) for name in runs]
+        if test_set:
+            known = list(dict.fromkeys(test.scores[0]["test_set"] for side in sides for test in side.tests.values()))
+            require_one_test_set(sides[0].run, [test_set], known)
+            keys = {key for side in sides for key, test in side.tests.items() if test.scores[0]["test_set"] == test_set}
+            sides = [side._replace(tests={key: side.tests[key] for key in side.tests if key in keys}) for side in sides]
+        if len(sides) == 2:
+            return _compare(*sides)
+        return _compare_with_file(sides[0], Path(second if names[0] else first), is_file_first=not names[0])
+
+
+def comparable_models() -> dict[str, list[str]]:
+    """Returns, by run or sweep, the names of the models that `compare` can take, the newest run first."""
+    with transaction() as session:
+        scored, winners = queries.scored_models(session), queries.sweep_winners(session)
+    choices: dict[str, list[str]] = {}
+    for run, model in scored:
+        choices.setdefault(run, [run]).append(f"{run}:{model}")
+    return choices | {sweep: [sweep] for sweep, winner in winners.items() if winner in choices}
+
+
+def _run_behind(name: str, may_be_file: bool) -> str | None:
+    """Returns the name of the run that a side stands for, or None if it is a file. An id or a name comes first."""
+    start, colon, model = name.partition(":")
+    with transaction() as session:
+        if winner := queries.sweep_winners(session).get(start):
+            return winner + colon + model
+        if may_be_file and Path(name).is_file() and not (session.get(Run, start) or queries.runs_named(session, start)):
+            return None
+        try:
+            return find_run(session, start).id + colon + model
+        except InputError:
+            if may_be_file and Path(name).suffix:
+                raise InputError(f"{name} is neither a file nor a run") from None
+            raise
+
+
+def _compare_with_file(side: _Side, path: Path, is_file_first: bool) -> dict[str, Any]:
+    lines = lines_of(path)
+    fitting = {key: outputs for key, test in side.tests.items() if (outputs := as_outputs(lines, test.outputs))}
+    if not fitting:
+        sizes = {f"{test.scores[0]['test_set']} has {len(test.outputs.written):,}" for test in side.tests.values()}
+        raise InputError(
+            f"{path} has {len(lines):,} lines, but {' and '.join(sorted(sizes))}. Give one translation for each line "
+            f"that `lrmt-jobs sources {side.run}` prints."
+        )
+    names = list(dict.fromkeys(side.tests[key].scores[0]["test_set"] for key in fitting))
+    require_one_test_set(side.run, names, names)
+    task = task_for(side.recipe)
+    # A file does not say which direction it is of, but it scores far higher against that one's references.
+    key = max(fitting, key=lambda each: fitting[each].measure("chrf").value)
+    ours = side.tests[key]
+    theirs = _TestSet(fitting[key], [score | {"hypotheses": ours.scores[0]["hypotheses"]} for score in ours.scores])
+    if not (rows := _unseen_rows(ours, ours)):
+        raise InputError(f"{side.run} was trained on every row of {names[0]}, so the comparison would not be fair")
+    described = [_described(side), {"run": None, "file": str(path), "model": path.name, "step": None, "is_best": True}]
+    tests = [ours, theirs]
+    if is_file_first:
+        described.reverse()
+        tests.reverse()
+    test = _paired(tests[0], tests[1], rows, task)
+    return {"first": described[0], "second": described[1], "recipe": [], "tests": [test], "not_comparable": []}
 
 
 def _compare(one: _Side, other: _Side) -> dict[str, Any]:
@@ -162,7 +240,7 @@ def _unseen_rows(one: _TestSet, other: _TestSet) -> list[int]:
 
 def _paired(one: _TestSet, other: _TestSet, rows: list[int], task: Task) -> dict[str, Any] | None:
     """Tests each metric that both sides computed in the same way. Returns None if there is no such metric."""
-    from lrmt.jobs.scoring.significance import SIGNIFICANT_BELOW, paired_p_value
+    from lrmt.jobs.scoring.significance import paired_p_value
 
     metrics = []
     for metric in task.metrics:
@@ -183,7 +261,16 @@ def _paired(one: _TestSet, other: _TestSet, rows: list[int], task: Task) -> dict
     described = {key: one.scores[0][key] for key in ("test_set", "direction", "test_set_hash")}
     sizes = {"sentences": len(rows), "seen_rows": len(one.outputs.written) - len(rows)}
     changed = _changed(one.outputs, other.outputs, rows, task.example_metric)
-    return described | sizes | {"metrics": metrics, "changed": changed}
+    return described | sizes | {"metrics": metrics, "changed": changed, "decoding": _decoding_differences(one, other)}
+
+
+def _decoding_differences(one: _TestSet, other: _TestSet) -> list[dict[str, Any]]:
+    """Returns the settings of decoding that differ, since they can move a score though the weights are the same."""
+    first, second = one.scores[0]["details"], other.scores[0]["details"]
+    if "copy" in (first.get("engine"), second.get("engine")):
+        return []
+    pairs = {key: (first.get(key, default), second.get(key, default)) for key, default in _DECODING.items()}
+    return [{"key": key, "first": a, "second": b} for key, (a, b) in pairs.items() if a != b and None not in (a, b)]
 
 
 def _same_signature(one: _TestSet, other: _TestSet, metric: str) -> tuple[Score, Score] | None:

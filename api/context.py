@@ -1,6 +1,7 @@
 """What every API call starts from: the settings, the database, and the run that the user named."""
 
 import time
+import unicodedata
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
@@ -57,21 +58,36 @@ def patiently(read: Callable[[Session], Result]) -> Result:
             time.sleep(1)
 
 
-def find_run(session: Session, name: str) -> Run:
-    """Returns the run with this id, or the only run whose id starts with it."""
-    matches = [exact] if (exact := session.get(Run, name)) else queries.runs_starting_with(session, name)
+class AmbiguousRunError(InputError):
+    """What the user typed fits several runs, whose ids are in `runs`, the newest last."""
+
+    def __init__(self, name: str, runs: list[str]) -> None:
+        super().__init__(f"'{name}' fits {len(runs)} runs; name one in full. The newest are: {', '.join(runs[-5:])}")
+        self.runs = runs
+
+
+def find_run(session: Session, name: str, newest: bool = True) -> Run:
+    """Returns the run with this id, the newest with this name, or the only one whose id starts with it.
+
+    Without `newest`, a name too must fit only one run. That suits a command that deletes or stops it.
+    """
+    if exact := session.get(Run, name):
+        return exact
+    named = queries.runs_named(session, unicodedata.normalize("NFC", name))
+    if newest and (standing := [run for run in named if not queries.has_lost_its_sweep(session, run)]):
+        return standing[-1]
+    matches = sorted({*named, *queries.runs_starting_with(session, name)}, key=lambda run: run.created_at)
     if not matches and session.get(Sweep, name) is not None:
         raise InputError(f"{name} is a sweep, and this takes one run. `lrmt-jobs show {name}` lists its runs.")
     if not matches or not name:
         raise InputError(f"there is no run '{name}'. `lrmt-jobs runs` lists them.")
     if len(matches) > 1:
-        newest = ", ".join(run.id for run in matches[-5:])
-        raise InputError(f"'{name}' fits {len(matches)} runs; name one in full. The newest are: {newest}")
+        raise AmbiguousRunError(name, [run.id for run in matches])
     return matches[0]
 
 
-def find_and_lock_run(session: Session, name: str) -> Run:
-    return queue.lock_run(session, find_run(session, name).id) or find_run(session, name)
+def find_and_lock_run(session: Session, name: str, newest: bool = True) -> Run:
+    return queue.lock_run(session, find_run(session, name, newest).id) or find_run(session, name, newest)
 
 
 def timestamp(moment: datetime | None) -> str | None:

@@ -60,7 +60,7 @@ def _continue(run: str, change: Callable[[Run], None]) -> dict[str, Any]:
 def _stop(run: str, change: Callable[[Run], None]) -> dict[str, Any]:
     settings = Settings.from_environment()
     with transaction() as session:
-        change(found := find_and_lock_run(session, run))
+        change(found := find_and_lock_run(session, run, newest=False))
     deadline = time.monotonic() + CHECKPOINT_GRACE_SECONDS + 5
     while time.monotonic() < deadline:
         with transaction() as session:

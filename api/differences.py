@@ -28,8 +28,7 @@ def differences(first: Mapping[str, Any], second: Mapping[str, Any]) -> list[dic
 def _flattened(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
     if isinstance(value, Mapping):
         for key, item in value.items():
-            yield from (
-                _flattened(item, f"{path}.{key}".lstrip(".")) if key not in ("parent", "translator", "name") else ()
-            )
+            if key not in ("parent", "translator", "name"):
+                yield from _flattened(item, f"{path}.{key}".lstrip("."))
     else:
         yield path, value

@@ -7,6 +7,7 @@ from typing import Any
 from lrmt.api.deletion import RunDeletedError, reading_runs
 from lrmt.api.models import trained_model
 from lrmt.api.records import results, show
+from lrmt.api.verdicts import findings_on
 from lrmt.jobs.core import files
 from lrmt.jobs.core.errors import InputError, suggest
 from lrmt.jobs.core.names import BASELINE
@@ -50,7 +51,7 @@ def export(
             if kind == "tensorboard":
                 _write_curves(record, path)
             else:
-                _write_model(record["run"], kind, path, backward, source, target)
+                _write_model(record, kind, path, backward, source, target)
     except RunDeletedError:
         if path.exists():
             files.discard(path)  # It may lack files that went while it was written.
@@ -70,16 +71,20 @@ def export(
 
 
 def _write_model(
-    run: str, kind: str, path: Path, backward: bool | None, source: str | None, target: str | None
+    record: dict[str, Any], kind: str, path: Path, backward: bool | None, source: str | None, target: str | None
 ) -> None:
     from lrmt.jobs.exporting.formats import export_model
     from lrmt.jobs.training.checkpoints import step_of
 
+    run = record["run"]
+    if not record["recipe"]["phases"]:
+        raise InputError(f"{run} only scores its base model, so it has no model of its own to export")
     model = trained_model(run, backward, source, target)
-    for other in model.run_directions if (backward, source, target) == (None, None, None) else ():
-        if other not in model.directions:
-            message = "%s: another checkpoint or way of decoding is better for %s; export that with --from %s --to %s."
-            logger.warning(message, run, other.name, *other)
+    if (backward, source, target) == (None, None, None):
+        message = "%s: another checkpoint or way of decoding is better for %s; export that with --from %s --to %s."
+        for other in model.run_directions:
+            if other not in model.directions:
+                logger.warning(message, run, other.name, *other)
     directions = [direction.name for direction in model.directions]
     scores = [each for each in results([run]) if each["direction"] in directions]
     checkpoint = (model.checkpoint.parent.name, step_of(model.checkpoint))
@@ -95,7 +100,9 @@ def _write_model(
         (each["test_set_hash"], each["direction"], each["model"], each["signature"], each["metric"]): each
         for each in shown
     }
-    export_model(model, kind, list(latest.values()), path)
+    on_card = list(latest.values())
+    findings = findings_on(record, [each for each in on_card if each["model"] != BASELINE], on_card)
+    export_model(model, kind, on_card, [finding.sentence for finding in findings], path)
 
 
 def _write_curves(record: dict[str, Any], path: Path) -> None:

@@ -7,6 +7,7 @@ from lrmt.api.context import database, find_run, transaction
 from lrmt.db.models import State
 from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.core.reporting import Reporter
+from lrmt.jobs.data.validation import errors_under
 from lrmt.jobs.recipes.corpora import Corpus
 from lrmt.jobs.recipes.directions import Direction
 from lrmt.jobs.recipes.models import RUN_PREFIX, Model, Parent
@@ -27,7 +28,8 @@ def with_parent(recipe: Recipe) -> Recipe:
     settings = Settings.from_environment()
     base, parent = recipe.model.base, None
     if base and base.startswith(RUN_PREFIX):
-        earlier = _finished_run("model.base", base, recipe)
+        with errors_under("model.base"):
+            earlier = finished_run(base, recipe.task)
         # Directions are matched by their languages, since the two recipes may have their columns in different orders.
         learned = earlier.recipe.trained_directions
         shared = [each for each in recipe.trained_directions if each in learned]
@@ -45,7 +47,8 @@ def _with_translator(recipe: Recipe, name: str) -> Corpus:
     if not corpus.translated_by:
         return corpus.model_copy(update={"translator": None})
     key = f"corpora.{name}.translated_by"
-    earlier = _finished_run(key, corpus.translated_by, recipe)
+    with errors_under(key):
+        earlier = finished_run(corpus.translated_by, recipe.task)
     direction = recipe.generation_direction(name)
     if direction not in earlier.recipe.trained_directions:
         raise InputError(f"{key}: {earlier.folder.name} was not trained for {direction.name}")
@@ -57,16 +60,39 @@ def _with_translator(recipe: Recipe, name: str) -> Corpus:
     return corpus.model_copy(update={"translated_by": RUN_PREFIX + translator.run, "translator": translator})
 
 
-def _finished_run(key: str, name: str, recipe: Recipe) -> StepSpec:
-    """Returns the run that `name` stands for. Errors name the recipe's `key`."""
+def finished_run(name: str, task: str) -> StepSpec:
+    """Returns the run that `name` stands for, or raises InputError unless it has trained a model for this task."""
     with transaction() as session:
         run = find_run(session, name.removeprefix(RUN_PREFIX))
         phases = [step for step in run.steps if step.kind == TRAIN_PHASE.name]
-        if not phases or phases[-1].state != State.SUCCEEDED:
-            raise InputError(f"{key}: {run.id} has not finished training a model")
-        if run.recipe["task"] != recipe.task:
-            raise InputError(f"{key}: {run.id} is a {run.recipe['task']} run")
+        if not phases:
+            raise InputError(f"{run.id} trains no model")
+        if phases[-1].state != State.SUCCEEDED:
+            raise InputError(f"{run.id} has not finished training a model")
+        if run.recipe["task"] != task:
+            raise InputError(f"{run.id} is a {run.recipe['task']} run")
     return StepSpec(parse_recipe(run.recipe), Path(run.folder), Settings.from_environment().cache)
+
+
+def warn_of_what_is_not_inherited(recipe: Recipe) -> None:
+    """A recipe with `base: run:ID` takes only that run's weights, which users may not expect."""
+    assert recipe.model.parent
+    run = recipe.model.parent.run
+    earlier = finished_run(run, recipe.task).recipe
+    changes = [
+        f"does not train {each.name}" for each in earlier.trained_directions if each not in recipe.trained_directions
+    ]
+    if bool(earlier.model.adapter) != bool(recipe.model.adapter):
+        changes.append("trains only an adapter" if recipe.model.adapter else "trains all the weights")
+    if tests := _test_sets_of(earlier) - _test_sets_of(recipe):
+        changes.append(f"has no test set {' or '.join(sorted(tests))}")
+    if changes:
+        message = "Warning: unlike %s, this run %s. `lrmt-jobs continue %s` would keep all of that run's settings."
+        logger.warning(message, run, ", and ".join(changes), run)
+
+
+def _test_sets_of(recipe: Recipe) -> set[str]:
+    return {name for name, corpus in recipe.corpora.items() if corpus.role == "test" or corpus.holdout.test}
 
 
 def _pinned(earlier: StepSpec, direction: Direction) -> Parent:

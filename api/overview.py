@@ -1,14 +1,15 @@
 """The queue at a glance."""
 
 import socket
+from datetime import timedelta
 from typing import Any
 
 from sqlalchemy.orm import Session
 
 from lrmt.api.context import timestamp, transaction
-from lrmt.api.records import describe_step
+from lrmt.api.records import describe_step, first_error
 from lrmt.db import queries
-from lrmt.db.models import Role, Schedule, State, Step
+from lrmt.db.models import Role, Schedule, State, Step, now
 from lrmt.scheduler import queue
 from lrmt.scheduler.schedules import all_schedules
 from lrmt.scheduler.settings import Settings
@@ -18,6 +19,8 @@ MISSING_ROLE_WARNINGS = {
     Role.WORKER: "No worker is alive, so nothing will run. Start one with `lrmt-jobs worker`.",
     Role.SCHEDULER: "No scheduler is alive, so no schedule will fire. Start `lrmt-jobs worker --scheduler`.",
 }
+STALLED = "has lost its worker, and is not advancing. It goes on from its last checkpoint once a worker starts."
+_LONGEST_SILENCE = timedelta(minutes=2)
 
 
 def status() -> dict[str, Any]:
@@ -32,14 +35,22 @@ def status() -> dict[str, Any]:
             earlier = latest.get(step.run_id)
             waits.append(earlier.kind if earlier else "a free device" if workers else "a worker")
             latest[step.run_id] = step
+        stalled = [step for step in running if not workers or _is_silent(step)]
+        schedules = [describe_schedule(session, each) for each in all_schedules(session)]
+        warnings = [MISSING_ROLE_WARNINGS[role] for role in presence.missing_roles(session, settings)]
+        warnings += [f"{step.run_id} {STALLED}" for step in stalled]
+        warnings += filter(None, map(_warning_of_failure, schedules))
         return {
             "workers": [{"pid": each.pid, "host": each.host, "device": each.device} for each in workers],
             "schedulers": [{"pid": each.pid, "host": each.host} for each in schedulers],
-            "running": [_entry(step) | {"stopping": step.run.state != State.RUNNING} for step in running],
+            "running": [
+                _entry(step) | {"stopping": step.run.state != State.RUNNING, "stalled": step in stalled}
+                for step in running
+            ],
             "queued": [_entry(step) | {"waits_for": cause} for step, cause in zip(queued, waits, strict=True)],
             "paused": [_entry(step) for step in reversed(paused.values())],
-            "schedules": [describe_schedule(session, each) for each in all_schedules(session)],
-            "warnings": [MISSING_ROLE_WARNINGS[role] for role in presence.missing_roles(session, settings)],
+            "schedules": schedules,
+            "warnings": warnings,
         }
 
 
@@ -62,8 +73,19 @@ def describe_schedule(session: Session, schedule: Schedule) -> dict[str, Any]:
         "next_run_at": timestamp(schedule.next_run_at),
         "last_fired_at": timestamp(schedule.last_fired_at),
         "skipped": schedule.skipped,
-        "last_evaluation": last and {"run": last.id, "state": last.state},
+        "last_evaluation": last and {"run": last.id, "state": last.state, "error": first_error(last)},
     }
+
+
+def _is_silent(step: Step) -> bool:
+    return step.heartbeat_at is not None and now() - step.heartbeat_at > _LONGEST_SILENCE
+
+
+def _warning_of_failure(schedule: dict[str, Any]) -> str | None:
+    last = schedule["last_evaluation"]
+    if not last or last["state"] != State.FAILED:
+        return None
+    return f"The schedule {schedule['name']} failed when it last fired, in {last['run']}: {last['error']}"
 
 
 def _entry(step: Step) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import logging
 import time
+import unicodedata
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -30,7 +31,7 @@ from lrmt.jobs.core import files
 from lrmt.jobs.core.errors import LrmtError
 from lrmt.jobs.tasks import task_for
 from lrmt.scheduler import queue
-from lrmt.scheduler.planning import check_priority, plan_run
+from lrmt.scheduler.planning import check_name, check_priority, plan_run
 from lrmt.scheduler.settings import Settings
 from lrmt.worker.card_check import require_usable_card
 from lrmt.worker.devices import find_device, try_lock
@@ -67,12 +68,27 @@ def dry_run(recipe: str | Path, overrides: Sequence[str] = ()) -> dict[str, Any]
     }
 
 
-def submit(recipe: str | Path, overrides: Sequence[str] = (), priority: int = 0) -> dict[str, Any]:
-    """Check a built-in recipe or a YAML file and queue it. `overrides` are KEY=VALUE strings."""
+def submit(
+    recipe: str | Path, overrides: Sequence[str] = (), priority: int = 0, name: str | None = None
+) -> dict[str, Any]:
+    """Check a built-in recipe or a YAML file and queue it. `overrides` are KEY=VALUE strings.
+
+    The run is named after the recipe, unless it is given a `name`.
+    """
     check_priority(priority)
+    given_name = name if name is None else check_name(name)
+    require_usable_card(Settings.from_environment())
+    recipe_name, checked = checked_recipe(recipe, overrides, reporting_fetcher())
+    if checked.model.parent:
+        from lrmt.api.lineage import warn_of_what_is_not_inherited
+
+        warn_of_what_is_not_inherited(checked)
+    return queue_recipe(given_name or recipe_name, checked, priority)
+
+
+def queue_recipe(name: str, checked: "Recipe", priority: int) -> dict[str, Any]:
+    """Stores a new run of a checked recipe, with its local corpora, and wakes a worker."""
     settings = Settings.from_environment()
-    require_usable_card(settings)
-    name, checked = checked_recipe(recipe, overrides, reporting_fetcher())
     run = plan_run(name, checked, settings.home, priority)
     with files.scratch_folder(settings.home / "runs") as scratch:
         keep_inputs(checked, scratch / run.id)
@@ -184,14 +200,20 @@ def run_scheduler() -> None:
 
 def checked_recipe(recipe: str | Path, overrides: Sequence[str], fetcher: "Fetcher") -> tuple[str, "Recipe"]:
     """Returns the name that a recipe's runs get, and the recipe as they store it."""
-    from lrmt.api.lineage import with_parent
-    from lrmt.jobs.recipes.loading import find_recipe, load_document, recipe_from
-    from lrmt.jobs.steps.preflight import preflight
+    from lrmt.jobs.recipes.loading import find_recipe, load_document
 
     path = find_recipe(str(recipe))
-    document = load_document(path, overrides)
+    return unicodedata.normalize("NFC", path.stem), check_document(load_document(path, overrides), fetcher)
+
+
+def check_document(document: dict[str, Any], fetcher: "Fetcher") -> "Recipe":
+    """Returns a recipe's document as a run stores it, or raises InputError for a fault that is quick to find."""
+    from lrmt.api.lineage import with_parent
+    from lrmt.jobs.recipes.loading import recipe_from
+    from lrmt.jobs.steps.preflight import preflight
+
     checked = preflight(with_parent(recipe_from(document)), fetcher)
-    return path.stem, task_for(checked).fit_defaults(checked, document, fetcher)
+    return task_for(checked).fit_defaults(checked, document, fetcher)
 
 
 def _split_and_review(recipe: "Recipe", split: Callable[..., Path | None]) -> None:

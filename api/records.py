@@ -5,7 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import date
 from typing import Any
 
+from sqlalchemy.orm import Session
+
 from lrmt.api.context import find_run, patiently, timestamp, transaction, watch_home
+from lrmt.api.verdicts import verdict_on
 from lrmt.db import queries
 from lrmt.db.models import UNFINISHED, Evaluation, Run, Schedule, State, Step
 from lrmt.jobs.core.errors import InputError, suggest
@@ -23,13 +26,15 @@ def runs() -> list[dict[str, Any]]:
 
 
 def show(run: str) -> dict[str, Any]:
-    """All that is recorded of one run, apart from its scores."""
+    """All that is recorded of one run, apart from its scores, and the verdict on it."""
     with transaction() as session:
         found = find_run(session, run)
         metrics = queries.curves_by_phase(session, found)
         best = best_steps(found, metrics)
-        return {
+        scores = queries.scores(session, [found.id], (), ())
+        record = {
             "run": found.id,
+            "name": found.name,
             "state": found.state,
             "priority": found.priority,
             "created_at": timestamp(found.created_at),
@@ -51,6 +56,8 @@ def show(run: str) -> dict[str, Any]:
             "artifacts": [artifact.path for step in found.steps for artifact in step.artifacts],
             "metrics": metrics,
         }
+    verdict = verdict_on(record, scores)
+    return record | {"verdict": verdict.sentences, "outlook": verdict.outlook}
 
 
 def results(
@@ -71,14 +78,7 @@ def results(
     for metric in set(metrics) - set(LABELS):
         raise InputError(f"there is no metric '{metric}'. {suggest(metric, LABELS)}")
     with transaction() as session:
-        run_ids, evaluations = [], [] if runs else list(queries.evaluations(session))
-        for name in runs:
-            history = queries.evaluations(session, Evaluation.schedule == name)
-            if not history and not session.get(Schedule, name):
-                run_ids.append(find_run(session, name).id)
-                of_run = (Evaluation.subject_id == run_ids[-1]) | (Evaluation.run_id == run_ids[-1])
-                history = queries.evaluations(session, of_run)
-            evaluations += history
+        run_ids, evaluations = _runs_and_evaluations(session, runs)
         origins = {
             each.run_id: {"evaluates": each.subject_id, "schedule": each.schedule}
             | {"evaluated_at": timestamp(each.run.finished_at)}
@@ -95,6 +95,35 @@ def results(
         if score["metric"] in CHRF_METRICS:
             score["mismatched"] = score["details"].get("mismatched")  # Scores from before version 0.5 have none.
     return [score | about[score["run"]] for score in scores if score["run"] in about]
+
+
+def failed_evaluations(runs: Sequence[str] = ()) -> list[dict[str, Any]]:
+    """The evaluations that failed, oldest first, with their causes. `runs` is as for `results`, which lacks them."""
+    with transaction() as session:
+        _, evaluations = _runs_and_evaluations(session, runs)
+        return [
+            {"run": each.run_id, "evaluates": each.subject_id, "schedule": each.schedule}
+            | {"evaluated_at": timestamp(each.run.finished_at), "error": first_error(each.run)}
+            for each in evaluations
+            if each.run.state == State.FAILED
+        ]
+
+
+def first_error(run: Run) -> str | None:
+    return next((step.error for step in run.steps if step.error), None)
+
+
+def _runs_and_evaluations(session: Session, names: Sequence[str]) -> tuple[list[str], list[Evaluation]]:
+    """Returns the ids of the named runs, and the evaluations of those and of the named schedules, or else all."""
+    run_ids, evaluations = [], [] if names else list(queries.evaluations(session))
+    for name in names:
+        history = queries.evaluations(session, Evaluation.schedule == name)
+        if not history and not session.get(Schedule, name):
+            run_ids.append(find_run(session, name).id)
+            of_run = (Evaluation.subject_id == run_ids[-1]) | (Evaluation.run_id == run_ids[-1])
+            history = queries.evaluations(session, of_run)
+        evaluations += history
+    return run_ids, evaluations
 
 
 def logs(run: str, follow: bool = False) -> Iterator[str]:

@@ -1,15 +1,16 @@
 """A run as one page: what the report file and the dashboard's run page both show."""
 
 import base64
+import json
 import threading
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from lrmt.api.comparing import compare
+from lrmt.api.comparing import compare_runs
 from lrmt.api.deletion import reading_runs
-from lrmt.api.records import results, show
+from lrmt.api.records import failed_evaluations, results, show
 from lrmt.jobs.core import files
 from lrmt.jobs.core.errors import InputError, LrmtError
 from lrmt.jobs.scoring.names import LOWER_IS_BETTER
@@ -52,6 +53,7 @@ def run_page_values(record: Mapping[str, Any]) -> dict[str, Any]:
     scores = results([record["run"]])
     own = [score for score in scores if score["run"] == record["run"]]
     values: dict[str, Any] = {"run": record, "scores": scores, "gains": [], "examples": [], "faults": []}
+    values["failures"] = [each for each in failed_evaluations([record["run"]]) if each["run"] != record["run"]]
     try:
         for model in list(dict.fromkeys(score["model"] for score in own))[1:]:
             gain = _gain(record["run"], model, len(scores))
@@ -81,24 +83,31 @@ def nights_picture(scores: Sequence[Mapping[str, Any]]) -> dict[str, str]:
 @lru_cache(64)
 def _gain(run: str, model: str, _scores_so_far: int) -> dict[str, Any]:
     """Compares a run with its baseline. The result is cached, because the paired tests take seconds."""
-    return compare(f"{run}:baseline", f"{run}:{model}")
+    return compare_runs(f"{run}:baseline", f"{run}:{model}")
 
 
 def _live_curves(record: Mapping[str, Any]) -> dict[str, str]:
     """Draws the training curves of a run whose `plot` step has not run yet."""
+    return _draw_curves(json.dumps([record["recipe"], record["checkpoints"], record["metrics"]]))
+
+
+@lru_cache(4)
+def _draw_curves(records: str) -> dict[str, str]:
+    """The pictures are cached, because an open page asks for them every few seconds even while its run is paused."""
     from lrmt.jobs.plots.curves import PhaseCurves, draw_curves
     from lrmt.jobs.plots.style import png_bytes
     from lrmt.jobs.recipes.validation import parse_recipe
 
-    best = {each["phase"]: each["step"] for each in record["checkpoints"] if each["best"]}
+    stored_recipe, checkpoints, metrics = json.loads(records)
+    best = {each["phase"]: each["step"] for each in checkpoints if each["best"]}
     phases = [
         PhaseCurves(phase, None, best.get(phase), {name: dict(curve) for name, curve in curves.items()})
-        for phase, curves in record["metrics"].items()
+        for phase, curves in metrics.items()
         if "loss" in curves
     ]
     if not phases:
         return {}
-    recipe = parse_recipe(record["recipe"])
+    recipe = parse_recipe(stored_recipe)
     with _DRAWING:
         figures = draw_curves(phases, recipe.baseline, quantised=recipe.model.quantization != "none")
         return {name: _data_url(png_bytes(figure)) for name, figure in figures.items()}

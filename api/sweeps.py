@@ -20,7 +20,7 @@ from lrmt.api.queueing import (
     store_runs,
     submitting,
 )
-from lrmt.api.records import describe_step
+from lrmt.api.records import describe_step, first_error
 from lrmt.db.models import UNFINISHED, Run, State, Sweep, Trial
 from lrmt.jobs.core import files
 from lrmt.jobs.core.errors import InputError
@@ -184,6 +184,5 @@ def _describe_standing(standing: Standing) -> dict[str, Any]:
 
 
 def _describe_run(run: Run, dev_score: float | None) -> dict[str, Any]:
-    error = next((step.error for step in run.steps if step.error), None)
-    outcome = {"state": run.state, "hopeless": was_hopeless(run), "error": error}
+    outcome = {"state": run.state, "hopeless": was_hopeless(run), "error": first_error(run)}
     return {"run": run.id, "seed": run.recipe["seed"], "dev_score": dev_score} | outcome

@@ -17,7 +17,7 @@ def run_recipe(recipe: str | Path, *overrides: str) -> dict[str, Any]:
     api.wait(run)
     record = api.show(run) | {"results": api.results([run])}
     if record["state"] != "succeeded":
-        raise SystemExit(views.run_page(record, record["results"]))
+        raise SystemExit(views.outcome(record, record["results"]))
     return record
 
 

@@ -9,11 +9,35 @@ from sqlalchemy import ColumnElement, Text, cast, func, or_, select
 from sqlalchemy.orm import Session, contains_eager
 
 from lrmt.db.home_paths import HOMES
-from lrmt.db.models import Evaluation, Metric, Run, Score, Step
+from lrmt.db.models import Evaluation, Metric, Run, Score, Step, Sweep, Trial
 
 
 def runs_starting_with(session: Session, prefix: str) -> Sequence[Run]:
     return session.scalars(select(Run).where(Run.id.startswith(prefix, autoescape=True)).order_by(Run.created_at)).all()
+
+
+def runs_named(session: Session, name: str) -> Sequence[Run]:
+    """Returns the runs with this name, oldest first. An evaluation only borrows its subject's name, and is left out."""
+    return session.scalars(select(Run).where(Run.name == name, ~Run.evaluation.has()).order_by(Run.created_at)).all()
+
+
+def has_lost_its_sweep(session: Session, run: Run) -> bool:
+    """Returns whether the run is part of a sweep that it has not won, or not yet."""
+    trial = session.get(Trial, run.id)
+    return trial is not None and trial.sweep.winner_id != run.id
+
+
+def sweep_winners(session: Session) -> dict[str, str]:
+    """Returns the best run of each sweep that has one."""
+    return {sweep.id: sweep.winner_id for sweep in session.scalars(select(Sweep)) if sweep.winner_id}
+
+
+def scored_models(session: Session) -> list[tuple[str, str]]:
+    """Returns each (run, model) that has test scores, the newest run first. Evaluations count towards their subject."""
+    subject = func.coalesce(Evaluation.subject_id, Step.run_id)
+    query = select(subject, Score.model).join_from(Score, Step).outerjoin(Evaluation, Evaluation.run_id == Step.run_id)
+    query = query.join(Run, Run.id == subject).group_by(subject, Score.model, Run.created_at)
+    return [(run, model) for run, model in session.execute(query.order_by(Run.created_at.desc(), func.min(Score.id)))]
 
 
 def run_summaries(session: Session) -> list[dict[str, Any]]:

@@ -2,6 +2,7 @@
 
 import re
 import secrets
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,12 +15,21 @@ if TYPE_CHECKING:
     from lrmt.jobs.recipes.schema import Recipe
 
 HIGHEST_PRIORITY = 1000
+_LONGEST_NAME = 40
 
 
 def check_priority(priority: int) -> None:
     """Raises InputError unless a user may give a run this priority."""
     if abs(priority) > HIGHEST_PRIORITY:
         raise InputError(f"a priority goes from -{HIGHEST_PRIORITY} to {HIGHEST_PRIORITY}")
+
+
+def check_name(name: str) -> str:
+    """Returns a run's name in the form in which it is stored, or raises InputError if commands could not take it."""
+    name = unicodedata.normalize("NFC", name.strip())
+    if not 0 < len(name) <= _LONGEST_NAME or not name.isprintable() or name.startswith("-") or set(name) & set(":/"):
+        raise InputError(f"a run's name has up to {_LONGEST_NAME} characters, has no : or /, and does not start with -")
+    return name
 
 
 def new_id(name: str) -> str:

@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 from lrmt.db import queries
 from lrmt.db.models import UNFINISHED, Evaluation, Run, Schedule, State, Step, Sweep, Trial
 from lrmt.jobs.core.names import BASELINE
-from lrmt.jobs.steps.registry import TRAIN_PHASE
+from lrmt.jobs.steps.registry import PREPARE, TRAIN_PHASE
 from lrmt.scheduler.cron import next_after
 from lrmt.scheduler.planning import plan_evaluation
 
@@ -54,7 +54,9 @@ def latest_trained(session: Session, which: ColumnElement[bool], checkpoint: str
     if checkpoint != "best":
         has_checkpoint = or_(Step.checkpoints.any(), (Step.state == State.RUNNING) & (Step.progress > 0))
     is_training = (Step.kind == TRAIN_PHASE.name) & (Step.phase != BASELINE)
-    query = select(Run).where(which, Run.steps.any(is_training & has_checkpoint))
+    is_prepared = (Step.kind == PREPARE.name) & (Step.state == State.SUCCEEDED)
+    scores_its_base = Run.steps.any(is_prepared) & ~Run.steps.any(is_training)
+    query = select(Run).where(which, Run.steps.any(is_training & has_checkpoint) | scores_its_base)
     return session.scalar(query.order_by(Run.created_at.desc()).limit(1))
 
 

@@ -13,6 +13,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from lrmt.scheduler import queue
 from testbed.servers import free_port
+from tests import homes
 from tests.rows import add_run, claim
 
 pytestmark = pytest.mark.slow
@@ -67,7 +68,7 @@ def test_a_user_opens_a_run_tries_its_model_and_compares_it_and_nothing_is_writt
         page.get_by_role("button", name="ɔ", exact=True).click()
         page.keyboard.type("sram\n")
         expect(page.locator("output")).to_have_text("father tree moon")
-        page.get_by_label("Direction").select_option(label="eng_Latn → twi_Latn")
+        page.get_by_label("Direction").select_option(label="English to Twi")
         page.get_by_label("Text to translate").fill("sun money road")
         page.get_by_role("button", name="Translate").click()
         expect(page.locator("output")).to_have_text("owia sika kwan")
@@ -110,3 +111,80 @@ def test_the_translate_endpoint_takes_only_small_json_and_the_token(studied, tmp
             web.post(path.replace("long", "other"), json={"text": "dog", "backward": True}),
         ]
         assert [each.status_code for each in answers] == [401, 422, 413, 411, 422, 400]
+
+
+# It returns the elements that reach past the screen's edge or are squeezed, apart from plots, which scroll.
+_UNREADABLE = """() => [...document.querySelectorAll("main td, main p, main h3, main select, main button, main pre")]
+    .filter((each) => each.checkVisibility())
+    .filter((each) => {
+        const box = each.getBoundingClientRect();
+        return box.right > innerWidth || (each.textContent.length > 30 && box.width < 150);
+    })
+    .map((each) => each.textContent)"""
+
+
+def test_pages_are_readable_on_a_phone_and_the_box_says_what_it_takes(studied, page, tmp_path):
+    page.set_viewport_size({"width": 390, "height": 800})
+    report = studied.json("report", "short", "--output", tmp_path / "report.html")["html"]
+    with dashboard(studied) as address:
+        for url in (
+            Path(report).as_uri(),
+            address,
+            f"{address}/compare?first=short&second=long",
+            f"{address}/runs/long",
+        ):
+            page.goto(url)
+            assert page.evaluate(_UNREADABLE) == []
+            assert page.evaluate(
+                "[...document.images].every(each => each.getBoundingClientRect().width > each.naturalWidth / 2)"
+            )
+
+        box, output = page.get_by_label("Text to translate"), page.locator("output")
+        expect(page.locator("[data-letter]:visible")).to_have_text(list("ŋɔɛŊƆƐ"))
+        box.fill("dua owia sika")
+        box.press("Enter")
+        expect(output).to_have_text("tree sun money")
+        page.get_by_label("Direction").select_option(label="English to Twi")
+        expect(output).to_be_empty()
+        expect(page.locator("[data-letter]:visible")).to_have_count(0)
+        box.fill("a " * 3500)
+        box.press("Enter")
+        expect(page.get_by_role("alert")).to_contain_text("takes 5,000 characters, and the text has 7,000")
+        expect(output).to_be_empty()
+
+        page.goto(f"{address}/compare")
+        run = studied.json("show", "long")["run"]
+        page.locator("[name=first]").select_option(f"{run}:baseline")
+        page.locator("[name=second]").select_option(f"{run}:main")
+        page.get_by_role("button", name="Compare").click()
+        expect(page.get_by_text("B is better")).to_have_count(8)
+
+
+def test_an_open_page_keeps_its_place_follows_a_retry_and_says_when_the_server_has_gone(cli, database, home, page):
+    runs = [add_run(database, home) for _ in range(12)]
+    attempt = claim(database, runs[0].steps[0])
+    with database.transaction() as session:
+        queue.fail(queue.fenced_step(session, attempt), "no column <b>twi</b>")
+    page.set_viewport_size({"width": 390, "height": 400})
+    # Waiting for each refresh would take seconds, so the page's timers run quickly.
+    page.add_init_script("const later = setTimeout; setTimeout = (act, delay) => later(act, delay / 20)")
+    with dashboard(cli) as address:
+        page.goto(address)
+        link = page.locator("#runs").get_by_role("link", name=runs[5].id)
+        link.focus()
+        top = link.bounding_box()["y"]
+        newer = add_run(database, home)
+        expect(page.locator("#runs")).to_contain_text(newer.id)
+        expect(link).to_be_focused()
+        assert link.bounding_box()["y"] == pytest.approx(top, abs=1)
+
+        page.goto(f"{address}/runs/{runs[0].id}")
+        expect(page.locator("#verdict")).to_contain_text(f"lrmt-jobs retry {runs[0].id}")
+        with homes.no_worker():
+            cli.run("retry", runs[0].id)
+        expect(page.locator("#state")).to_contain_text("queued")
+        expect(page.locator("#verdict")).to_have_count(0)
+        claim(database, runs[0].steps[0])
+        expect(page.get_by_text("has lost its worker")).to_be_visible()
+        expect(page.locator("#offline")).to_be_hidden()
+    expect(page.locator("#offline")).to_be_visible()

@@ -123,4 +123,8 @@ def test_keyboard_repair_is_off_for_corpora_unless_asked_for(check):
 def test_the_command_recognises_twi_and_prints_examples_safely(cli, tmp_path):
     toy.write_csv(tmp_path / "pairs.csv", [*GOOD, ("Ɛte s\u03b5n?\x1b[2J", "How are you?")])
     printed = cli.run("data", "check", "pairs.csv").stdout
-    assert "repaired 1: look-alike letters\n      line 32: Ɛte s\u03b5n?\\x1b[2J" in printed
+    assert printed.split("  repaired 1: look-alike letters\n")[1].splitlines()[:3] == [
+        "    line 32: greek small letter epsilon became latin small letter open e",
+        "      before  Ɛte s\u03b5n?\\x1b[2J",
+        "      after   Ɛte sɛn?\\x1b[2J",
+    ]

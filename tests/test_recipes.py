@@ -67,7 +67,7 @@ def test_paths_follow_the_recipe_file_but_overrides_follow_the_working_folder(tm
         ("modle.base=x", "Did you mean 'model'"),
         ("phases.humans.epochs=3", "no phase 'humans'. Did you mean 'human'"),
         ("phases.human.corpus=humans", "no corpus 'humans'"),
-        ("phases.human.batch_size=0", "phases.human.batch_size: .*greater than 0"),
+        ("phases.human.batch_size=0", "phases.human.batch_size: give a number above 0"),
         ("phases.human.epochs=yes", "give a number"),
         ("phases.human.learning_rate=.inf", "finite"),
         ("phases.human.name=baseline", "is taken"),

@@ -43,7 +43,7 @@ def test_each_format_holds_the_scores_and_keeps_names_as_text(studied):
         score["signature"],
     )
     for kind, name in (("table", "a_b"), ("markdown", r"| a\_b |"), ("latex", r"& a\_b &")):
-        text = studied.run("results", "other", "--format", kind).stdout
+        text = studied.run("results", "other", "--format", kind, "--verbose").stdout
         assert all(part in text for part in (name, f"{score['value']:.2f}", score["test_set_hash"][:8], "tok:char"))
     assert not re.search(r"(?<!\\)[_%#]|±", text)
 
@@ -103,8 +103,8 @@ def test_reordered_phases_and_changed_data_count_as_differences():
 
 
 def test_tables_mark_scores_that_were_computed_in_different_ways(studied):
-    text = studied.run("results", "--recipe", "long", "--recipe", "=other<b>").stdout
-    assert re.findall(r"^BLEU (\(\d\)): .*tok:(\w+)", text, re.M) == [("(1)", "13a"), ("(2)", "char")]
+    text = studied.run("results", "--recipe", "long", "--recipe", "=other<b>", "--verbose").stdout
+    assert re.findall(r"^BLEU (\(\d\)):\s.*tok:(\w+)", text, re.M) == [("(1)", "13a"), ("(2)", "char")]
     assert all(re.search(rf"\d \({number}\)", text) for number in (1, 2))
 
 

@@ -72,7 +72,7 @@ def test_a_schedule_follows_the_winner_and_not_the_newest_run(swept):
         (["--vary", RATE], "write KEY=V1,V2"),
         (["--vary", "seed=1,2"], "use --seeds"),
         (["--vary", f"{RATE}=0.1,1e-1"], "the same recipe"),
-        (["--vary", f"{RATE}=0.1,-1"], "greater than 0"),
+        (["--vary", f"{RATE}=0.1,-1"], "a number above 0"),
         (["--seeds", "101"], "may have 100"),
         (["--vary", "corpora.words.holdout.dev=10,20"], "different dev rows"),
         (["--vary", "phases.main.directions=forward,backward"], "different directions"),

@@ -1,7 +1,11 @@
 """Why a row was repaired, dropped or doubted, and what was taken as a letter, in words."""
 
+import unicodedata
 from collections.abc import Mapping
+from difflib import SequenceMatcher
 from typing import Any
+
+_CHARACTERS_NAMED = 2
 
 REASONS = {
     "white_space": "white space",
@@ -12,6 +16,7 @@ REASONS = {
     "empty": "an empty side",
     "leaked": "share a sentence with a held-out row",
     "unused": "no phase trains on them",
+    "corrected": "replaced by a correction",
     "duplicate": "duplicates",
     "untranslated": "the same on both sides",
     "wrong_script": "mostly in another script",
@@ -30,6 +35,21 @@ REASONS = {
     "recurring_transcript": "held out, with a transcript that a training clip also has",
     "lost_letters": "? inside a word",
 }
+
+
+def changed_characters(before: str, after: str) -> str:
+    """Names the first characters that a repair changed, since the two texts may well look the same."""
+    changes = SequenceMatcher(None, before, after, autojunk=False).get_opcodes()
+    for kind, start, stop, new_start, new_stop in changes:
+        if kind != "equal":
+            old, new = _named(before[start:stop]), _named(after[new_start:new_stop])
+            return f"{old} became {new}" if old and new else f"{old or new} was {'removed' if old else 'added'}"
+    return ""
+
+
+def _named(characters: str) -> str:
+    names = [unicodedata.name(each, f"U+{ord(each):04X}").lower() for each in characters[:_CHARACTERS_NAMED]]
+    return " + ".join(dict.fromkeys(names))
 
 
 def letter_lines(report: Mapping[str, Any]) -> list[str]:

@@ -1,6 +1,6 @@
 """Scores arranged in tables, for the terminal and the browser alike."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from itertools import groupby
 from operator import itemgetter
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from lrmt.api.views.wording import Record, local_time
 from lrmt.jobs.core.names import BASELINE
+from lrmt.jobs.languages.names import direction_in_words
 from lrmt.jobs.scoring.names import (
     LABELS,
     LOWER_IS_BETTER,
@@ -20,9 +21,11 @@ from lrmt.jobs.scoring.stored import interval_of, seen_rows_remark
 
 MISMATCHED = "mismatched"
 MISMATCHED_NOTE = (
-    "Mismatched is the score on its left against the wrong references: what looking like the language earns."
+    "Mismatched (mism.) is the score on its left against the wrong references: what looking like the language earns."
 )
-NUMERIC_COLUMNS = ("rows", "step", MISMATCHED, *LABELS.values())
+_SHORT_HEADINGS = {MISMATCHED: "mism."}
+NUMERIC_COLUMNS = ("rows", "step", MISMATCHED, *_SHORT_HEADINGS.values(), *LABELS.values())
+_PLACE = itemgetter("test_set", "direction", "test_set_hash")
 _DROP = "▼"
 REMARKS = {
     "empty_outputs": "empty",
@@ -43,33 +46,74 @@ class ScoreTable(NamedTuple):
 
 def score_tables(scores: Sequence[Record]) -> list[ScoreTable]:
     """Returns a table of runs' own scores, then one for each schedule and one for evaluations on demand."""
-    own: list[Record] = []
     marks = signature_marks(scores)
-    histories: dict[str | None, list[Record]] = defaultdict(list)
-    for score in scores:
-        if "schedule" in score:
-            histories[score["schedule"]].append(score)
-        else:
-            own.append(score)
-    # Scores that can be compared stand together.
-    by_set = itemgetter("test_set", "direction")
-    own = [score for _, of_run in groupby(own, key=itemgetter("run")) for score in sorted(of_run, key=by_set)]
-    tables = [_table("", own, marks, ["run"], lambda score: [score["run"]])] if own else []
-    for schedule, history in histories.items():
+    own, histories = _own_and_histories(scores)
+    described = ["test set", "rows", "hash", "direction", "model"]
+
+    def describe(score: Record) -> list[Any]:
+        return [score["test_set"], score["sentences"], score["test_set_hash"][:8], score["direction"], score["model"]]
+
+    tables = []
+    if own:
+        tables.append(_table("", own, marks, ["run", *described], lambda score: [score["run"], *describe(score)]))
+    for title, history in histories.items():
         tables.append(
             _table(
-                f"Schedule {schedule}" if schedule else "Evaluations on demand",
-                _without_repeated_baselines(sorted(history, key=by_set)),
+                title,
+                history,
                 marks,
-                ["evaluated", "run", "step"],
-                lambda score: [local_time(score["evaluated_at"]), score["evaluates"], _step(score)],
+                ["evaluated", "run", "step", *described],
+                lambda score: [local_time(score["evaluated_at"]), score["evaluates"], _step(score), *describe(score)],
             )
         )
     return tables
 
 
-def legend(scores: Sequence[Record]) -> list[str]:
-    """Returns the lines that explain the tables of these scores, ending with their signatures."""
+def narrow_tables(scores: Sequence[Record], with_hashes: bool = False) -> list[ScoreTable]:
+    """Returns the same scores for a narrow screen. What the rows of a table share stands once, in its title."""
+    marks = signature_marks(scores)
+    own, histories = _own_and_histories(scores)
+    tables = []
+    for history_title, listed in {"": own, **histories}.items():
+        groups: dict[tuple[str, ...], list[Record]] = defaultdict(list)
+        for score in listed:
+            groups[score.get("evaluates", score["run"]), *_PLACE(score)].append(score)
+        names = Counter(key[:-1] for key in groups)
+        for key, group in groups.items():
+            run, test_set, direction, rows_hash = key
+            # A file that has changed gives two test sets of one name.
+            shown_hash = f", hash {rows_hash[:8]}" if with_hashes or names[key[:-1]] > 1 else ""
+            rows = f"{group[0]['sentences']:,} rows of {test_set}{shown_hash}"
+            place = f"{direction_in_words(direction, with_codes=True)}, {rows}"
+            if history_title:
+                table = _table(f"{history_title}, {run}: {place}", group, marks, ["evaluated", "model"], _when_and_what)
+            else:
+                table = _table(f"{run}: {place}", group, marks, ["model"], lambda score: [score["model"]])
+            tables.append(table._replace(headings=[_SHORT_HEADINGS.get(each, each) for each in table.headings]))
+    return tables
+
+
+def _own_and_histories(scores: Sequence[Record]) -> tuple[list[Record], dict[str, list[Record]]]:
+    """Returns the runs' own scores, and by title those of each schedule. Scores that can be compared stand together."""
+    own: list[Record] = []
+    histories: dict[str, list[Record]] = defaultdict(list)
+    for score in scores:
+        if "schedule" not in score:
+            own.append(score)
+        else:
+            histories[f"Schedule {score['schedule']}" if score["schedule"] else "Evaluations on demand"].append(score)
+    by_set = itemgetter("test_set", "direction")
+    own = [score for _, of_run in groupby(own, key=itemgetter("run")) for score in sorted(of_run, key=by_set)]
+    return own, {title: _without_repeated_baselines(sorted(each, key=by_set)) for title, each in histories.items()}
+
+
+def _when_and_what(score: Record) -> list[str]:
+    step = _step(score)
+    return [local_time(score["evaluated_at"]), score["model"] + (f" {step:,}" if step != "" else "")]
+
+
+def legend(scores: Sequence[Record], with_signatures: bool = True) -> list[str]:
+    """Returns the lines that explain the tables of these scores, which may end with their signatures."""
     used = signature_marks(scores)
     lower = ", ".join(dict.fromkeys(LABELS[metric] for metric, _ in used if metric in LOWER_IS_BETTER))
     how_to_read = "After ± is half the width of the 95% interval."
@@ -86,7 +130,9 @@ def legend(scores: Sequence[Record]) -> list[str]:
         lines.append(f"{_DROP} marks a significant drop (p < 0.05) since the last evaluation of the very same rows.")
     if any(used.values()):
         lines.append("Scores of one metric with different numbers in brackets cannot be compared.")
-    return lines + [f"{LABELS[metric]}{mark}: {signature}" for (metric, signature), mark in used.items()]
+    if with_signatures:
+        lines += [f"{LABELS[metric]}{mark}: {signature}" for (metric, signature), mark in used.items()]
+    return lines
 
 
 def _table(
@@ -109,21 +155,14 @@ def _table(
             cells.append(_cell(line[name], marks) if name in line else "")
             if name in with_mismatched:
                 cells.append(mismatched_cell(line.get(name, {})))
-        remarks = ["significant drop"] if title and any(_DROP in cell for cell in cells) else []
+        remarks = ["significant drop"] if any(_DROP in cell for cell in cells) else []
         if first["run"] in split_runs and first["details"].get("chosen"):
             remarks.append("used for this direction")
         if seen := seen_rows_remark(first["details"]):
             remarks.append(seen)
         remarks += [f"{count} {words}" for key, words in REMARKS.items() if (count := first["details"].get(key))]
-        described = (
-            first["test_set"],
-            first["sentences"],
-            first["test_set_hash"][:8],
-            first["direction"],
-            first["model"],
-        )
-        rows.append([*lead(first), *described, *cells, "; ".join(remarks)])
-    return ScoreTable(title, [*leading, "test set", "rows", "hash", "direction", "model", *headings, ""], rows)
+        rows.append([*lead(first), *cells, "; ".join(remarks)])
+    return ScoreTable(title, [*leading, *headings, ""], rows)
 
 
 def mismatched_cell(score: Record) -> str:

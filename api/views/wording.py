@@ -11,6 +11,8 @@ from lrmt.jobs.scoring.stored import interval_of
 
 Record = Mapping[str, Any]
 _CHECKS_SHOWN = 6
+_DIFFERENCES_SHOWN = 10
+_CHARACTERS_SHOWN = 240
 _NULL_IS_A_CHOICE = ("adapter", "targets", "max_ratio")
 
 
@@ -77,6 +79,46 @@ def probe_histories(probes: Sequence[Record]) -> dict[str, list[tuple[str, str]]
     }
 
 
+def forecast_sentence(forecast: Record | None) -> str:
+    if not forecast:
+        return "There is no forecast, because the device is busy and has not been measured yet."
+    download = f", after a download of {byte_size(forecast['download_bytes'])}" if forecast["download_bytes"] else ""
+    needs = f"{duration(forecast['seconds'])} and {byte_size(forecast['peak_memory_bytes'])} of memory"
+    return f"On {forecast['device']}, the run should take roughly {needs}{download}."
+
+
+def failure_sentence(failure: Record) -> str:
+    schedule = f" of the schedule {failure['schedule']}" if failure["schedule"] else ""
+    return f"{local_time(failure['evaluated_at'])}: {failure['run']}{schedule} failed: {failure['error']}"
+
+
+def decoding_remark(test: Record, names: Sequence[str]) -> str:
+    """Says how two compared models were decoded differently, or returns nothing if they were not."""
+    changes = [
+        f"{each['key'].replace('_', ' ')} {each['first']} for {names[0]} and {each['second']} for {names[1]}"
+        for each in test["decoding"]
+    ]
+    return f"Decoding differs, which may explain some of the gap: {'; '.join(changes)}." if changes else ""
+
+
+def main_differences(changes: Sequence[Record]) -> list[Record]:
+    """Returns the first few settings of the model and its training that both recipes have, but with other values."""
+    return [
+        each
+        for each in changes
+        if None not in (each["first"], each["second"]) and not each["key"].startswith(("corpora.", "model.revision"))
+    ][:_DIFFERENCES_SHOWN]
+
+
+def compared_side(side: Record) -> str:
+    return f"{side['run']}, {compared_model(side)}" if side["run"] else f"the file {side['model']}"
+
+
+def shortened(text: str) -> str:
+    """A model that loops can write pages, of which the start shows enough."""
+    return text if len(text) <= _CHARACTERS_SHOWN else text[: _CHARACTERS_SHOWN - 1] + "…"
+
+
 def verdict(metric: Record, names: Sequence[str]) -> str:
     """Says which of two compared models, with these names, is better under a metric."""
     p_value = "p < 0.001" if metric["p_value"] < 0.001 else f"p = {metric['p_value']:.3f}"
@@ -129,10 +171,16 @@ def recipe_text(recipe: Record) -> str:
 def queue_entries(status: Record) -> list[tuple[Record, str]]:
     """Returns each step in the queue, with what it is doing or what it waits for."""
     return [
-        *((step, "stopping" if step["stopping"] else activity(step)) for step in status["running"]),
+        *((step, _doing(step)) for step in status["running"]),
         *((step, f"waits for {step['waits_for']}") for step in status["queued"]),
         *((step, f"waits for `lrmt-jobs resume {step['run']}`") for step in status["paused"]),
     ]
+
+
+def _doing(step: Record) -> str:
+    if step["stalled"]:
+        return "has lost its worker"
+    return "stopping" if step["stopping"] else activity(step)
 
 
 def purpose(run: Record) -> str:

@@ -22,6 +22,15 @@ class Stopped(Exception):
     """A step was asked to stop and has saved what it needs to continue."""
 
 
+class UnclearChoiceError(InputError):
+    """A file can be read in several ways. The corpus's `key` would choose among the `choices`."""
+
+    def __init__(self, message: str, key: str, choices: Iterable[str]) -> None:
+        super().__init__(message)
+        self.key = key
+        self.choices = list(choices)
+
+
 def suggest(wrong: str, known: Iterable[str]) -> str:
     """Returns a sentence that names the known word nearest to a wrong one, or all of them if none is near."""
     choices = list(known)

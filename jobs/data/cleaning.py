@@ -49,6 +49,7 @@ class RowStatus(IntEnum):
     # A duplicate with other keys, since it is typed in another way. It has its own place in the order in which rows are
     # drawn, so it may be held out. If it is not, it ends as DUPLICATE.
     RESPELLED = 12
+    CORRECTED = 13  # fit for training, but a later corpus has a new translation of it
 
 
 RowStatuses = NDArray[np.int8]  # [rows]

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from operator import ne, or_
 from typing import Any
 
 EXAMPLES_PER_REASON = 3
 _EXAMPLE_CHARACTERS = 120
+_CHARACTERS_AROUND_A_CHANGE = 26
 
 
 @dataclass
@@ -51,6 +53,7 @@ class Findings:
         if not any(is_changed):
             return
         changed = [index for index, differs in enumerate(is_changed) if differs]
+        kept = len(self.examples.get(reason, ()))
         shown = changed[:EXAMPLES_PER_REASON]
         self.add(
             reason,
@@ -59,6 +62,21 @@ class Findings:
             targets=[targets[index] for index in shown],
             count=len(changed),
         )
+        for example, index in zip(self.examples[reason][kept:], shown, strict=False):
+            side = 0 if sources[index] != new_sources[index] else 1
+            example["before"], example["after"] = _around_first_change(before[side][index], after[side][index])
+
+
+def _around_first_change(before: str, after: str) -> tuple[str, str]:
+    """Returns the same short stretch of a cell before and after a repair, which may lie far into a long cell."""
+    same = next((index for index, pair in enumerate(zip_longest(before, after)) if pair[0] != pair[1]), 0)
+    start = max(0, same - _CHARACTERS_AROUND_A_CHANGE)
+    stop = same + _CHARACTERS_AROUND_A_CHANGE
+
+    def stretch(text: str) -> str:
+        return ("…" if start else "") + text[start:stop] + ("…" if stop < len(text) else "")
+
+    return stretch(before), stretch(after)
 
 
 def _shortened(text: str) -> str:

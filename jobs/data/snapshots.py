@@ -32,11 +32,11 @@ from lrmt.jobs.languages.scripts import declared_script, detect_script, expected
 from lrmt.jobs.recipes.corpora import Corpus
 
 # Raise this when reading, cleaning or splitting changes, so that older cache entries are not reused.
-RULES_VERSION = 5
+RULES_VERSION = 6
 # Stored runs did not check these living scripts unless a language's code named them.
 _UNDETECTED_BY_FIRST_VERSION = ("Cans", "Hmng", "Kali", "Lana", "Mtei", "Olck", "Sylo", "Tale", "Talu", "Tavt")
 _DESCRIPTION_FILE = "snapshot.json"
-_SETTINGS_NOT_USED = {"holdout", "folder", "speaker", "languages", "translated_by", "translator"}
+_SETTINGS_NOT_USED = {"holdout", "folder", "speaker", "languages", "translated_by", "translator", "corrects"}
 # Each field of a cleaned batch is appended to a file. One file keeps an older name, which users' snapshots have.
 _FILE_NAMES = {field: field for field in cleaning.CleanedBatch._fields} | {"statuses": "fates"}
 # These are needed only while a snapshot is made.

@@ -2,7 +2,7 @@
 
 import shutil
 from contextlib import ExitStack
-from itertools import compress
+from itertools import compress, takewhile
 from pathlib import Path
 
 import numpy as np
@@ -74,6 +74,9 @@ class TextSplitter:
         statuses = {name: self._assign_sides(name) for name in self._snapshots}
         for name in self._snapshots:
             self._drop_leaks(name, statuses[name])
+        for name, corpus in self._recipe.corpora.items():
+            if corpus.corrects:
+                self._drop_corrected(name, statuses)
         for name in unused_corpora(self._recipe):
             statuses[name][statuses[name] == RowStatus.TRAIN] = RowStatus.UNUSED
             self._findings[name].warnings.append(UNUSED_CORPUS_WARNING)
@@ -173,6 +176,18 @@ class TextSplitter:
         if is_dev.any():
             not_for_dev = union(self._test_keys, lineage.test, lineage.train)
             statuses[is_dev & keys.rows_with_any(not_for_dev)] = RowStatus.LEAKED
+
+    def _drop_corrected(self, name: str, statuses: dict[str, RowStatuses]) -> None:
+        """Marks, in place, the training rows of earlier corpora for which the corpus `name` has a new translation."""
+        recipe = self._recipe
+        sources = union(self._load_keys(name).cells[statuses[name] == RowStatus.TRAIN, 0])
+        source_language, target_language = recipe.stored_languages(recipe.corpora[name])
+        for earlier in takewhile(lambda other: other != name, recipe.corpora):
+            languages = recipe.stored_languages(recipe.corpora[earlier])
+            if set(languages) == {source_language, target_language}:
+                column = self._load_keys(earlier).cells[:, [languages.index(source_language)]]
+                is_corrected = (statuses[earlier] == RowStatus.TRAIN) & any_in(column, sources)
+                statuses[earlier][is_corrected] = RowStatus.CORRECTED
 
     def _write_corpus(self, name: str, statuses: RowStatuses) -> PreparedCorpus:
         snapshot = self._snapshots[name]

@@ -60,4 +60,6 @@ def require_training_rows(recipe: Recipe, corpora: Mapping[str, PreparedCorpus])
             gone = corpus.dropped | {f"in {kind}": part.pairs for kind, part in corpus.parts.items()}
             where = ", ".join(f"{count:,} {reason.replace('_', ' ')}" for reason, count in gone.items() if count)
             advice = " ".join(corpus.report["warnings"]) or "Lower its `holdout`, or see `lrmt-jobs data check`."
+            if recipe.corpora[name].corrects and corpus.dropped["leaked"]:
+                advice = "Sentences of the dev and test sets are never trained on, even when they are corrected."
             raise InputError(f"corpora.{name}: none of its rows is left to train on ({where}): {advice}")

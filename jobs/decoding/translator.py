@@ -52,6 +52,24 @@ class Translator:
     ) -> Hypotheses:
         """Returns a translation of each sentence, in order. `on_progress` is given the share that is done."""
         sources, cut_sources = self.tokenize(sentences, direction)
+        best = self._best_hypotheses(sources, direction, on_progress)
+        return Hypotheses(
+            sentences=self.tokenizer.decode([each.tokens for each in best]),
+            capped=sum(each.capped for each in best),
+            cut_sources=cut_sources,
+            overflowed=sum(math.isnan(each.score) for each in best),
+        )
+
+    @sharing_cores()
+    def translate_with_confidence(self, sentences: Sequence[str], direction: Direction) -> list[tuple[str, float]]:
+        """Returns each translation with the geometric mean of its tokens' probabilities, or 0 if it never ended."""
+        best = self._best_hypotheses(self.tokenize(sentences, direction)[0], direction, lambda _: None)
+        confidences = [0.0 if each.capped or math.isnan(each.score) else math.exp(each.score) for each in best]
+        return list(zip(self.tokenizer.decode([each.tokens for each in best]), confidences, strict=True))
+
+    def _best_hypotheses(
+        self, sources: Sequence[list[int]], direction: Direction, on_progress: Callable[[float], None]
+    ) -> list[BeamHypothesis]:
         longest_first = sorted(range(len(sources)), key=lambda index: -len(sources[index]))
         found: dict[int, BeamHypothesis] = {}
 
@@ -64,13 +82,7 @@ class Translator:
             for index, hypothesis in zip(indexes, self.search(encoder_outputs, direction), strict=True):
                 found[index] = hypothesis
                 report_progress()
-        best = [found[index] for index in range(len(sources))]
-        return Hypotheses(
-            sentences=self.tokenizer.decode([each.tokens for each in best]),
-            capped=sum(each.capped for each in best),
-            cut_sources=cut_sources,
-            overflowed=sum(math.isnan(each.score) for each in best),
-        )
+        return [found[index] for index in range(len(sources))]
 
     def tokenize(self, sentences: Sequence[str], direction: Direction) -> tuple[list[list[int]], int]:
         """Returns each sentence's token ids within the model's prompt, and how many had to be cut to fit."""

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TypedDict
+from typing import NamedTuple, TypedDict
 
 from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.decoding.attention_map import attention_map
@@ -16,6 +16,7 @@ from lrmt.jobs.models.families import MAX_SOURCE_TOKENS
 from lrmt.jobs.models.trained_model import TrainedModel
 from lrmt.jobs.recipes.directions import Direction
 from lrmt.jobs.recipes.schema import Recipe
+from lrmt.jobs.scoring.output_checks import fault_of
 
 logger = logging.getLogger(__name__)
 
@@ -29,6 +30,12 @@ class TranslatedLine(TypedDict):
     source: str  # This is the line as it was given.
     translation: str
     sentences: list[TranslatedSentence]
+
+
+class JudgedLine(NamedTuple):
+    translation: str
+    confidence: float  # It goes from 0 to 1.
+    fault: str  # It is `empty`, `copied`, `looping`, or nothing.
 
 
 class LineTranslator:
@@ -55,11 +62,7 @@ class LineTranslator:
         A line is translated sentence by sentence, because a model that was trained on single sentences drops the
         rest of a paragraph. A sentence that occurs several times is translated once.
         """
-        paragraphs = [
-            [part for sentence in sentences for part in self._split_to_fit(sentence)]
-            for sentences in self._split_into_sentences(lines)
-        ]
-        distinct = list(dict.fromkeys(sentence for paragraph in paragraphs for sentence in paragraph))
+        paragraphs, distinct = self._parts_of(lines)
         outputs = self._translator.translate(distinct, self.direction).sentences if distinct else []
         translations = dict(zip(distinct, outputs, strict=True))
         return [
@@ -70,6 +73,19 @@ class LineTranslator:
             )
             for line, paragraph in zip(lines, paragraphs, strict=True)
         ]
+
+    def with_confidence(self, lines: Sequence[str]) -> list[JudgedLine]:
+        """Returns each line's translation, with the confidence of its most doubtful sentence."""
+        paragraphs, distinct = self._parts_of(lines)
+        outputs = dict(zip(distinct, self._translator.translate_with_confidence(distinct, self.direction), strict=True))
+        judged = []
+        for line, paragraph in zip(lines, paragraphs, strict=True):
+            translation = " ".join(filter(None, (outputs[each][0] for each in paragraph)))
+            confidence = min((outputs[each][1] for each in paragraph), default=0.0)
+            fault = fault_of(translation, line)
+            # A model is surest of itself when it loops or copies.
+            judged.append(JudgedLine(translation, 0.0 if fault else confidence, fault or ""))
+        return judged
 
     def draw_attention(self, sentence: str, path: str | Path) -> None:
         """Translates one sentence, and saves a heat map of the model's attention as a PNG file."""
@@ -87,6 +103,14 @@ class LineTranslator:
             raise InputError(f"cannot write {path}: {error.strerror}") from None
         for note in font_notes(letters_without_a_font(figure)):
             logger.warning(note)
+
+    def _parts_of(self, lines: Sequence[str]) -> tuple[list[list[str]], list[str]]:
+        """Returns the parts into which each line is cut for the model, and all the distinct parts."""
+        paragraphs = [
+            [part for sentence in sentences for part in self._split_to_fit(sentence)]
+            for sentences in self._split_into_sentences(lines)
+        ]
+        return paragraphs, list(dict.fromkeys(part for paragraph in paragraphs for part in paragraph))
 
     def _split_into_sentences(self, lines: Sequence[str]) -> list[list[str]]:
         repaired = self._input_rules.apply(lines, self._keyboard)

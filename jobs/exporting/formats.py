@@ -27,8 +27,10 @@ from lrmt.jobs.tokenizers.text_tokenizer import PretrainedTokenizer
 _BASE_NAME_KEYS = {ADAPTER_CONFIG: "base_model_name_or_path", SPEECH_SETTINGS_FILE: "base"}
 
 
-def export_model(model: TrainedModel, kind: str, scores: Sequence[Mapping[str, Any]], folder: Path) -> None:
-    """Writes the model to a new folder in the format `kind`, with a card that shows `scores`.
+def export_model(
+    model: TrainedModel, kind: str, scores: Sequence[Mapping[str, Any]], verdict: Sequence[str], folder: Path
+) -> None:
+    """Writes the model to a new folder in the format `kind`, with a card that shows `scores` and the `verdict` on them.
 
     Raises InputError if the model cannot take that format. The folder appears whole or not at all.
     """
@@ -43,7 +45,7 @@ def export_model(model: TrainedModel, kind: str, scores: Sequence[Mapping[str, A
         for name, key in _BASE_NAME_KEYS.items():
             if (draft / name).exists():
                 files.write_json(draft / name, files.read_json(draft / name) | {key: public_name(model)})
-        (draft / "README.md").write_text(model_card(model, library, scores, usage), encoding="utf-8")
+        (draft / "README.md").write_text(model_card(model, library, scores, verdict, usage), encoding="utf-8")
 
 
 def _require_usable_adapter(model: TrainedModel) -> None:

@@ -31,7 +31,9 @@ def public_name(model: TrainedModel) -> str:
     return _without_path(model.recipe.model)
 
 
-def model_card(model: TrainedModel, library: str | None, scores: Sequence[Mapping[str, Any]], usage: str) -> str:
+def model_card(
+    model: TrainedModel, library: str | None, scores: Sequence[Mapping[str, Any]], verdict: Sequence[str], usage: str
+) -> str:
     """Returns the card as Markdown. `library` is the one that loads the model, and `usage` shows how."""
     recipe = model.recipe
     origin = first_model(recipe.model)  # If the run built on other runs, this is what the first of them started from.
@@ -52,6 +54,7 @@ def model_card(model: TrainedModel, library: str | None, scores: Sequence[Mappin
         f"---\n{front_matter}---",
         f"# {model.run}",
         f"{purpose}, trained with lrmt-jobs from {base or 'random weights'}{earlier_runs}.",
+        *([f"**Verdict.** {' '.join(verdict)}"] if verdict else []),
         *_caveats(model),
         "## Scores",
         *_scores(scores, recipe),

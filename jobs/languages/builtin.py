@@ -5,6 +5,7 @@ optionally, its `orthography`.
 """
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -16,6 +17,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from lrmt.jobs.languages.codes import language_subtag
 
 _MIN_SHARE_TO_GUESS = 0.4
+_SHARE_WITH_A_COMMON_WORD = 0.015
+_SHARE_OF_WORDS_TO_RECOGNISE = 0.5
 _Character = Annotated[str, Field(pattern=r"^\S$")]
 _Replacement = Annotated[str, Field(pattern=r"^\S+$")]
 
@@ -64,6 +67,17 @@ def share_resembling(sentences: Sequence[str], language: str) -> float | None:
     pattern = re.compile("|".join(each if len(each) == 1 else rf"\b{each}\b" for each in telltales), re.IGNORECASE)
     resembling = [sentence for sentence in sentences if pattern.search(sentence)]
     return len(resembling) / len(sentences)
+
+
+def recognise_language(sentences: Sequence[str]) -> str | None:
+    """Is as `guess_language`, but also wants half of the telltale words, since neighbours share letters such as ɛ."""
+    code = guess_language(sentences)
+    if code is None:
+        return None
+    words = [each for each in data_for(code)["telltales"] if len(each) > 1]
+    counts = Counter(word for sentence in sentences for word in set(re.findall(r"\w+", sentence.lower())))
+    common = [word for word in words if counts[word] >= _SHARE_WITH_A_COMMON_WORD * len(sentences)]
+    return code if len(common) >= _SHARE_OF_WORDS_TO_RECOGNISE * len(words) else None
 
 
 def guess_language(sentences: Sequence[str]) -> str | None:

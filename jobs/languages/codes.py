@@ -126,6 +126,34 @@ def is_major_language_name(word: str) -> bool:
     return is_language(name, "name") and bool(Lang(name).pt2t)
 
 
+def code_of_name(name: str, larger_only: bool = False) -> str | None:
+    """Returns the ISO 639-3 code for a language's whole English name, such as `Tok Pisin`, or None.
+
+    With `larger_only`, only the languages of ISO 639-2 count.
+    """
+    code, is_larger = _codes_by_whole_name().get(_plain_name(name), (None, False))
+    return code if is_larger or not larger_only else None
+
+
+@cache
+def _codes_by_whole_name() -> dict[str, tuple[str, bool]]:
+    """Returns each name's code, and whether that is in ISO 639-2. A name that small languages share has none."""
+    from iso639 import iter_langs
+
+    by_name: dict[str, set[tuple[str, bool, bool]]] = {}
+    for language in filter(lambda each: each.pt3, iter_langs()):
+        for name in (language.name, *language.other_names()):
+            plain = _plain_name(re.split(r" \(|, ", name)[0] if language.pt2t else name.partition(" (")[0])
+            by_name.setdefault(plain, set()).add((language.pt3, bool(language.pt2t), bool(language.pt1)))
+    codes = {}
+    for name, found in by_name.items():
+        # Modern Greek has a code of two letters, and so comes before Ancient Greek.
+        first = [each for each in found if each[2]] or [each for each in found if each[1]] or list(found)
+        if len(first) == 1:
+            codes[name] = first[0][:2]
+    return codes
+
+
 def shortest_code(label: str) -> str:
     """Returns the code by which CLDR knows a language: `ee` for `ewe_Latn` or `Ewe`, but `gaa` for `gaa_Latn`.
 

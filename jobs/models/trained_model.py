@@ -59,6 +59,13 @@ class TrainedModel:
     checkpoint: Path
     # The directions that it is used for. By default, they are all that the run has trained.
     chosen_for: tuple[Direction, ...] = ()
+    # This is set if it stands for the run's untouched base model. `checkpoint` then holds only the run's rules.
+    baseline_options: SearchOptions | None = None
+
+    @property
+    def trained_weights(self) -> Path | None:
+        """The checkpoint whose weights are loaded, or None for the base model."""
+        return self.checkpoint if self.baseline_options is None else None
 
     @property
     def directions(self) -> list[Direction]:
@@ -72,6 +79,8 @@ class TrainedModel:
 
     def search_options(self, direction: Direction) -> SearchOptions:
         """Returns the options with which the checkpoint was scored in this direction."""
+        if self.baseline_options is not None:
+            return self.baseline_options
         return options_for(self.recipe, self.checkpoint, direction)
 
     @property

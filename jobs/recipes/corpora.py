@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from lrmt.jobs.languages import builtin
 from lrmt.jobs.recipes.directions import Languages
-from lrmt.jobs.recipes.fields import Count, CountOrShare, Name, Numeric, PositiveCount, Rank, Section, Words
+from lrmt.jobs.recipes.fields import Count, CountOrShare, Name, Numeric, PositiveCount, Rank, Section, Words, explained
 from lrmt.jobs.recipes.models import RUN_PREFIX, Parent
 
 
@@ -57,11 +57,15 @@ class Corpus(Section):
     split: str = "train"
     revision: str | None = None
     folder: str | None = None
-    speaker: str | Literal[False] | None = None
+    speaker: Annotated[str | Literal[False] | None, explained("a column's name, or false")] = None
     limit: PositiveCount | None = None
     score: str | None = None
     top: PositiveCount | None = None
     role: Literal["train", "dev", "test", "lexicon"] = "train"
+    # Its rows replace the training rows with the same source in the corpora that are listed before it.
+    corrects: bool = False
+    # The file is a sheet from `review`, of which only the corrected rows are read.
+    reviewed: bool = False
     holdout: Holdout = Holdout()
     clean: Cleaning = Cleaning()
     # The version of reading and cleaning. Runs and schedules that were stored with version 1 keep it.
@@ -98,6 +102,10 @@ class Corpus(Section):
             raise ValueError("a word list is trained on whole; remove its holdout")
         if self.role in ("dev", "test") and (any(self.holdout.sizes) or self.top):
             raise ValueError(f"a corpus with role {self.role} is held out whole; remove its holdout or top")
+        if (self.corrects or self.reviewed) and (self.language or self.role != "train"):
+            raise ValueError("`corrects` and `reviewed` are for pairs that are trained on")
+        if self.reviewed and (self.columns or self.score or self.holdout.group or len(self.locations) > 1):
+            raise ValueError("a reviewed sheet is one file with columns of its own; remove those that are named")
         if bool(self.top) != bool(self.score):
             raise ValueError("`top` and `score` go together: how many pairs to keep, and the column that ranks them")
         return self

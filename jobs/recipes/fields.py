@@ -47,7 +47,8 @@ Fraction = Annotated[float, Field(ge=0, lt=1), Numeric]
 CountOrShare = Annotated[Count | Fraction, explained("a whole number, or a share below 1 such as 0.1")]
 Words = Annotated[list[str], BeforeValidator(_as_list), Field(min_length=1)]
 # Names become parts of file names and of --set paths.
-Name = Annotated[str, Field(pattern=r"^\w[\w-]*$", max_length=60)]
+NAME_PATTERN = r"^\w[\w-]*$"
+Name = Annotated[str, Field(pattern=NAME_PATTERN, max_length=60)]
 Rank = Annotated[int, Field(ge=0, lt=2**64)]
 # Chooses between a name and keys with values by what was given, so that an error speaks of that one alone.
 NAME_OR_KEYS = Discriminator(lambda given: "[keys]" if isinstance(given, dict | BaseModel) else "[name]")

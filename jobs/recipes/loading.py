@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -13,6 +15,9 @@ from lrmt.jobs.recipes.overrides import apply_override
 from lrmt.jobs.recipes.parsing import parse_yaml
 from lrmt.jobs.recipes.schema import Recipe
 from lrmt.jobs.recipes.validation import schema_for, validated
+
+_RECIPE_KEY = re.compile(rb"""(^|[{,])\s*["']?(corpora|phases)["']?\s*:""", re.MULTILINE)
+_BYTES_TO_FIND_KEYS_IN = 1 << 16
 
 
 def built_in_recipes() -> dict[str, Path]:
@@ -52,10 +57,16 @@ def recipe_from(document: dict[str, Any]) -> Recipe:
 
 def load_document(path: Path, overrides: Sequence[str] = ()) -> dict[str, Any]:
     """Reads a recipe as it was written. Paths in the file start from its folder, and those in `overrides` from ours."""
+    _refuse_corpus(path)
     document = parse_yaml(path.read_bytes(), str(path))
     if not isinstance(document, dict):
         raise InputError(f"{path} is not a recipe. `lrmt-jobs recipes twi-direct` prints one to copy.")
     _anchor_paths(document, path.parent)
+    return with_overrides(document, overrides)
+
+
+def with_overrides(document: dict[str, Any], overrides: Sequence[str]) -> dict[str, Any]:
+    """Applies KEY=VALUE strings to the document, in place, and returns it."""
     for override in overrides:
         apply_override(override, document)
     _anchor_paths(document, Path())
@@ -76,6 +87,15 @@ def anchor_base(base: str, folder: Path) -> str:
     if base.startswith((".", "~")) or (folder / base).is_dir():
         return str(anchor(base, folder))
     return base
+
+
+def _refuse_corpus(path: Path) -> None:
+    """Raises InputError for a file that has neither a recipe's ending nor any of its keys."""
+    with path.open("rb") as file:
+        has_keys = _RECIPE_KEY.search(file.read(_BYTES_TO_FIND_KEYS_IN))
+    if path.suffix.lower() not in (".yaml", ".yml") and not has_keys:
+        command = shlex.join(["lrmt-jobs", "init", os.path.relpath(path)])
+        raise InputError(f"{path.name} is not a recipe. If it holds sentences, `{command}` writes a recipe for them.")
 
 
 def _expand_home(path: str) -> Path:

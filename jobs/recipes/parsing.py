@@ -15,10 +15,23 @@ def parse_yaml(text: bytes | str, origin: str) -> Any:
     try:
         _check_structure(text, origin)
         return _unshared(yaml.safe_load(text))
-    except (yaml.YAMLError, ValueError, OverflowError) as error:
-        raise InputError(f"{origin} is not valid YAML in UTF-8: {error}") from None
+    except yaml.MarkedYAMLError as error:
+        raise InputError(f"{origin} is not valid YAML{_explain_syntax(error)}") from None
+    except yaml.YAMLError:
+        raise InputError(f"{origin} is not valid YAML in UTF-8. Save it as plain text, in that encoding.") from None
+    except (ValueError, OverflowError):
+        raise InputError(f"{origin} is not valid YAML: a date or number is impossible. Put quotes around it.") from None
     except (LookupError, AttributeError):  # what PyYAML raises for a value such as `!!bool perhaps`
         raise InputError(f"{origin} is not valid YAML: a value does not fit its !! tag. Remove the tag.") from None
+
+
+def _explain_syntax(error: yaml.MarkedYAMLError) -> str:
+    """The parser's own words are about its tokens, so this gives the place and the usual causes instead."""
+    lines = dict.fromkeys(str(mark.line + 1) for mark in (error.context_mark, error.problem_mark) if mark)
+    place = f", at line {' or '.join(lines)}" if lines else ""
+    if "\\t" in str(error.problem):
+        return f"{place}: indent with spaces, and not with tabs."
+    return f"{place}. Check the indentation, close each bracket and quote, and put quotes around text with : or #."
 
 
 def _check_structure(text: bytes | str, origin: str) -> None:

@@ -10,6 +10,7 @@ from lrmt.jobs.recipes.fields import (
     CountOrShare,
     Fraction,
     Name,
+    Numeric,
     PositiveCount,
     PositiveNumber,
     Section,
@@ -103,6 +104,8 @@ class Phase(Section):
     patience: PositiveCount | None = None
     average: Annotated[PositiveCount, Field(le=20)] = 1
     augment: Augmentation = Augmentation()
+    # The trained model is still used if its dev score is up to this many points worse than the starting model's.
+    tolerance: Annotated[float, Field(ge=0, le=100), Numeric] = 0.0
 
     @model_validator(mode="before")
     @classmethod

@@ -106,7 +106,7 @@ class Recipe(Section):
     seed: Annotated[Count, Field(lt=2**32)] = 42
     model: Model
     corpora: dict[Name, Corpus] = Field(min_length=1)
-    phases: list[Phase] = Field(min_length=1)
+    phases: list[Phase]  # With none, the run only scores its base model.
     orthography: dict[
         Name, Annotated[Annotated[str, Tag("[name]")] | Annotated[Orthography, Tag("[keys]")], NAME_OR_KEYS]
     ] = {}
@@ -156,6 +156,8 @@ class Recipe(Section):
         return self
 
     def _check_phases(self) -> None:
+        if not self.phases and self.baseline is Baseline.COPIED_SOURCE:
+            raise ValueError("phases: a model from scratch must be trained before it is scored, so give a phase")
         taken = {BASELINE}
         for phase in self.phases:
             # Phases name folders, and some file systems ignore case.
@@ -270,7 +272,9 @@ class Recipe(Section):
 
     @property
     def trained_directions(self) -> list[Direction]:
-        """The directions that some phase trains, in the order of `directions`."""
+        """The directions that some phase trains, in the order of `directions`. Without phases, the forward ones."""
+        if not self.phases:
+            return [pair.forward for pair in self.language_pairs]
         return self.directions(*self.phases)
 
     def directions(self, *phases: Phase) -> list[Direction]:

@@ -16,6 +16,8 @@ SAMPLE_CER = "sample_cer"
 # This is the best checkpoint's dev chrF++ with the run's final decoding. It is kept only where the baseline is the
 # copied source, since any other baseline would need the same decoding for a fair comparison.
 TUNED_CHRF = "tuned_chrf++"
+# A phase's `tolerance` is recorded as a curve of one point, so that its curves alone say which checkpoint is best.
+TOLERANCE = "tolerance"
 
 _CHANCE_CHRF = 16  # Text that has nothing to do with its source can earn this chrF++.
 _EMPTY_OUTPUT_ERROR_RATE = 100  # Writing nothing earns this WER and this CER.
@@ -79,6 +81,7 @@ def dev_ranks(curves: Curves) -> dict[int, Rank]:
     ranks = {step: check.scores + check.tie_breakers for step, check in checks.items()}
     if STARTING_STEP not in checks:
         return ranks
+    ranks[STARTING_STEP] = _less_tolerance(ranks[STARTING_STEP], curves)
     losses = dict.fromkeys(checks, math.inf) | _by_step(curves.get("dev_loss", {}))
     # Ties go to the later step, but a trained model that only equals the starting one must not have more loss.
     last_equal = max(step for step in ranks if ranks[step] == ranks[STARTING_STEP])
@@ -129,9 +132,13 @@ def is_below_baseline(curves: Curves) -> bool:
     if not baseline:
         return False
     # The tie-breakers are left out, because loss is not measured for every kind of baseline.
-    baseline_scores = baseline[STARTING_STEP].scores
+    baseline_scores = _less_tolerance(baseline[STARTING_STEP].scores, curves)
     best_rank = tuple(curves.get(TUNED_CHRF, {}).values()) or max(dev_ranks(curves).values())
     return best_rank[: len(baseline_scores)] < baseline_scores
+
+
+def _less_tolerance(rank: Rank, curves: Curves) -> Rank:
+    return rank[0] - sum(curves.get(TOLERANCE, {}).values()), *rank[1:]
 
 
 def _lead_metric(curves: Curves) -> str | None:

@@ -7,6 +7,7 @@ LABELS = {"chrf++": "chrF++", "bleu": "BLEU", "chrf": "chrF", "ter": "TER", "wer
 CHRF_METRICS = ("chrf++", "chrf")  # Each of these has a mismatched figure beside it.
 ERROR_RATES = {"wer", "cer"}  # These compare normalised transcripts.
 LOWER_IS_BETTER = {"ter", "wer", "cer"}
+SIGNIFICANT_BELOW = 0.05  # A difference with a lower p-value is taken to be more than chance.
 
 TER_MAX_WORDS = 256  # No output is longer at the default `decoding.max_tokens`.
 TER_BOUND_MARK = f"|maxshiftwords:{TER_MAX_WORDS}"  # It ends the signature of a score that the bound touched.

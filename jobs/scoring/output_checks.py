@@ -9,6 +9,8 @@ from lrmt.jobs.languages.scripts import main_script
 _NORMALISER = LanguageNormaliser()
 # This matches a stretch of up to 40 characters, with a letter in it, that comes four times running.
 _LOOP = re.compile(r"(?=[\W\d_]{0,39}[^\W\d_])(.{2,40}?)\1{3}")
+_LETTERS_COMPARED = 4
+_LEAST_FAMILIAR_SHARE = 0.25
 
 
 def count_faults(sources: Sequence[str], outputs: Sequence[str], references: Sequence[str]) -> dict[str, int]:
@@ -29,6 +31,32 @@ def count_faults(sources: Sequence[str], outputs: Sequence[str], references: Seq
         if output_script and reference_script and output_script != reference_script:
             counts["wrong_script_outputs"] += 1
     return counts
+
+
+def language_fit(outputs: Sequence[str], references: Sequence[str]) -> float | None:
+    """Returns how like their references the outputs are spelt, which is about 1 for text in the same language.
+
+    Half of the references show which runs of four letters the language has. The share of the other rows' outputs that
+    is made of those runs is divided by that share of their references. It is None where that tells nothing, as in a
+    tiny test set or a script of thousands of characters.
+    """
+    half = len(references) // 2
+    known = set(letter_runs(references[:half]))
+
+    def familiar_share(texts: Sequence[str]) -> float | None:
+        runs = letter_runs(texts[half:])
+        return sum(run in known for run in runs) / len(runs) if runs else None
+
+    of_outputs, of_references = familiar_share(outputs), familiar_share(references)
+    if of_outputs is None or of_references is None or of_references < _LEAST_FAMILIAR_SHARE:
+        return None
+    return of_outputs / of_references
+
+
+def letter_runs(texts: Sequence[str]) -> list[str]:
+    """Returns every run of four letters or spaces in the texts, which is enough to tell one language from another."""
+    lines = [f" {_NORMALISER.words(text)} " for text in texts]
+    return [line[end - _LETTERS_COMPARED : end] for line in lines for end in range(_LETTERS_COMPARED, len(line) + 1)]
 
 
 def fault_of(output: str, source: str) -> str | None:

@@ -4,7 +4,6 @@ import numpy as np
 
 from lrmt.jobs.scoring.metrics import Measurement
 
-SIGNIFICANT_BELOW = 0.05
 _TRIALS = 2000
 _ROUNDING_ERROR = 1e-9
 

@@ -135,6 +135,8 @@ def choose_models(spec: StepSpec) -> tuple[list[ScoredModel], list[str]]:
     finished = [phase.name for phase in recipe.phases if spec.phase_summary(phase.name).exists()]
     # For each finished phase, and for the baseline, these are the directions in which the run uses its model.
     uses: dict[str, list[Direction]] = {name: [] for name in (BASELINE, *finished)}
+    if not recipe.phases:
+        return [baseline._replace(chosen_for=directions)], []
     if finished:
         for direction in directions:
             uses[phase_for(spec, finished, direction)].append(direction)

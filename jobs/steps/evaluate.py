@@ -17,10 +17,11 @@ from lrmt.jobs.recipes.directions import Direction
 from lrmt.jobs.recipes.schema import Baseline
 from lrmt.jobs.runtime.cores import sharing_cores
 from lrmt.jobs.scoring.bleu_tokenizer import resolve_tokenizer
-from lrmt.jobs.scoring.metrics import in_nfc, measure, mismatched
+from lrmt.jobs.scoring.metrics import Measurement, in_nfc, measure, mismatched
 from lrmt.jobs.scoring.names import CHRF_METRICS
-from lrmt.jobs.scoring.output_checks import count_faults
+from lrmt.jobs.scoring.output_checks import count_faults, language_fit
 from lrmt.jobs.scoring.outputs import UNSCORED_FILE
+from lrmt.jobs.scoring.significance import paired_p_value
 from lrmt.jobs.steps.checkpoint_choice import ScoredModel, choose_models
 from lrmt.jobs.steps.contract import Score, StepResult, StepSpec
 from lrmt.jobs.steps.hypotheses import HypothesisWriter, TestSet, pick_rows
@@ -53,6 +54,7 @@ class _Evaluation:
         self._spec = spec
         self._reporter = reporter
         self._progress = 0.0
+        self._leading: dict[tuple[str, str, str], Measurement] = {}  # The keys are model, test set and direction.
         self._earlier_scores = earlier_scores(spec)
         self._bleu_tokenizer = spec.recipe.scoring.tokenizer
         if spec.rescoring and spec.rescoring.request.tokenizer:
@@ -100,7 +102,8 @@ class _Evaluation:
                 cut = f"cut {hypotheses.cut_sources} sources to {MAX_SOURCE_TOKENS} tokens"
                 notes.append(f"{test.name}, {direction.name}: {cut}.")
 
-        if not spec.rescoring:
+        self._test_against_baseline(scores)
+        if spec.recipe.phases and not spec.rescoring:
             self._save_attention_map(models[-1].checkpoint)
         scores.sort(key=lambda score: score.model != BASELINE)
         spec.save_scores(scores)
@@ -215,10 +218,32 @@ class _Evaluation:
             if metric in CHRF_METRICS:
                 compose = "composed" in details
                 score.details["mismatched"] = mismatched(metric, hypotheses.sentences, references, compose=compose)
+            if metric == self._spec.task.metrics[0]:
+                self._leading[model.name, test.name, direction.name] = measurement
+                if direction in model.chosen_for:
+                    score.details.update(self._evidence(measurement, sources, hypotheses.sentences, references))
             if model.name != BASELINE:
                 score.details.update(change_since(self._earlier_scores, score, measurement, test.unseen_rows))
             scores.append(score)
         return scores
+
+    def _evidence(
+        self, measurement: Measurement, sources: list[str], outputs: list[str], references: list[str]
+    ) -> dict[str, float]:
+        """Returns the details by which a verdict tells a useless model that still beats its baseline."""
+        evidence = {}
+        if (fit := language_fit(outputs, references)) is not None:
+            evidence["language_fit"] = fit
+        if self._spec.task.inputs_are_text and self._spec.recipe.baseline is not Baseline.COPIED_SOURCE:
+            evidence["copying"] = measurement._replace(statistics=measurement.scorer.statistics(sources)).value
+        return evidence
+
+    def _test_against_baseline(self, scores: list[Score]) -> None:
+        """Adds the paired test's p-value to the leading score of each trained model that the run uses."""
+        for score in scores:
+            if score.metric == self._spec.task.metrics[0] and score.model != BASELINE and score.details["chosen"]:
+                pair = [self._leading[model, score.test_set, score.direction] for model in (BASELINE, score.model)]
+                score.details["p_against_baseline"] = paired_p_value(*pair)
 
     def _describe_unscored(self, model: ScoredModel, test: TestSet, direction: Direction) -> dict[str, Any]:
         """Describes hypotheses whose rows were all trained on, so that `compare` can say why it has no score."""

@@ -44,10 +44,11 @@ def forecast(document: Mapping[str, Any], cache: str) -> dict[str, Any] | None:
             steps.append(_decoding_step(GENERATE.name, phase.phase, phase.generation, calibration))
         steps.append(_training_step(phase, calibration))
     steps.append(_decoding_step(EVALUATE.name, None, cost.evaluation, calibration))
+    graph_bytes = cost.phases[0].plan.graphs if cost.phases else 0
     return {
         "device": device.label,
         "memory_limit_bytes": device.budget(recipe.memory.limit) + device.overhead,
-        "gpu_overhead_bytes": 0 if device.kind == "cpu" else device.overhead + cost.phases[0].plan.graphs,
+        "gpu_overhead_bytes": 0 if device.kind == "cpu" else device.overhead + graph_bytes,
         "peak_memory_bytes": max(step["peak_memory_bytes"] for step in steps),
         "disk_bytes": sum(step["disk_bytes"] for step in steps) + cost.data_bytes,
         "download_bytes": cost.download_bytes,

@@ -22,12 +22,12 @@ def require_known_languages(recipe: Recipe, with_model: bool = True) -> None:
         try:
             require_known_language(code)
         except InputError as error:
-            if not (with_model and code in _tagged_codes(recipe.model)):
+            if not (with_model and code in tagged_codes(recipe.model)):
                 raise InputError(f"languages: {error}") from None
 
 
-def _tagged_codes(model: Model) -> list[str]:
-    """A model that cannot be had vouches for no code."""
+def tagged_codes(model: Model) -> list[str]:
+    """Returns the codes for which the base model has a tag. One that cannot be had vouches for none."""
     if not model.base:
         return []
     try:

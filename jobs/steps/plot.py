@@ -34,7 +34,9 @@ def run(spec: StepSpec, reporter: Reporter) -> StepResult:
 
 def _figures(spec: StepSpec) -> Iterator[tuple[str, Figure]]:
     phases = [_phase_curves(spec, phase.name) for phase in spec.recipe.phases]
-    yield from draw_curves(phases, spec.recipe.baseline, quantised=spec.recipe.model.quantization != "none").items()
+    if phases:
+        quantised = spec.recipe.model.quantization != "none"
+        yield from draw_curves(phases, spec.recipe.baseline, quantised).items()
     if spec.attention_file.exists():
         yield "attention", draw_attention(**files.read_json(spec.attention_file))
     if scores := spec.saved_scores():

@@ -44,6 +44,8 @@ def preflight(recipe: Recipe, fetcher: Fetcher) -> Recipe:
     model = recipe.model
     if model.base:
         model = task.settle_model(recipe, find_base_model(model, with_weights=False))
+        if not recipe.phases and model.baseline == "head":
+            raise InputError(f"phases: {model.base} cannot transcribe before it is trained, so give a phase")
     if recipe.scoring.tokenizer != Scoring().tokenizer:
         from lrmt.jobs.scoring.metrics import check_tokenizer  # This imports sacreBLEU, which is slow.
 
@@ -72,6 +74,8 @@ def require_comparable_on_dev(recipes: Sequence[Recipe], folders: Sequence[Path]
 
     Each of `folders` holds what `submit` keeps of a recipe's local corpora.
     """
+    if not all(recipe.phases for recipe in recipes):
+        raise InputError("a sweep compares ways of training, so give the recipe a phase")
     measures = [_dev_rows_of(recipe, folder) for recipe, folder in zip(recipes, folders, strict=True)]
     if not all(measures):
         raise InputError("a sweep chooses on dev, and the last phase has no dev rows; add `holdout: {dev: 300}`")

@@ -7,8 +7,8 @@ from typing import Any
 
 from lrmt.jobs.core import files
 from lrmt.jobs.scoring.metrics import Measurement
-from lrmt.jobs.scoring.names import LOWER_IS_BETTER
-from lrmt.jobs.scoring.significance import SIGNIFICANT_BELOW, paired_p_value
+from lrmt.jobs.scoring.names import LOWER_IS_BETTER, SIGNIFICANT_BELOW
+from lrmt.jobs.scoring.significance import paired_p_value
 from lrmt.jobs.scoring.stored import chosen_models, includes_seen_rows
 from lrmt.jobs.steps.contract import Score, StepSpec
 from lrmt.jobs.steps.hypotheses import pick_rows

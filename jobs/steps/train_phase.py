@@ -170,7 +170,8 @@ def _compare_phases(
         first = next(index for index, each in enumerate(so_far) if direction in recipe.directions(each))
         for candidate in so_far[first:]:
             scores[candidate.name] = score(candidate, direction)
-        compared[direction.name] = scores
+        is_tolerated = max(scores.values()) - scores[phase.name] <= phase.tolerance
+        compared[direction.name] = {phase.name: scores[phase.name]} if phase.tolerance and is_tolerated else scores
     return compared
 
 

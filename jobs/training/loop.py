@@ -17,6 +17,7 @@ from lrmt.jobs.scoring.history import (
     BASELINE_PREFIX,
     SAMPLE_LOSS,
     STARTING_STEP,
+    TOLERANCE,
     Curves,
     History,
     Rank,
@@ -133,6 +134,8 @@ class TrainingLoop:
             self._learner.load(start_from, same_phase=False)
             self._check_dev()
         self._record({BASELINE_PREFIX + name: value for name, value in baseline.items()})
+        if self._phase.tolerance:
+            self._record({TOLERANCE: self._phase.tolerance})
         if self._learner.dev_name is None:
             self._measure_sample()
 

@@ -21,6 +21,7 @@ from lrmt.jobs.core.redaction import redact
 from lrmt.ui.cli import (
     control_commands,
     evaluation_commands,
+    improving_commands,
     input_commands,
     model_commands,
     queue_commands,
@@ -35,7 +36,18 @@ from lrmt.ui.cli.streams import guarded_streams, install_guards, requiring_writt
 from lrmt.ui.cli.working_folder import explaining_a_removed_folder, require_working_folder
 
 # Importing torch in a folder that has been removed kills the process, so these commands check before they start.
-_COMMANDS_THAT_LOAD_TORCH = {"submit", "sweep", "doctor", "translate", "transcribe", "export", "serve"}
+_COMMANDS_THAT_LOAD_TORCH = {
+    "init",
+    "submit",
+    "continue",
+    "sweep",
+    "doctor",
+    "translate",
+    "transcribe",
+    "review",
+    "export",
+    "serve",
+}
 # At Python's default, collecting garbage takes a third of the time to list many scores.
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 200_000
 
@@ -51,9 +63,14 @@ class _Commands(click.Group):
                 sys.exit(2 if isinstance(error, api.InputError) else 1)
 
 
+class _TellingHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        tell(self.format(record))
+
+
 @contextmanager
 def _logging_to_standard_error() -> Iterator[None]:
-    handler = logging.StreamHandler()
+    handler = _TellingHandler()
     levels = {logger: logger.level for logger in map(logging.getLogger, ("lrmt.api", "lrmt.jobs"))}
     for logger in levels:
         logger.addHandler(handler)
@@ -89,6 +106,7 @@ def main() -> None:
 
 
 for module in (
+    improving_commands,
     queue_commands,
     sweep_commands,
     control_commands,

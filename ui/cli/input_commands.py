@@ -8,8 +8,9 @@ import click
 
 from lrmt import api
 from lrmt.ui.cli.data_views import data_page
+from lrmt.ui.cli.layout import table
 from lrmt.ui.cli.options import comma_separated, stacked, text_options
-from lrmt.ui.cli.output import json_option, print_json, report, table
+from lrmt.ui.cli.output import json_option, print_json, report, verbose_option
 from lrmt.ui.cli.working_folder import require_working_folder
 
 
@@ -73,8 +74,9 @@ def read(files: tuple[str, ...], **options: Any) -> None:
 @click.option("--languages", metavar="SOURCE,TARGET", callback=comma_separated, help="Such as twi_Latn,eng_Latn.")
 @click.option("--model", help="Also report what this model's tokenizer cannot read.")
 @_reading_options
+@verbose_option
 @json_option
-def check(files: tuple[str, ...], overrides: tuple[str, ...], as_json: bool, **options: Any) -> None:
+def check(files: tuple[str, ...], overrides: tuple[str, ...], verbose: bool, as_json: bool, **options: Any) -> None:
     """Show what cleaning would repair and drop, with example rows. It needs no GPU and no worker.
 
     \b
@@ -88,7 +90,7 @@ def check(files: tuple[str, ...], overrides: tuple[str, ...], as_json: bool, **o
     if is_recipe or options["model"]:
         require_working_folder()  # Loading a tokenizer imports torch, which needs one.
     found = api.check_recipe_data(files[0], overrides) if is_recipe else api.check_file_data(files, **options)
-    report(found, data_page, as_json)
+    report(found, lambda _: data_page(found, verbose), as_json)
 
 
 COMMANDS = [recipes, data]

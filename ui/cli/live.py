@@ -8,6 +8,7 @@ from typing import TextIO
 
 from lrmt import api
 from lrmt.api.views.wording import activity, step_title
+from lrmt.ui.cli.layout import fitted
 from lrmt.ui.cli.output import tell
 from lrmt.ui.cli.queue_views import steps_table
 from lrmt.ui.cli.streams import rendered, terminal_behind
@@ -24,7 +25,7 @@ def redrawn(terminal: TextIO) -> Iterator[Callable[[str], None]]:
 
     # Redirecting would take other messages around the guarded streams.
     with Live(console=Console(file=terminal), auto_refresh=False, redirect_stdout=False, redirect_stderr=False) as live:
-        yield lambda text: live.update(Text.from_ansi(rendered(text, with_bold=True)), refresh=True)
+        yield lambda text: live.update(Text.from_ansi(rendered(fitted(text), with_bold=True)), refresh=True)
 
 
 def follow_run(run: str) -> None:

@@ -49,6 +49,8 @@ def translate(
 ) -> None:
     """Translate TEXT, a file or standard input, line for line, on the CPU. With none of them, open a prompt.
 
+    RUN:baseline is the model before training, and RUN:PHASE the best of that phase.
+
     \b
     Example: lrmt-jobs translate twi-direct "Me ho y3."
     """
@@ -161,7 +163,7 @@ def export(as_json: bool, **given: Any) -> None:
     def describe(written: dict[str, Any]) -> str:
         return "\n".join(written[key] for key in ("path", "url") if written.get(key))
 
-    report(api.export(**given), describe, as_json)
+    report(api.export(**given), describe, as_json, is_data=True)
 
 
 COMMANDS = [translate, transcribe, export]

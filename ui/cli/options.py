@@ -27,6 +27,7 @@ recipe_options = stacked(
     click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Override a key; the value is YAML."),
     click.option("--priority", type=int, default=0, help="Up to 1000; higher runs sooner. The default is 0."),
 )
+name_option = click.option("--name", help="What to call the run. Commands take a name for its newest run.")
 direction_options = stacked(
     click.option("--from", "source", metavar="LANGUAGE", help="The language to translate from."),
     click.option("--to", "target", metavar="LANGUAGE", help="The language to translate into."),

@@ -5,7 +5,7 @@ import click
 from lrmt import api
 from lrmt.ui.cli import views
 from lrmt.ui.cli.completion import complete_recipe, complete_run
-from lrmt.ui.cli.options import recipe_options
+from lrmt.ui.cli.options import name_option, recipe_options
 from lrmt.ui.cli.output import json_option, report, tell
 from lrmt.ui.cli.sweep_commands import wait_for_sweep
 from lrmt.ui.cli.waiting import report_queued, wait_and_report
@@ -13,12 +13,19 @@ from lrmt.ui.cli.waiting import report_queued, wait_and_report
 
 @click.command()
 @click.argument("recipe", shell_complete=complete_recipe)
+@name_option
 @recipe_options
-@click.option("--wait", "then_wait", is_flag=True, help="Show progress until the run ends, then its scores.")
+@click.option("--wait", "then_wait", is_flag=True, help="Show progress until the run ends, then its verdict.")
 @click.option("--dry-run", is_flag=True, help="Check the recipe and forecast memory, disk and time; queue nothing.")
 @json_option
 def submit(
-    recipe: str, overrides: tuple[str, ...], then_wait: bool, priority: int, dry_run: bool, as_json: bool
+    recipe: str,
+    overrides: tuple[str, ...],
+    then_wait: bool,
+    priority: int,
+    name: str | None,
+    dry_run: bool,
+    as_json: bool,
 ) -> None:
     """Check a built-in recipe or a YAML file, and queue it.
 
@@ -29,7 +36,7 @@ def submit(
         report({"run": None, "state": None} | api.dry_run(recipe, overrides), views.forecast_page, as_json)
         tell("The recipe is sound. Nothing was queued.")
         return
-    report_queued(api.submit(recipe, overrides, priority), then_wait, as_json)
+    report_queued(api.submit(recipe, overrides, priority, name), then_wait, as_json)
 
 
 @click.command()

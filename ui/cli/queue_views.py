@@ -12,7 +12,7 @@ from lrmt.api.views.wording import (
     schedule_target,
     step_title,
 )
-from lrmt.ui.cli.output import bar, sections, table
+from lrmt.ui.cli.layout import bar, sections, table
 
 
 def steps_table(steps: Sequence[Record]) -> str:

@@ -3,6 +3,7 @@
 import sys
 import time
 from contextlib import suppress
+from typing import Any
 
 import click
 
@@ -11,7 +12,7 @@ from lrmt.api.context import watch_home
 from lrmt.ui.cli import queue_views, views
 from lrmt.ui.cli.completion import complete_run
 from lrmt.ui.cli.live import redrawn
-from lrmt.ui.cli.output import json_option, print_json, report
+from lrmt.ui.cli.output import json_option, print_json, report, verbose_option
 from lrmt.ui.cli.streams import terminal_behind
 from lrmt.ui.cli.sweep_commands import sweep_with_runs
 
@@ -55,7 +56,7 @@ def logs(run: str, follow: bool, as_json: bool) -> None:
         print_json([{"line": line} for line in api.logs(run)])
         return
     for line in api.logs(run, follow):
-        report({"line": line}, lambda entry: entry["line"], as_json)
+        report({"line": line}, lambda entry: entry["line"], as_json, is_data=True)
 
 
 @click.command()
@@ -71,9 +72,10 @@ def runs(as_json: bool) -> None:
 
 @click.command()
 @click.argument("run", shell_complete=complete_run)
+@verbose_option
 @json_option
-def show(run: str, as_json: bool) -> None:
-    """Show a run: its steps, what really ran, its checkpoints, scores and plots. Or show a sweep.
+def show(run: str, verbose: bool, as_json: bool) -> None:
+    """Show a run's verdict, scores, data and steps. Or show a sweep.
 
     \b
     Example: lrmt-jobs show demo-3f9a2c
@@ -81,7 +83,12 @@ def show(run: str, as_json: bool) -> None:
     if api.is_sweep(run):
         report(api.show_sweep(run), sweep_with_runs, as_json)
         return
-    report(api.show(run), lambda record: views.run_page(record, api.results([record["run"]])), as_json)
+
+    def describe(record: dict[str, Any]) -> str:
+        its_own = [record["run"]]
+        return views.run_page(record, api.results(its_own), api.failed_evaluations(its_own), verbose)
+
+    report(api.show(run), describe, as_json)
 
 
 COMMANDS = [status, logs, runs, show]

@@ -10,11 +10,12 @@ from lrmt.api.views.wording import Record, activity, setting, step_title
 from lrmt.jobs.scoring.names import LABELS
 from lrmt.ui.cli import views
 from lrmt.ui.cli.completion import complete_recipe
+from lrmt.ui.cli.layout import sections, table
 from lrmt.ui.cli.live import redrawn
 from lrmt.ui.cli.options import recipe_options
-from lrmt.ui.cli.output import json_option, print_json, print_result, report, sections, table, tell
+from lrmt.ui.cli.output import json_option, print_json, print_page, report, tell
 from lrmt.ui.cli.streams import terminal_behind
-from lrmt.ui.cli.waiting import INTERRUPTED
+from lrmt.ui.cli.waiting import INTERRUPTED, own_scores
 
 
 @click.command()
@@ -47,7 +48,7 @@ def sweep(
     if then_wait:
         wait_for_sweep(name, as_json)
     else:
-        report(queued, lambda _: name, as_json)
+        report(queued, lambda _: name, as_json, is_data=True)
 
 
 def wait_for_sweep(name: str, as_json: bool) -> None:
@@ -59,11 +60,11 @@ def wait_for_sweep(name: str, as_json: bool) -> None:
         raise SystemExit(INTERRUPTED) from None
     ended = api.show_sweep(name)
     winner = api.show(ended["best"]) if ended["best"] else None
-    scores = [each for each in api.results([winner["run"]]) if each["run"] == winner["run"]] if winner else []
+    scores = own_scores(winner["run"]) if winner else []
     if as_json:
         print_json(ended | {"results": scores})
     else:
-        print_result(sections(sweep_page(ended), views.outcome(winner, scores) if winner else ""))
+        print_page(sections(sweep_page(ended), views.outcome(winner, scores) if winner else ""))
     if not winner and not ended["is_decided"]:
         raise api.LrmtError(f"no run of the sweep finished. The first one's log: lrmt-jobs logs {ended['runs'][0]}")
     if winner and winner["state"] != "succeeded":

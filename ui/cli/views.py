@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from lrmt.api.views.score_tables import NUMERIC_COLUMNS, legend, score_tables
 from lrmt.api.views.wording import (
     Record,
     byte_size,
@@ -11,23 +10,15 @@ from lrmt.api.views.wording import (
     local_time,
     probe_histories,
     purpose,
+    shortened,
     step_title,
 )
 from lrmt.jobs.scoring.names import LABELS
 from lrmt.jobs.tasks import task_named
 from lrmt.ui.cli.data_views import data_page
-from lrmt.ui.cli.output import sections, table, visible
+from lrmt.ui.cli.layout import listing, sections, table, visible
 from lrmt.ui.cli.queue_views import steps_table
-
-
-def scores_table(scores: Sequence[Record]) -> str:
-    if not scores:
-        return "No scores found."
-    tables = [
-        f"{title}\n{table(headings, rows, NUMERIC_COLUMNS)}".lstrip("\n")
-        for title, headings, rows in score_tables(scores)
-    ]
-    return sections(*tables, "\n".join(legend(scores)))
+from lrmt.ui.cli.score_views import scores_page
 
 
 def runs_table(runs: Sequence[Record]) -> str:
@@ -40,17 +31,28 @@ def runs_table(runs: Sequence[Record]) -> str:
     return table(("run", "state", "submitted", "finished", ""), rows)
 
 
-def outcome(run: Record, scores: Sequence[Record]) -> str:
-    """Describes why the run failed, or what it produced."""
+def outcome(run: Record, scores: Sequence[Record], failures: Sequence[Record] = (), verbose: bool = False) -> str:
+    """Returns the verdict on a run, and then its scores and notes."""
     return sections(
-        *(f"{step_title(step)} failed: {step['error']}" for step in run["steps"] if step["error"]),
-        _listing("Notes", run["notes"]),
-        scores_table(scores) if scores else "",
-        _listing("Files", run["artifacts"]),
+        listing(f"Verdict on {run['run']}", run["verdict"]),
+        scores_page(scores, failures, verbose) if scores or failures else "",
+        listing("Notes", run["notes"]),
     )
 
 
-def run_page(run: Record, scores: Sequence[Record]) -> str:
+def run_page(run: Record, scores: Sequence[Record], failures: Sequence[Record], verbose: bool) -> str:
+    more = "--verbose adds the settings, checkpoints, probes and files. `lrmt-jobs report` has the plots."
+    return sections(
+        outcome(run, scores, [each for each in failures if each["run"] != run["run"]], verbose),
+        f"{run['run']}: {run['state']}, submitted {local_time(run['created_at'])}",
+        purpose(run),
+        steps_table(run["steps"]),
+        data_page(run["data_report"], verbose, with_warnings=False) if run["data_report"] else "",
+        _particulars(run) if verbose else more,
+    )
+
+
+def _particulars(run: Record) -> str:
     checkpoints = [
         (each["phase"], each["step"], _dev_score(each), "best" if each["best"] else "", each["path"])
         for each in run["checkpoints"]
@@ -58,14 +60,10 @@ def run_page(run: Record, scores: Sequence[Record]) -> str:
     lead_metric = task_named(run["recipe"]["task"]).metrics[0]
     dev = f"dev {LABELS[lead_metric]}"
     return sections(
-        f"{run['run']}: {run['state']}, submitted {local_time(run['created_at'])}\n{run['folder']}",
-        purpose(run),
-        steps_table(run["steps"]),
-        *(_listing(step_title(step), fact_lines(step["facts"])) for step in run["steps"]),
-        data_page(run["data_report"]) if run["data_report"] else "",
+        *(listing(step_title(step), fact_lines(step["facts"])) for step in run["steps"]),
         table(("phase", "step", dev, "", "checkpoint"), checkpoints, ["step", dev]) if checkpoints else "",
         *(_probe(source, checks) for source, checks in probe_histories(run["probes"]).items()),
-        outcome(run, scores),
+        listing("Files", [run["folder"], *run["artifacts"]]),
     )
 
 
@@ -112,12 +110,9 @@ def _plan(step: Record) -> str:
 
 def _probe(source: str, checks: Sequence[tuple[str, str]]) -> str:
     width = max(len(when) for when, _ in checks)
-    return _listing(f"Probe “{visible(source)}”", [f"{when:<{width}}  {visible(output)}" for when, output in checks])
+    lines = [f"{when:<{width}}  {visible(shortened(output))}" for when, output in checks]
+    return listing(f"Probe “{visible(source)}”", lines)
 
 
 def _dev_score(checkpoint: Record) -> str:
     return "" if checkpoint["dev_score"] is None else f"{checkpoint['dev_score']:.2f}"
-
-
-def _listing(title: str, lines: Sequence[str]) -> str:
-    return "\n  ".join([f"{title}:", *lines]) if lines else ""

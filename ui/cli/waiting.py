@@ -5,7 +5,7 @@ from typing import Any
 from lrmt import api
 from lrmt.ui.cli import views
 from lrmt.ui.cli.live import follow_run
-from lrmt.ui.cli.output import print_json, print_result, report, tell
+from lrmt.ui.cli.output import print_json, print_page, report, tell
 
 INTERRUPTED = 130
 
@@ -16,7 +16,12 @@ def report_queued(queued: dict[str, Any], then_wait: bool, as_json: bool) -> Non
         wait_and_report(run, as_json, greeting=f"Queued {run}.")
     else:
         tell(f"Queued {run}. Follow it with: lrmt-jobs wait {run}")
-        report(queued, lambda _: run, as_json)
+        report(queued, lambda _: run, as_json, is_data=True)
+
+
+def own_scores(run: str) -> list[dict[str, Any]]:
+    """Returns a run's scores without those of its later evaluations."""
+    return [score for score in api.results([run]) if score["run"] == run]
 
 
 def wait_and_report(run: str, as_json: bool, greeting: str | None = None) -> None:
@@ -28,11 +33,12 @@ def wait_and_report(run: str, as_json: bool, greeting: str | None = None) -> Non
         tell(f"The run carries on. Come back with: lrmt-jobs wait {run}")
         raise SystemExit(INTERRUPTED) from None
     record = api.show(run)
-    scores = [score for score in api.results([record["run"]]) if score["run"] == record["run"]]
+    scores = own_scores(record["run"])
     if as_json:
-        print_json({key: record[key] for key in ("run", "state", "steps", "notes", "artifacts")} | {"results": scores})
+        keys = ("run", "state", "verdict", "steps", "notes", "artifacts")
+        print_json({key: record[key] for key in keys} | {"results": scores})
     elif record["state"] == "succeeded":
-        print_result(views.outcome(record, scores))
+        print_page(views.outcome(record, scores))
     else:
         tell(views.outcome(record, scores))
     if record["state"] != "succeeded":

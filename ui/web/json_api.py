@@ -8,6 +8,7 @@ from fastapi import APIRouter, Header
 from pydantic import BaseModel, ConfigDict, Field
 
 from lrmt import api
+from lrmt.api.comparing import compare_runs
 
 MOST_CHARACTERS = 5000
 
@@ -15,7 +16,7 @@ router = APIRouter(prefix="/api")
 router.get("/status")(api.status)
 router.get("/runs")(api.runs)
 router.get("/runs/{run}")(api.show)
-router.get("/compare")(api.compare)
+router.get("/compare")(compare_runs)
 router.get("/schedules")(api.schedules)
 
 _one_at_a_time = threading.Lock()

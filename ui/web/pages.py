@@ -1,6 +1,8 @@
 """The dashboard's pages."""
 
 from collections import deque
+from collections.abc import Sequence
+from http import HTTPStatus
 from importlib import resources
 from typing import Any
 
@@ -8,10 +10,14 @@ from fastapi import APIRouter
 from starlette.responses import HTMLResponse, Response
 
 from lrmt import api
+from lrmt.api.comparing import comparable_models, compare_runs
 from lrmt.api.deletion import reading_runs
-from lrmt.api.models import trained_directions
+from lrmt.api.models import special_keys, trained_directions
+from lrmt.api.overview import MISSING_ROLE_WARNINGS, STALLED
 from lrmt.api.reports import nights_picture, run_page_values
 from lrmt.api.views.pages import render
+from lrmt.db.models import ACTIVE, Role
+from lrmt.jobs.core.names import BASELINE
 from lrmt.ui.web.json_api import MOST_CHARACTERS
 
 _LOG_LINES = 200
@@ -33,26 +39,33 @@ def run_page(run: str) -> HTMLResponse:
     with reading_runs(run):
         values = run_page_values(api.show(run))
         run = values["run"]["run"]
-        trial = {"directions": trained_directions(run), "most_characters": MOST_CHARACTERS}
-        return _page("run.html", **values, **trial, log=deque(api.logs(run), _LOG_LINES))
+        directions = trained_directions(run)
+        sources = {direction.source for direction in directions}
+        keys = {code: letters for code, letters in special_keys(run).items() if code in sources} if sources else {}
+        trial = {"directions": directions, "keys": keys, "most_characters": MOST_CHARACTERS}
+        trouble = _trouble_with(run) if values["run"]["state"] in ACTIVE else {}
+        return _page("run.html", **values, **trial, **trouble, log=deque(api.logs(run), _LOG_LINES))
 
 
 @router.get("/compare")
 def comparison_page(first: str = "", second: str = "") -> HTMLResponse:
-    runs = [run["run"] for run in reversed(api.runs()) if run["state"] == "succeeded" and not run["evaluates"]]
-    second_newest = runs[1] if len(runs) > 1 else ""
-    values: dict[str, Any] = {"chosen": {"first": first or second_newest, "second": second}}
+    groups = comparable_models()
+    listed = {choice for choices in groups.values() for choice in choices}
+    newest = next(iter(groups), "")
+    values: dict[str, Any] = {"chosen": {"first": first or f"{newest}:{BASELINE}", "second": second or newest}}
     try:
-        values["comparison"] = api.compare(first, second) if first and second else None
+        values["comparison"] = compare_runs(first, second) if first and second else None
     except api.InputError as error:
         values["problem"] = str(error)
-    return _page("compare.html", runs=list(dict.fromkeys([*runs, *filter(None, (first, second))])), **values)
+    if typed := [name for name in dict.fromkeys((first, second)) if name and name not in listed]:
+        groups["From the address"] = typed
+    return _page("compare.html", groups=groups, **values)
 
 
 @router.get("/schedules/{name}")
 def schedule_page(name: str) -> HTMLResponse:
-    scores = api.results([name])
-    return _page("schedule.html", name=name, scores=scores, pictures=nights_picture(scores))
+    scores, failures = api.results([name]), api.failed_evaluations([name])
+    return _page("schedule.html", name=name, scores=scores, failures=failures, pictures=nights_picture(scores))
 
 
 @router.get("/dashboard.js")
@@ -60,5 +73,22 @@ def script() -> Response:
     return Response(resources.files("lrmt.ui.web").joinpath("dashboard.js").read_bytes(), media_type="text/javascript")
 
 
-def _page(template: str, **values: Any) -> HTMLResponse:
-    return HTMLResponse(render(template, **values), headers={"Content-Security-Policy": _POLICY})
+def problem_page(problem: str, status: int, runs: Sequence[str] = ()) -> HTMLResponse:
+    """Says why a page cannot be shown. `runs` are those that an ambiguous name could mean, the newest last."""
+    title = "Which run?" if runs else "Not found" if status == HTTPStatus.NOT_FOUND else "This page cannot be shown"
+    return _page("problem.html", status, title=title, problem=problem, runs=runs[::-1])
+
+
+def _trouble_with(run: str) -> dict[str, Any]:
+    """Returns what keeps an unfinished run from advancing, if anything does."""
+    status = api.status()
+    is_stalled = any(step["run"] == run and step["stalled"] for step in status["running"])
+    warnings = [f"This run {STALLED}"] if is_stalled else []
+    if not status["workers"]:
+        warnings.append(MISSING_ROLE_WARNINGS[Role.WORKER])
+    return {"is_stalled": is_stalled, "warnings": warnings}
+
+
+def _page(template: str, status_code: int = HTTPStatus.OK, /, **values: Any) -> HTMLResponse:
+    page = render(template, with_links=True, **values)
+    return HTMLResponse(page, status_code, headers={"Content-Security-Policy": _POLICY})

@@ -4,15 +4,18 @@ import ipaddress
 import secrets
 import socket
 from collections.abc import Awaitable, Callable
-from typing import Annotated
+from typing import Annotated, Any
 
 import uvicorn
 from fastapi import Depends, FastAPI, HTTPException
+from fastapi.exceptions import RequestValidationError
 from fastapi.security import HTTPBasic, HTTPBasicCredentials
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 
 from lrmt import api
+from lrmt.api.context import AmbiguousRunError
+from lrmt.jobs.recipes.validation import in_plain_words
 from lrmt.ui.web import json_api, pages
 
 _SHORTEST_TOKEN = 16
@@ -45,7 +48,12 @@ def _create_app(token: bytes | None) -> FastAPI:
         if not token or not secrets.compare_digest(given.password.encode(), token):
             raise HTTPException(401, "wrong token", {"WWW-Authenticate": "Basic"})
 
-    app = FastAPI(openapi_url=None, exception_handlers={api.LrmtError: _explain})
+    handlers: dict[Any, Any] = {
+        api.LrmtError: _explain,
+        404: _explain_address,
+        RequestValidationError: _explain_request,
+    }
+    app = FastAPI(openapi_url=None, exception_handlers=handlers)
     app.middleware("http")(_limit_size)
     for router in (pages.router, json_api.router):
         app.include_router(router, dependencies=[Depends(check_token if token else check_host)])
@@ -66,10 +74,28 @@ async def _limit_size(request: Request, respond: Callable[[Request], Awaitable[R
     return await respond(request)
 
 
-async def _explain(request: Request, error: Exception) -> PlainTextResponse:
-    if not isinstance(error, api.InputError):
-        return PlainTextResponse(str(error), 503)
-    return PlainTextResponse(str(error), 404 if request.method == "GET" else 400)
+async def _explain(request: Request, error: Exception) -> Response:
+    status = 503
+    if isinstance(error, api.InputError):
+        status = 404 if request.method == "GET" else 400
+    if _is_for_programs(request):
+        return PlainTextResponse(str(error), status)
+    return pages.problem_page(str(error), status, error.runs if isinstance(error, AmbiguousRunError) else ())
+
+
+async def _explain_address(request: Request, _error: Exception) -> Response:
+    problem = "there is no page at this address."
+    return PlainTextResponse(problem, 404) if _is_for_programs(request) else pages.problem_page(problem, 404)
+
+
+async def _explain_request(_request: Request, error: Exception) -> Response:
+    assert isinstance(error, RequestValidationError)
+    faults = [f"{problem['loc'][-1]}: {in_plain_words(problem)}" for problem in error.errors()]
+    return PlainTextResponse("\n".join(faults), 422)
+
+
+def _is_for_programs(request: Request) -> bool:
+    return request.url.path.startswith("/api/")
 
 
 def _is_loopback(host: str) -> bool:

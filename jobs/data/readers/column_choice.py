@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from lrmt.jobs.core.errors import InputError
+from lrmt.jobs.core.errors import UnclearChoiceError
 from lrmt.jobs.data.readers.headings import (
     SIDE_WORDS,
     is_language_tag,
@@ -53,10 +53,12 @@ def choose_pair(columns: Sequence[Column], is_wide: bool, location: object) -> l
         # Where both columns look like identifiers, neither can be there to identify the other.
         chosen = [each for each in columns if not _identifies_rows(each)] or list(columns)
     if len(chosen) != 2:
-        listed = ", ".join(map(_described, columns[:_SHOWN_COLUMNS]))
-        raise InputError(
+        choices = list(map(_described, columns[:_SHOWN_COLUMNS]))
+        raise UnclearChoiceError(
             f"{location}: it is not clear which two columns hold the pairs. "
-            f"Set `columns` to the source and then the target, from: {listed}"
+            f"Set `columns` to the source and then the target, from: {', '.join(choices)}",
+            "columns",
+            choices,
         )
     first, second = chosen
     is_target_first = any(names_side(first.heading, target_words) for _, target_words in SIDE_WORDS)

@@ -57,6 +57,12 @@ def is_usual_heading(cell: str, trust_codes: bool) -> bool:
     return any(word in _USUAL_WORDS or is_major_language_name(word) for word in words)
 
 
+def is_ordinary_heading_word(word: str) -> bool:
+    """Returns whether a word is usual in headings. Some, such as `label` and `src`, also name a small language."""
+    is_side_word = any(word in sources | targets for sources, targets in SIDE_WORDS)
+    return is_side_word or word in _TEXT_WORDS | _USUAL_WORDS | _METADATA_WORDS | {"in", "column", "language"}
+
+
 def is_language_tag(cell: str) -> bool:
     """Returns whether a cell is the code of any language in ISO 639, such as `pcm`, `pt-BR` or `hch_Latn`."""
     key = column_key(cell)

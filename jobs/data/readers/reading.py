@@ -39,6 +39,7 @@ from lrmt.jobs.data.readers.registry import (
     starts_like,
     two_file_reader_for,
 )
+from lrmt.jobs.data.readers.review_sheet import CORRECTION_COLUMN, corrected_rows, review_columns
 from lrmt.jobs.data.readers.streams import MAX_LINE_CHARACTERS, Fetcher, File
 from lrmt.jobs.data.readers.unusable_formats import refuse_unusable_format
 from lrmt.jobs.languages.characters import code_points
@@ -94,7 +95,10 @@ class PairReader:
 
     def batches(self) -> Iterator[Batch]:
         """Yields the pairs in batches, up to the corpus's `limit`. Raises InputError if there is none."""
-        rows = read_rows(self._corpus, self._column_spec(), self._fetcher)
+        if self._corpus.reviewed:
+            rows = corrected_rows(read_rows(self._corpus, review_columns(self._column_spec()), self._fetcher))
+        else:
+            rows = read_rows(self._corpus, self._column_spec(), self._fetcher)
         limit = self._corpus.limit or sys.maxsize
         pairs = 0
         while pairs < limit:
@@ -108,6 +112,8 @@ class PairReader:
         if not pairs:
             causes = "".join(f". {warning.removesuffix('.')}" for warning in self.findings.warnings)
             wanted = "text" if self._corpus.language else "pair with text on both sides"
+            if self._corpus.reviewed:
+                wanted = f"correction. Write each in the column '{CORRECTION_COLUMN}', beside the model's translation"
             raise InputError(f"{self._corpus.locations[0]} holds no {wanted}{causes}")
 
     def _column_spec(self) -> ColumnSpec:
@@ -192,6 +198,12 @@ def needs_whole_file(location: Location, is_alone: bool) -> bool:
         return True
     reader = reader_for_suffix(format_suffix(location.name))
     return reader is not None and reader.needs_whole_file
+
+
+def whole_downloads(corpus: Corpus) -> list[Location]:
+    """Returns those of the corpus's remote files that `needs_whole_file`."""
+    remote = [Location.parse(location) for location in corpus.locations if not is_local(location)]
+    return [each for each in remote if needs_whole_file(each, is_alone=len(corpus.locations) == 1)]
 
 
 def read_rows(corpus: Corpus, spec: ColumnSpec, fetcher: Fetcher) -> Iterator[Row]:

@@ -7,7 +7,7 @@ from itertools import chain, islice
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from lrmt.jobs.core.errors import InputError, suggest
+from lrmt.jobs.core.errors import InputError, UnclearChoiceError, suggest
 from lrmt.jobs.data.readers.columns import HEADER_SEARCH_ROWS, ColumnSpec, Row, decide_header, find_header
 from lrmt.jobs.data.readers.headings import column_key
 from lrmt.jobs.data.readers.streams import File
@@ -68,7 +68,8 @@ def _choose_table(sheets: Sequence[Sheet], spec: ColumnSpec, file: File) -> _Tab
                 chosen = table
             chosen = chosen or table  # If no sheet has the columns, reading the first table will say what it lacks.
     if len(with_columns) > 1:
-        raise InputError(f"{file} has several tables. Set `sheet` to one of: {', '.join(with_columns)}")
+        message = f"{file} has several tables. Set `sheet` to one of: {', '.join(with_columns)}"
+        raise UnclearChoiceError(message, "sheet", with_columns)
     if chosen is None:
         raise InputError(f"{file} has no header with two columns, in: {', '.join(sheet.title for sheet in sheets)}")
     return chosen

@@ -107,4 +107,4 @@ class SpeechTask(Task):
         from lrmt.jobs.tasks.speech.predictor import SpeechPredictor
 
         predictor = SpeechPredictor(model.recipe_for_cpu, model.base, open_cpu())
-        return predictor.recogniser(model.checkpoint).read_files(paths)
+        return predictor.recogniser(model.trained_weights).read_files(paths)

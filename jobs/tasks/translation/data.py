@@ -6,13 +6,13 @@ from functools import partial
 from pathlib import Path
 
 from lrmt.jobs.core.errors import InputError
-from lrmt.jobs.core.locations import Location, is_local
+from lrmt.jobs.core.locations import Location
 from lrmt.jobs.data.diagnostics import judge_columns
 from lrmt.jobs.data.findings import Findings
 from lrmt.jobs.data.lineage import Lineage, lineage_of_run
 from lrmt.jobs.data.prepared import PreparedCorpus
 from lrmt.jobs.data.readers.columns import MissingColumnError
-from lrmt.jobs.data.readers.reading import Batch, PairReader, needs_whole_file
+from lrmt.jobs.data.readers.reading import Batch, PairReader, is_local_corpus, whole_downloads
 from lrmt.jobs.data.readers.streams import Fetcher, File
 from lrmt.jobs.data.snapshots import Snapshot, take_snapshot
 from lrmt.jobs.data.splitting import SplitWriter
@@ -121,11 +121,9 @@ def _read_first_rows(name: str, corpus: Corpus, fetcher: Fetcher, pairs: int) ->
 
     Of such a file, it only checks that it is there.
     """
-    remote = [Location.parse(location) for location in corpus.locations if not is_local(location)]
-    bulky = [each for each in remote if needs_whole_file(each, is_alone=len(corpus.locations) == 1)]
-    limit = min(corpus.limit or pairs, _REMOTE_PAIRS_CHECKED if remote else pairs)
+    limit = min(corpus.limit or pairs, pairs if is_local_corpus(corpus) else _REMOTE_PAIRS_CHECKED)
     with errors_under(f"corpora.{name}"):
-        if bulky:
+        if bulky := whole_downloads(corpus):
             _require_reachable(bulky, corpus.encoding, fetcher)
             return None
         # Every batch up to the limit is read, since each may hold a fault.

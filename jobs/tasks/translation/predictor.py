@@ -93,20 +93,21 @@ class TranslationPredictor:
             self._loaded[checkpoint] = Translator(transformer, tokenizer, self._size, self._plan.screened)
         return self._loaded[checkpoint]
 
-    def cached_translator(self, run: str, checkpoint: Path, directions: Sequence[Direction], cache: Path) -> Translator:
+    def cached_translator(
+        self, run: str, checkpoint: Path | None, directions: Sequence[Direction], cache: Path
+    ) -> Translator:
         """Returns a translator for a CPU that loads without transformers, from a merged copy of the model in `cache`.
 
         The first call for a checkpoint makes that copy.
         """
-        written = [(path.name, path.stat().st_mtime_ns) for path in sorted(checkpoint.iterdir())]
+        weights = sorted(checkpoint.iterdir() if checkpoint else self._base.weight_files)
+        written = [(path.name, path.stat().st_mtime_ns) for path in weights]
         identity = files.value_hash(inference_cache.VERSION, str(checkpoint), written, self._plan.precision, directions)
         folder = cache / "models" / f"{run}.{identity[:32]}"
         if not folder.exists():
             self._write_inference_cache(checkpoint, directions, folder)
         transformer, tokenizer = inference_cache.deserialize(folder, self.hardware)
-        translator = Translator(transformer, tokenizer, self._size, self._plan.screened)
-        translator.options = {direction: options_for(self._recipe, checkpoint, direction) for direction in directions}
-        return translator
+        return Translator(transformer, tokenizer, self._size, self._plan.screened)
 
     def _translator_for(self, checkpoint: Path | None, direction: Direction) -> Translator:
         translator = self.translator(checkpoint)
@@ -118,7 +119,7 @@ class TranslationPredictor:
             return self._base_options[direction]
         return options_for(self._recipe, checkpoint, direction)
 
-    def _write_inference_cache(self, checkpoint: Path, directions: Sequence[Direction], folder: Path) -> None:
+    def _write_inference_cache(self, checkpoint: Path | None, directions: Sequence[Direction], folder: Path) -> None:
         from lrmt.jobs.models.loading import load_for_scoring  # This imports transformers, which takes seconds.
 
         transformer = load_for_scoring(self._base, checkpoint, self.hardware, prepacks=False)

@@ -3,12 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from lrmt.jobs.core.locations import Location, is_local
-from lrmt.jobs.data.readers.reading import PairReader, needs_whole_file
+from lrmt.jobs.data.readers.reading import PairReader, whole_downloads
 from lrmt.jobs.data.readers.streams import Fetcher
 from lrmt.jobs.data.splitting import holdout_count
 from lrmt.jobs.data.validation import errors_under
-from lrmt.jobs.recipes.corpora import Corpus
 from lrmt.jobs.recipes.loading import recipe_from
 from lrmt.jobs.recipes.new_defaults import LARGE_CORPUS_BYTES, with_new_defaults
 from lrmt.jobs.recipes.schema import Recipe
@@ -30,7 +28,7 @@ def _training_bytes(recipe: Recipe, name: str, fetcher: Fetcher) -> int:
     """Returns about how much text a corpus gives to training, on both sides. It stops reading once that is large."""
     corpus = recipe.corpora[name]
     most_rows = corpus.top or corpus.limit
-    if most_rows and _would_be_downloaded(corpus):
+    if most_rows and whole_downloads(corpus):
         return most_rows * _USUAL_PAIR_BYTES
     # With a limit, a remote file is streamed and not downloaded whole. No corpus that is small has so many rows.
     start = corpus.model_copy(update={"limit": min(most_rows or LARGE_CORPUS_BYTES, LARGE_CORPUS_BYTES)})
@@ -43,8 +41,3 @@ def _training_bytes(recipe: Recipe, name: str, fetcher: Fetcher) -> int:
                 return size
     held_out = sum(holdout_count(each, rows) for each in corpus.holdout.sizes)
     return max(1, size * (rows - held_out) // rows)
-
-
-def _would_be_downloaded(corpus: Corpus) -> bool:
-    remote = [Location.parse(location) for location in corpus.locations if not is_local(location)]
-    return any(needs_whole_file(each, is_alone=len(corpus.locations) == 1) for each in remote)

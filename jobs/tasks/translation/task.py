@@ -77,10 +77,11 @@ class TranslationTask(Task):
         return estimate_cost(recipe, fetcher, device)
 
     def tune_process(self, recipe: Recipe) -> None:
+        from lrmt.jobs.recipes.licences import first_model
         from lrmt.jobs.runtime.hardware import favour_speed_on_cpu
 
         # A pretrained translator is large, and needs the memory more than the speed that holding on to it buys.
-        if recipe.model.scratch:
+        if first_model(recipe.model).scratch:
             favour_speed_on_cpu(is_small=True)
 
     def learner_builder(self, inputs: PhaseInputs) -> LearnerBuilder:
@@ -115,5 +116,6 @@ class TranslationTask(Task):
         from lrmt.jobs.tasks.translation.predictor import TranslationPredictor
 
         predictor = TranslationPredictor(model.recipe_for_cpu, model.base, open_cpu())
-        translator = predictor.cached_translator(model.run, model.checkpoint, model.run_directions, cache)
+        translator = predictor.cached_translator(model.run, model.trained_weights, model.run_directions, cache)
+        translator.options[direction] = model.search_options(direction)
         return LineTranslator(translator, model, direction, keyboard)

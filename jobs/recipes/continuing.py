@@ -1,0 +1,156 @@
+"""The recipe of a run that goes on from a finished one.
+
+It reads the rows that the earlier run stored, and not the user's files, which may have changed or gone since.
+"""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from lrmt.jobs.core.errors import InputError
+from lrmt.jobs.recipes.corpora import Corpus
+from lrmt.jobs.recipes.folders import name_of_set
+from lrmt.jobs.recipes.licences import first_model
+from lrmt.jobs.recipes.models import RUN_PREFIX
+from lrmt.jobs.recipes.schema import Recipe
+
+_INHERITED_MODEL_KEYS = {"quantization", "adapter", "max_tokens", "add_characters"}
+_LONGEST_NAME = 50  # This leaves room for an ending within the 60 characters that a name may have.
+# The earlier run ended at a learning rate near zero. Going back to its peak would undo much of what it settled.
+_SHARE_OF_THE_RATE = 0.5
+_EPOCHS_WITH_NEW_DATA = 3
+# A few corrections would be lost among the old rows, so shares go by the square root of size.
+_TEMPERATURE_WITH_NEW_DATA = 2.0
+# Corrections seldom raise the dev score. Without this, a loss within chance would throw them all away.
+_TOLERANCE_WITH_NEW_DATA = 1.0
+_ONLY_AT_THE_END = 10**9
+
+
+class StoredRows(NamedTuple):
+    """A file of pairs in the earlier run's folder."""
+
+    path: str
+    pairs: int
+
+
+class Addition(NamedTuple):
+    """A file that the user adds, with the settings that read it."""
+
+    name: str
+    settings: dict[str, Any]
+    pairs: int
+
+
+def continuation(
+    run: str,
+    recipe: Recipe,
+    stored: Mapping[str, Mapping[str, StoredRows]],
+    dev_corpora: Collection[str],
+    additions: Sequence[Addition],
+    epochs: float | None,
+) -> dict[str, Any]:
+    """Returns the new recipe's document.
+
+    `stored` has the earlier run's rows by corpus and part, and `dev_corpora` names those that measured its last phase.
+    """
+    corpora: dict[str, Any] = {}
+
+    def add(name: str, settings: dict[str, Any]) -> str:
+        free = name
+        number = 1
+        while free in corpora:
+            number += 1
+            free = f"{name[:_LONGEST_NAME]}-{number}"
+        corpora[free] = settings
+        return free
+
+    def keep(name: str, part: str) -> str:
+        # A test set keeps its name, so that the two runs' scores stand under the same heading.
+        has_own_name = part == "test" or len(stored[name]) == 1
+        new_name = name if has_own_name else name_of_set(name[:_LONGEST_NAME], part)
+        return add(new_name, _reading_of(recipe, name, part, stored[name][part]))
+
+    for name in recipe.corpora:
+        if "test" in stored[name]:
+            keep(name, "test")
+    for name in dict.fromkeys(dev_corpora):
+        keep(name, "dev")
+    weights = _replayed(recipe)
+    mix = {keep(name, "train"): weight for name, weight in weights.items()}
+    for name in recipe.trained_corpora:
+        if recipe.corpora[name].role == "lexicon" and name not in weights:
+            keep(name, "train")
+
+    lead = next(iter(weights))
+    for addition in additions:
+        share = min(1.0, math.sqrt(addition.pairs / stored[lead]["train"].pairs))
+        mix[add(addition.name, addition.settings | {"corrects": True})] = weights[lead] * share
+
+    document = recipe.model_dump(mode="json", exclude={"model", "corpora", "phases"})
+    if first_model(recipe.model).scratch:
+        document["training"]["softmax"] = "exact"
+    model = recipe.model.model_dump(mode="json", include=_INHERITED_MODEL_KEYS) | {"base": RUN_PREFIX + run}
+    return document | {"model": model, "corpora": corpora, "phases": [_phase(recipe, mix, bool(additions), epochs)]}
+
+
+def _reading_of(recipe: Recipe, name: str, part: str, rows: StoredRows) -> dict[str, Any]:
+    """Returns the settings that read a stored part back as it is."""
+    corpus = recipe.corpora[name]
+    settings: dict[str, Any] = {
+        "from": rows.path,
+        "languages": recipe.languages_of(name).model_dump(),
+        "role": corpus.role if part == "train" else part,
+        "columns": ["1", "2"],
+        "header": False,
+        "quoted": False,
+        "clean": _cleaning_done(corpus),
+        "reader_version": corpus.reader_version,
+    }
+    if corpus.language:
+        settings |= {"language": corpus.language, "columns": ["1"], "translated_by": corpus.translated_by}
+    return settings
+
+
+def _cleaning_done(corpus: Corpus) -> dict[str, Any]:
+    """The rows have been cleaned once. Only a published test set is stored as it was typed, and needs its repair."""
+    checks = dict.fromkeys(("duplicates", "untranslated", "wrong_script", "check_columns"), False)
+    return corpus.clean.model_dump() | checks | {"max_ratio": None, "keyboard": corpus.is_stored_as_typed}
+
+
+def _replayed(recipe: Recipe) -> dict[str, float]:
+    """Returns the last phase's corpora with their weights, and those of earlier phases for any direction it lacks."""
+    weights: dict[str, float] = {}
+    for phase in reversed(recipe.phases):
+        covered = {recipe.languages_of(name).codes for name in weights}
+        for name, share in phase.mix.items():
+            if recipe.languages_of(name).codes not in covered:
+                weights[name] = min(share.weight, max(weights.values(), default=math.inf))
+    return weights
+
+
+def _phase(recipe: Recipe, mix: dict[str, float], has_new_data: bool, epochs: float | None) -> dict[str, Any]:
+    last = recipe.phases[-1]
+    phase = last.model_dump(mode="json") | {
+        "corpus": mix if isinstance(last.corpus, dict) else list(mix),
+        "directions": [direction.name for direction in recipe.trained_directions],
+        "tolerance": 0.0,
+    }
+    if not recipe.model.parent:
+        phase["learning_rate"] = last.learning_rate * _SHARE_OF_THE_RATE
+    if last.batch_tokens:
+        phase["batch_tokens"] = max(last.batch_tokens, 2 * recipe.model.max_tokens * (len(recipe.corpora) + len(mix)))
+    if has_new_data:
+        # An early checkpoint might win on dev before it has learned the new rows, so only the last one is measured.
+        phase |= {"steps": None, "epochs": _EPOCHS_WITH_NEW_DATA, "checkpoint_every": _ONLY_AT_THE_END}
+        phase |= {"patience": None, "average": 1, "tolerance": _TOLERANCE_WITH_NEW_DATA}
+        if not isinstance(last.corpus, dict):
+            phase["temperature"] = max(last.temperature, _TEMPERATURE_WITH_NEW_DATA)
+        if last.warmup >= 1:
+            phase["warmup"] = 0.05
+    elif last.checkpoint_every == _ONLY_AT_THE_END:
+        phase["checkpoint_every"] = "epoch"
+    if epochs is not None:
+        if not 0 < epochs < math.inf:
+            raise InputError("--epochs: give a number above 0")
+        phase |= {"steps": None, "epochs": epochs}
+    return phase
