@@ -11,7 +11,10 @@ import httpx
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from lrmt.db.models import Role
 from lrmt.scheduler import queue
+from lrmt.scheduler.settings import Settings
+from lrmt.worker import presence
 from testbed.servers import free_port
 from tests import homes
 from tests.rows import add_run, claim
@@ -38,7 +41,8 @@ def page():
         page.on("dialog", lambda dialog: faults.append(dialog.message))
         expect.set_options(timeout=60_000)
         yield page
-        assert faults == []
+        # A page finds out that the server has stopped by a request that fails.
+        assert [each for each in faults if "ERR_CONNECTION_" not in str(each)] == []
 
 
 @contextmanager
@@ -88,6 +92,7 @@ def test_progress_is_live(cli, database, home, page):
         expect(page.get_by_text("waits for a worker")).to_be_visible()
         attempt = claim(database, run.steps[0])
         with database.transaction() as session:
+            presence.announce(session, presence.service_machine(Settings.from_environment()), os.getpid(), Role.WORKER)
             step = queue.fenced_step(session, attempt)
             step.progress, step.detail = 0.5, {"activity": "splitting human"}
         expect(page.get_by_text("splitting human")).to_be_visible()

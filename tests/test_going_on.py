@@ -101,7 +101,7 @@ def test_corrections_replace_old_rows_are_learned_and_never_leak(first, tmp_path
         "--set",
         "phases.main.temperature=8",
         "--set",
-        "phases.main.tolerance=9",
+        "phases.main.tolerance=100",
     ]
     run = first.json("continue", "first", "--add", tmp_path / "a.xlsx", *options, "--wait")["run"]
 

@@ -37,7 +37,7 @@ def nobody(question, option):
     [
         (["English", "German"], GERMAN, ["eng_Latn", "deu_Latn"]),
         (["German", "English"], GERMAN, ["eng_Latn", "deu_Latn"]),  # The text outweighs swapped headings.
-        (["en", "de"], GERMAN, ["eng_Latn", "deu_Latn"]),
+        (["en-us", "de"], GERMAN, ["eng_Latn", "deu_Latn"]),
         (["Source (English)", "Tok Pisin text"], GERMAN, ["eng_Latn", "tpi_Latn"]),
         (["eng_Latn", "hch_Latn"], GERMAN, ["eng_Latn", "hch_Latn"]),
         (["English", "Nepali"], ["म घर जान्छु"], ["eng_Latn", "nep_Deva"]),

@@ -74,6 +74,8 @@ def _language_in(heading: str) -> str | None:
     """Returns the code that a heading such as `hch_Latn`, `Kinyarwanda` or `Text (Tok Pisin)` gives."""
     if script_subtag(heading) and is_language_tag(heading):
         return heading
+    if is_language_tag(heading) and len(parts := re.split(r"[_-]", heading)) > 1 and len(parts[-1]) == 2:
+        return three_letter_code(heading)  # The last part is a region, as in en-US.
     words = [word for word in heading_words(heading) if not is_ordinary_heading_word(word) and word.isalpha()]
     if not words:
         return None

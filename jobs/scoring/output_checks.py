@@ -10,7 +10,8 @@ _NORMALISER = LanguageNormaliser()
 # This matches a stretch of up to 40 characters, with a letter in it, that comes four times running.
 _LOOP = re.compile(r"(?=[\W\d_]{0,39}[^\W\d_])(.{2,40}?)\1{3}")
 _LETTERS_COMPARED = 4
-_LEAST_FAMILIAR_SHARE = 0.25
+_ROWS_THAT_SHOW_A_LANGUAGE = 60
+_LEAST_FAMILIAR_SHARE = 0.15
 
 
 def count_faults(sources: Sequence[str], outputs: Sequence[str], references: Sequence[str]) -> dict[str, int]:
@@ -36,11 +37,12 @@ def count_faults(sources: Sequence[str], outputs: Sequence[str], references: Seq
 def language_fit(outputs: Sequence[str], references: Sequence[str]) -> float | None:
     """Returns how like their references the outputs are spelt, which is about 1 for text in the same language.
 
-    Half of the references show which runs of four letters the language has. The share of the other rows' outputs that
+    The first references show which runs of four letters the language has. The share of the other rows' outputs that
     is made of those runs is divided by that share of their references. It is None where that tells nothing, as in a
     tiny test set or a script of thousands of characters.
     """
-    half = len(references) // 2
+    # More rows would hold nearly every run of letters that any language of the script has.
+    half = min(len(references) // 2, _ROWS_THAT_SHOW_A_LANGUAGE)
     known = set(letter_runs(references[:half]))
 
     def familiar_share(texts: Sequence[str]) -> float | None:

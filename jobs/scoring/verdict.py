@@ -21,8 +21,8 @@ _LEAST_MEANING = 5.0
 # Below this chrF++, most words are wrong even if the model beats its baseline.
 _ROUGH_CHRF = 30.0
 _MOSTLY_WRONG_WER = 70.0
-# Text in its own language has a fit of about 1, and text in another of the same script under 0.5.
-_LEAST_LANGUAGE_FIT = 0.55
+# Text in its own language has a fit of about 1, and text in another of the same script 0.2 to 0.5.
+_LEAST_LANGUAGE_FIT = 0.5
 _FEW_ROWS = 200
 _FAULTS = {
     "empty_outputs": "are empty",
@@ -139,7 +139,7 @@ def _faults(score: StoredScore) -> Iterator[Finding]:
             outlook = Outlook.POOR if is_spoiled else Outlook.DOUBTFUL
             yield Finding(f"{count:,} of its {rows:,} outputs {fault}.", outlook, suggests_a_mistake=is_spoiled)
     if details.get("language_fit", 1) < _LEAST_LANGUAGE_FIT:
-        sentence = "Its outputs seem to be in the wrong language: they are spelt quite unlike the references."
+        sentence = "Its outputs look quite unlike the references, as if in the wrong language or another spelling."
         yield Finding(sentence, Outlook.POOR, suggests_a_mistake=True)
     if score["value"] < details.get("copying", 0):
         yield Finding(f"Merely copying the source scores higher, at {details['copying']:.1f}.", Outlook.POOR)

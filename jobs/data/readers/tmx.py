@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from lrmt.jobs.core.errors import InputError
+from lrmt.jobs.core.errors import InputError, UnclearChoiceError
 from lrmt.jobs.data.readers.columns import ColumnSpec, MissingColumnError, Row
 from lrmt.jobs.data.readers.registry import register_reader
 from lrmt.jobs.data.readers.streams import File
@@ -36,9 +36,12 @@ def read_tmx(file: File, spec: ColumnSpec) -> Iterator[Row]:
         if not spec.pair:
             if len(languages_seen) > 2:
                 choices = ", ".join(sorted(languages_seen))
-                raise InputError(f"{file}, line {line}: set `columns` to two of its languages: {choices}")
+                message = f"{file}, line {line}: set `columns` to two of its languages: {choices}"
+                raise UnclearChoiceError(message, "columns", sorted(languages_seen))
             if len(tags) < 2:
                 tags = sorted(dict.fromkeys([*tags, *sentences]), key=lambda tag: tag != parser.source_language)
+        if len(tags) == 2:
+            spec.headings[:] = tags
         texts = [_sentence(sentences, tag, file, line) for tag in tags]
         source, target, *_ = *texts, "", ""  # The first units may not yet have shown both languages.
         has_source = has_source or bool(source)
