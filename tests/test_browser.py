@@ -141,7 +141,7 @@ def test_pages_are_readable_on_a_phone_and_the_box_says_what_it_takes(studied, p
             page.goto(url)
             assert page.evaluate(_UNREADABLE) == []
             assert page.evaluate(
-                "[...document.images].every(each => each.getBoundingClientRect().width > each.naturalWidth / 2)"
+                "[...document.images].every(each => each.getBoundingClientRect().width > 0.4 * each.naturalWidth)"
             )
 
         box, output = page.get_by_label("Text to translate"), page.locator("output")

@@ -130,9 +130,11 @@ def legend(scores: Sequence[Record], with_signatures: bool = True) -> list[str]:
         lines.append(f"{_DROP} marks a significant drop (p < 0.05) since the last evaluation of the very same rows.")
     if any(used.values()):
         lines.append("Scores of one metric with different numbers in brackets cannot be compared.")
-    if with_signatures:
-        lines += [f"{LABELS[metric]}{mark}: {signature}" for (metric, signature), mark in used.items()]
-    return lines
+    return lines + signature_lines(scores) if with_signatures else lines
+
+
+def signature_lines(scores: Sequence[Record]) -> list[str]:
+    return [f"{LABELS[metric]}{mark}: {signature}" for (metric, signature), mark in signature_marks(scores).items()]
 
 
 def _table(
