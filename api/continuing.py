@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from lrmt.api.context import find_run, transaction
 from lrmt.api.deletion import reading_runs
-from lrmt.api.inputs import reporting_fetcher
+from lrmt.api.inputs import reading_corpora, reporting_fetcher
 from lrmt.api.queueing import check_document, queue_recipe
 from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.tasks import task_named
@@ -25,11 +25,15 @@ def continue_run(
     name: str | None = None,
     priority: int = 0,
     overrides: Sequence[str] = (),
+    columns: Sequence[str] | None = None,
+    sheet: str | None = None,
+    encoding: str = "utf-8",
 ) -> dict[str, Any]:
     """Queues a run that goes on from this one's model, with its directions, test sets, way of training and decoding.
 
     Each of `add` is a table of new pairs, or a sheet from `review`. The old rows are trained on beside them, apart from
-    those that they correct. The new run has the same name as the old one, unless it is given a `name`.
+    those that they correct. The new run has the same name as the old one, unless it is given a `name`. The last three
+    arguments say how to read the added files, as a recipe's keys do.
     """
     from lrmt.api.lineage import finished_run
     from lrmt.jobs.recipes.loading import with_overrides
@@ -43,15 +47,19 @@ def continue_run(
     if not task_named(found.recipe["task"]).inputs_are_text:
         raise InputError(f"{found.id} is a {found.recipe['task']} run, which cannot be continued; submit it again")
     require_usable_card(Settings.from_environment())
+    reading = {"columns": columns and list(columns), "sheet": sheet, "encoding": encoding}
     with reading_runs(found.id):
-        document = _document(finished_run(found.id, found.recipe["task"]), add, epochs)
+        document = _document(finished_run(found.id, found.recipe["task"]), add, reading, epochs)
         return queue_recipe(name, check_document(with_overrides(document, overrides), reporting_fetcher()), priority)
 
 
-def _document(earlier: "StepSpec", add: Sequence[str | Path], epochs: float | None) -> dict[str, Any]:
+def _document(
+    earlier: "StepSpec", add: Sequence[str | Path], reading: dict[str, Any], epochs: float | None
+) -> dict[str, Any]:
+    from lrmt.api.lineage import finished_run
     from lrmt.jobs.core.reporting import Reporter
-    from lrmt.jobs.recipes.continuing import StoredRows, continuation
-    from lrmt.jobs.steps.added_files import describe_addition
+    from lrmt.jobs.recipes.continuing import StoredRows, continuation, without_corpora
+    from lrmt.jobs.steps.added_files import describe_additions
     from lrmt.jobs.training.dev_sets import dev_corpora
 
     recipe, corpora = earlier.recipe, earlier.corpora(Reporter())
@@ -60,5 +68,21 @@ def _document(earlier: "StepSpec", add: Sequence[str | Path], epochs: float | No
         for name, corpus in corpora.items()
     }
     dev = dev_corpora(recipe, recipe.phases[-1], corpora, recipe.trained_directions).values()
-    additions = [describe_addition(str(file), recipe, corpora, reporting_fetcher()) for file in add]
-    return continuation(earlier.folder.name, recipe, stored, dev, additions, epochs)
+    line = [recipe, *(finished_run(each.run, recipe.task).recipe for each in recipe.model.ancestors)]
+    fetcher = reporting_fetcher()
+    additions = [each for file in add for each in describe_additions(str(file), reading, line, corpora, fetcher)]
+    document = continuation(earlier.folder.name, recipe, stored, dev, additions, epochs)
+    return without_corpora(document, _wholly_corrected(document)) if additions else document
+
+
+def _wholly_corrected(document: dict[str, Any]) -> list[str]:
+    """Returns the corpora of which corrections leave nothing, as when a sheet is added again with more rows done."""
+    from lrmt.api.lineage import with_parent
+    from lrmt.jobs.data.prepared import open_prepared
+    from lrmt.jobs.data.store import prepare_corpora
+    from lrmt.jobs.data.text_splitter import write_text_split
+    from lrmt.jobs.recipes.loading import recipe_from
+
+    recipe = with_parent(recipe_from(document))
+    split = reading_corpora(lambda: open_prepared(prepare_corpora(recipe, reporting_fetcher(), write_text_split)))
+    return [name for name, corpus in split.items() if not corpus.parts and corpus.dropped.get("corrected")]

@@ -6,6 +6,7 @@ from pathlib import Path
 from lrmt.api.context import database, find_run, transaction
 from lrmt.db.models import State
 from lrmt.jobs.core.errors import InputError
+from lrmt.jobs.core.names import BASELINE
 from lrmt.jobs.core.reporting import Reporter
 from lrmt.jobs.data.validation import errors_under
 from lrmt.jobs.recipes.corpora import Corpus
@@ -33,7 +34,7 @@ def with_parent(recipe: Recipe) -> Recipe:
         # Directions are matched by their languages, since the two recipes may have their columns in different orders.
         learned = earlier.recipe.trained_directions
         shared = [each for each in recipe.trained_directions if each in learned]
-        parent = _pinned(earlier, (shared or learned)[0])
+        parent = _pinned(earlier, _direction_to_build_on(earlier, shared or learned))
         base = RUN_PREFIX + parent.run
     model = recipe.model.model_copy(update={"base": base, "parent": parent})
     if parent or model.is_local_folder:
@@ -93,6 +94,18 @@ def warn_of_what_is_not_inherited(recipe: Recipe) -> None:
 
 def _test_sets_of(recipe: Recipe) -> set[str]:
     return {name for name, corpus in recipe.corpora.items() if corpus.role == "test" or corpus.holdout.test}
+
+
+def _direction_to_build_on(earlier: StepSpec, directions: list[Direction]) -> Direction:
+    """Returns the first direction for which the run uses a trained model, so that its training is not thrown away."""
+    names = [each.name for each in earlier.recipe.phases]
+    models = {direction: phase_for(earlier, names, direction) for direction in directions}
+    chosen = next((direction for direction, model in models.items() if model != BASELINE), directions[0])
+    for direction, model in models.items():
+        if model != models[chosen]:
+            message = "Warning: %s uses its model '%s' for %s. This run starts from '%s', which is also its baseline."
+            logger.warning(message, earlier.folder.name, model, direction.name, models[chosen])
+    return chosen
 
 
 def _pinned(earlier: StepSpec, direction: Direction) -> Parent:

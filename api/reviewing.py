@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from lrmt.api.context import find_run, transaction
 from lrmt.api.deletion import reading_runs
-from lrmt.api.inputs import read_pairs
+from lrmt.api.inputs import read_lines, read_pairs
 from lrmt.api.models import translator
 from lrmt.jobs.core.errors import InputError
 from lrmt.scheduler.settings import Settings
@@ -66,7 +66,8 @@ def review(
 
     judged = []
     for start in range(0, len(lines), _LINES_AT_A_TIME):
-        logger.info("Translating: %s of %s lines are done", f"{start:,}", f"{len(lines):,}")
+        if start:
+            logger.info("Translated %s of %s lines", f"{start:,}", f"{len(lines):,}")
         judged += model.with_confidence(lines[start : start + _LINES_AT_A_TIME])
     sheet = [
         ReviewRow(line, each.translation, each.confidence, _HELD_OUT if number in held_out else each.fault)
@@ -81,9 +82,10 @@ def review(
 
 
 def _lines_of(file: str | Path, encoding: str) -> list[str]:
-    """Returns the file's distinct paragraphs. Its reader refuses a table, and joins lines that are only wrapped."""
-    paragraphs = (text for text, _ in read_pairs([str(file)], encoding=encoding, language="und"))
-    lines = list(islice(paragraphs, MOST_LINES + 1))
+    """Returns the file's distinct lines that are not blank."""
+    next(read_pairs([str(file)], encoding=encoding, language="und"))  # This refuses a table, or a file without text.
+    filled = filter(None, (" ".join(line.split()) for line in read_lines(file, encoding)))
+    lines = list(islice(filled, MOST_LINES + 1))
     if len(lines) > MOST_LINES:
         raise InputError(f"{file} has over {MOST_LINES:,} lines, which is more than one sheet takes; give part of it")
     return list(dict.fromkeys(lines))

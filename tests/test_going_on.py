@@ -141,6 +141,41 @@ def test_added_pairs_get_their_languages_whatever_their_columns_are_called(first
     assert added == set(new if languages["source"] == "twi_Latn" else rows)
 
 
+@pytest.mark.parametrize("header", [("source", "correction"), ("source", "translation", "confidence", "direction")])
+def test_a_sheet_that_has_lost_a_column_is_not_taken_for_plain_pairs(first, tmp_path, header):
+    sheet = toy.write_csv(tmp_path / "a.csv", [("dua sika", "ok", 0.5, "twi_Latn-eng_Latn")[: len(header)]], header)
+    assert "lacks one of the columns" in first.run("continue", "first", "--add", sheet, status=2).stderr
+
+
+def test_a_wide_table_can_be_added_again_and_again_with_its_settings_kept(tmp_path, monkeypatch):
+    def table(name, pairs):
+        rows = [(english, twi.replace("ɛ", "3"), english[::-1]) for twi, english in pairs]
+        return str(toy.write_csv(tmp_path / name, rows, ("English", "Twi", "Ewe")))
+
+    def go_on(add):
+        with homes.no_worker():
+            return homes.finish(api.continue_run("toy", add=add, epochs=0.01)["run"])
+
+    recipe = toy.scratch_recipe(None, steps=1, batch_tokens=2100, directions="both")
+    columns = {"eng_Latn": "English", "twi_Latn": "Twi", "ewe_Latn": "Ewe"}
+    recipe["corpora"] = {
+        "wide": {"from": table("wide.csv", WORDS[:60]), "columns": columns, "clean": {"keyboard": True}},
+        "made": {"from": table("made.csv", WORDS[60:70]), "columns": ["Twi", "English"]},
+    }
+    recipe["phases"][0]["corpus"] = {"wide": 2, "made": {"directions": "forward"}}
+    monkeypatch.setattr("lrmt.jobs.steps.plot._figures", lambda _: [])  # Plots would take most of the time.
+    homes.train(recipe, tmp_path)
+    go_on([table("more.csv", WORDS[70:74])])
+    run = go_on([table("more.csv", WORDS[70:78])])
+
+    trained = {frozenset(pair) for pair in homes.rows_of(run)["train"]}
+    for twi, english in WORDS[70:78]:
+        assert {frozenset((english, twi)), frozenset((english, english[::-1]))} <= trained
+    (phase,) = api.show(run)["recipe"]["phases"]
+    assert (phase["corpus"]["made"]["directions"], phase["batch_tokens"]) == (["twi_Latn-eng_Latn"], 2100)
+    assert len(phase["corpus"]) == 5
+
+
 def test_a_model_from_scratch_is_continued_with_all_its_weights(toy_corpus, tmp_path):
     run = homes.train(toy.scratch_recipe(toy_corpus, steps=30, checkpoint_every=30), tmp_path)
     with homes.no_worker():

@@ -63,6 +63,12 @@ def test_named_languages_choose_the_direction_whatever_the_order_of_the_columns(
     assert found.example == PAIRS[0][::-1]
 
 
+def test_named_languages_choose_among_the_columns_of_a_wide_table(tmp_path):
+    path = toy.write_csv(tmp_path / "wide.csv", [(*pair, pair[0][::-1]) for pair in PAIRS], ("Twi", "English", "Ewe"))
+    found = survey_file({"from": [str(path)]}, ["eng", "Ewe"], nobody, Fetcher(tmp_path))
+    assert (found.languages, found.settings["columns"]) == (["eng_Latn", "ewe_Latn"], ["English", "Ewe"])
+
+
 def test_a_messy_workbook_gives_a_short_recipe_that_works_from_anywhere(cli, tmp_path, unforecast):
     workbook = openpyxl.Workbook()
     rows = [[number, twi.replace("ɛ", "3"), english, "ok"] for number, (twi, english) in enumerate(PAIRS)]

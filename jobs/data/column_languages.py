@@ -23,7 +23,7 @@ _SCRIPT_OF_LANGUAGE = {"jpn": "Jpan", "kor": "Hang", "zho": "Hans", "cmn": "Hans
 
 def languages_of_columns(labels: Sequence[str], columns: Sequence[Sequence[str]]) -> list[str | None]:
     """Returns a code such as `twi_Latn` for each column, or None where nothing tells. `labels` are their headings."""
-    named = [_language_in(label) for label in labels]
+    named = [language_in_heading(label) for label in labels]
     recognised = list(map(recognise_language, columns))
     if len(columns) == 2 and any(are_alike(recognised[side], named[1 - side]) for side in (0, 1)):
         # Some published corpora have their headings the wrong way round.
@@ -70,7 +70,7 @@ def _code_or_name(word: str, is_capitalised: bool) -> str | None:
     return as_code if is_major_language_code(word) and (len(word) == 2 or not is_capitalised) else None
 
 
-def _language_in(heading: str) -> str | None:
+def language_in_heading(heading: str) -> str | None:
     """Returns the code that a heading such as `hch_Latn`, `Kinyarwanda` or `Text (Tok Pisin)` gives."""
     if script_subtag(heading) and is_language_tag(heading):
         return heading

@@ -5,7 +5,13 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from lrmt.jobs.core.errors import InputError, UnclearChoiceError
-from lrmt.jobs.data.column_languages import are_alike, label_of_file, languages_of_columns, with_script
+from lrmt.jobs.data.column_languages import (
+    are_alike,
+    label_of_file,
+    language_in_heading,
+    languages_of_columns,
+    with_script,
+)
 from lrmt.jobs.data.readers.reading import Pair, PairReader
 from lrmt.jobs.data.readers.streams import Fetcher
 from lrmt.jobs.languages.codes import require_known_language
@@ -77,10 +83,21 @@ def _read(
             listed = ", ".join(unclear.choices)
             if unclear.key == "sheet":
                 settings["sheet"] = ask(f"Which sheet holds the pairs? The sheets are: {listed}.", "--sheet NAME")
+            elif named := _columns_in(languages, unclear.choices):
+                settings["columns"] = named
             else:
                 question = f"Which two columns hold the pairs, the source first? The columns are: {listed}."
                 settings["columns"] = [each.strip() for each in ask(question, "--columns A,B").split(",")]
     raise InputError("it is still not clear how to read the file; give --columns or --sheet")
+
+
+def _columns_in(languages: Sequence[str], headings: Sequence[str]) -> list[str]:
+    """Returns the headings that name these languages, or none unless each language has exactly one."""
+    found = [
+        [each for each in headings if are_alike(language_in_heading(each), with_script(language, []))]
+        for language in languages
+    ]
+    return [heading for (heading,) in found] if all(len(each) == 1 for each in found) else []
 
 
 def _ask_language(label: str, sentences: Sequence[str], ask: Ask) -> str:

@@ -10,14 +10,20 @@ from openpyxl.comments import Comment
 from openpyxl.styles import Alignment, Font, PatternFill
 
 from lrmt.jobs.core import files
-from lrmt.jobs.data.readers.review_sheet import CORRECTION_COLUMN, DIRECTION_COLUMN, SOURCE_COLUMN, TRANSLATION_COLUMN
+from lrmt.jobs.data.readers.review_sheet import (
+    CONFIDENCE_COLUMN,
+    CORRECTION_COLUMN,
+    DIRECTION_COLUMN,
+    SOURCE_COLUMN,
+    TRANSLATION_COLUMN,
+)
 from lrmt.jobs.recipes.directions import Direction
 
 _WIDTHS = {
     SOURCE_COLUMN: 45,
     TRANSLATION_COLUMN: 45,
     CORRECTION_COLUMN: 45,
-    "confidence": 12,
+    CONFIDENCE_COLUMN: 12,
     "note": 30,
     DIRECTION_COLUMN: 20,
 }

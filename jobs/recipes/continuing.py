@@ -76,7 +76,8 @@ def continuation(
     for name in dict.fromkeys(dev_corpora):
         keep(name, "dev")
     weights = _replayed(recipe)
-    mix = {keep(name, "train"): weight for name, weight in weights.items()}
+    own_directions = _own_directions(recipe, weights)
+    mix = {keep(name, "train"): {"weight": weights[name], "directions": own_directions.get(name)} for name in weights}
     for name in recipe.trained_corpora:
         if recipe.corpora[name].role == "lexicon" and name not in weights:
             keep(name, "train")
@@ -84,13 +85,26 @@ def continuation(
     lead = next(iter(weights))
     for addition in additions:
         share = min(1.0, math.sqrt(addition.pairs / stored[lead]["train"].pairs))
-        mix[add(addition.name, addition.settings | {"corrects": True})] = weights[lead] * share
+        mix[add(addition.name, addition.settings | {"corrects": True})] = {"weight": weights[lead] * share}
 
     document = recipe.model_dump(mode="json", exclude={"model", "corpora", "phases"})
     if first_model(recipe.model).scratch:
         document["training"]["softmax"] = "exact"
     model = recipe.model.model_dump(mode="json", include=_INHERITED_MODEL_KEYS) | {"base": RUN_PREFIX + run}
-    return document | {"model": model, "corpora": corpora, "phases": [_phase(recipe, mix, bool(additions), epochs)]}
+    phase = _phase(recipe, mix, bool(additions), epochs)
+    if phase["batch_tokens"]:  # Each corpus that is trained on needs room for its longest pair.
+        trained = [each for each in corpora.values() if each.get("role") not in ("dev", "test")]
+        phase["batch_tokens"] = max(phase["batch_tokens"], 2 * recipe.model.max_tokens * len(trained))
+    return document | {"model": model, "corpora": corpora, "phases": [phase]}
+
+
+def without_corpora(document: dict[str, Any], names: Collection[str]) -> dict[str, Any]:
+    """Takes some corpora out of a document from `continuation`."""
+    (phase,) = document["phases"]
+    kept = [name for name in phase["corpus"] if name not in names]
+    mix = {name: phase["corpus"][name] for name in kept} if isinstance(phase["corpus"], dict) else kept
+    corpora = {name: corpus for name, corpus in document["corpora"].items() if name not in names}
+    return document | {"corpora": corpora, "phases": [phase | {"corpus": mix}]}
 
 
 def _reading_of(recipe: Recipe, name: str, part: str, rows: StoredRows) -> dict[str, Any]:
@@ -128,7 +142,22 @@ def _replayed(recipe: Recipe) -> dict[str, float]:
     return weights
 
 
-def _phase(recipe: Recipe, mix: dict[str, float], has_new_data: bool, epochs: float | None) -> dict[str, Any]:
+def _own_directions(recipe: Recipe, replayed: Collection[str]) -> dict[str, list[str]]:
+    """Returns the directions of the corpora that the last phase trained in fewer than it trained others.
+
+    A machine-made corpus, for instance, is often read but never written.
+    """
+    last = recipe.phases[-1]
+    of_phase = recipe.directions(last)
+    narrowed = {}
+    for name, directions, _ in recipe.streams(last):
+        languages = recipe.languages_of(name)
+        if name in replayed and len(directions) < len(languages.among(of_phase)):
+            narrowed[name] = [direction.name for direction in directions]
+    return narrowed
+
+
+def _phase(recipe: Recipe, mix: dict[str, Any], has_new_data: bool, epochs: float | None) -> dict[str, Any]:
     last = recipe.phases[-1]
     phase = last.model_dump(mode="json") | {
         "corpus": mix if isinstance(last.corpus, dict) else list(mix),
@@ -137,8 +166,6 @@ def _phase(recipe: Recipe, mix: dict[str, float], has_new_data: bool, epochs: fl
     }
     if not recipe.model.parent:
         phase["learning_rate"] = last.learning_rate * _SHARE_OF_THE_RATE
-    if last.batch_tokens:
-        phase["batch_tokens"] = max(last.batch_tokens, 2 * recipe.model.max_tokens * (len(recipe.corpora) + len(mix)))
     if has_new_data:
         # An early checkpoint might win on dev before it has learned the new rows, so only the last one is measured.
         phase |= {"steps": None, "epochs": _EPOCHS_WITH_NEW_DATA, "checkpoint_every": _ONLY_AT_THE_END}

@@ -11,31 +11,60 @@ from lrmt.jobs.core.locations import Location, name_after
 from lrmt.jobs.data.prepared import PreparedCorpus
 from lrmt.jobs.data.readers.columns import ColumnSpec, MissingColumnError
 from lrmt.jobs.data.readers.reading import Pair, PairReader, read_rows
-from lrmt.jobs.data.readers.review_sheet import CORRECTION_COLUMN, DIRECTION_COLUMN, SOURCE_COLUMN, TRANSLATION_COLUMN
+from lrmt.jobs.data.readers.review_sheet import (
+    CONFIDENCE_COLUMN,
+    CORRECTION_COLUMN,
+    DIRECTION_COLUMN,
+    SOURCE_COLUMN,
+    TRANSLATION_COLUMN,
+)
 from lrmt.jobs.data.readers.streams import Fetcher
 from lrmt.jobs.recipes.continuing import Addition
 from lrmt.jobs.recipes.corpora import Corpus
 from lrmt.jobs.recipes.directions import Direction
 from lrmt.jobs.recipes.loading import anchor
 from lrmt.jobs.recipes.schema import Recipe
+from lrmt.jobs.recipes.validation import validated
 from lrmt.jobs.scoring.output_checks import letter_runs
 
 _ROWS_JUDGED = 2000
 _MOST_ROWS_COUNTED = 1_000_000
 
 
-def describe_addition(given: str, recipe: Recipe, corpora: Mapping[str, PreparedCorpus], fetcher: Fetcher) -> Addition:
-    """`given` is a table, a sheet from `review`, or two aligned files with a comma between them."""
-    locations = anchor([given] if Path(given).exists() else given.split(","), Path())
-    file = Corpus.model_validate({"from": locations})
-    settings: dict[str, Any] = {"from": locations}
-    directions = [each for pair in recipe.language_pairs for each in pair.select("both")]
-    if _has_columns(file, [SOURCE_COLUMN, CORRECTION_COLUMN, TRANSLATION_COLUMN], fetcher):
-        settings["reviewed"] = True
-        directions = _directions_named_in(file, directions, fetcher) or directions
-    elif columns := _known_columns(file, recipe, fetcher):
-        settings["columns"] = columns
+def describe_additions(
+    given: str,
+    reading: Mapping[str, Any],
+    line: Sequence[Recipe],
+    corpora: Mapping[str, PreparedCorpus],
+    fetcher: Fetcher,
+) -> list[Addition]:
+    """Returns one addition for each pair of languages in a table, a sheet from `review`, or two aligned files.
 
+    `given` has a comma between two files, and `reading` has any keys of a corpus that the user has given. `line` has
+    the recipe of the run that is continued and then those of its ancestors, which know how the user writes files.
+    """
+    settings = {"from": anchor([given] if Path(given).exists() else given.split(","), Path()), **reading}
+    file = validated(Corpus, settings)
+    directions = [each for pair in line[0].language_pairs for each in pair.select("both")]
+    ways: list[dict[str, Any]] = [{}]
+    if not file.columns and _is_review_sheet(file, fetcher):
+        ways = [{"reviewed": True}]
+        directions = _directions_named_in(file, directions, fetcher) or directions
+    elif not file.columns:
+        ways = [{"columns": list(columns)} for columns in _known_columns(file, line, fetcher)] or ways
+    keyboard = any(corpus.clean.keyboard for recipe in line for corpus in recipe.corpora.values())
+    # The order of the columns is settled by the run's own rows, which know more than the usual check does.
+    settings["clean"] = {"keyboard": keyboard, "check_columns": False}
+    return [_addition(settings | way, directions, line[0], corpora, fetcher) for way in ways]
+
+
+def _addition(
+    settings: dict[str, Any],
+    directions: Sequence[Direction],
+    recipe: Recipe,
+    corpora: Mapping[str, PreparedCorpus],
+    fetcher: Fetcher,
+) -> Addition:
     pairs = iter(PairReader(Corpus.model_validate(settings), fetcher, recipe.language_codes))
     sample = list(islice(pairs, _ROWS_JUDGED))
     count = len(sample) + sum(1 for _ in islice(pairs, _MOST_ROWS_COUNTED))
@@ -44,16 +73,29 @@ def describe_addition(given: str, recipe: Recipe, corpora: Mapping[str, Prepared
         # The first column says which old rows are corrected, so it must be the language that the model reads.
         direction = direction.reverse
         settings |= _with_columns_reversed(settings, fetcher)
-    keyboard = any(corpus.clean.keyboard for corpus in recipe.corpora.values())
-    settings |= {"languages": direction._asdict(), "clean": {"keyboard": keyboard, "check_columns": False}}
-    return Addition(name_after(Location.parse(locations[0]).name, "added"), settings, count)
+    name = name_after(Location.parse(settings["from"][0]).name, "added")
+    return Addition(name, settings | {"languages": direction._asdict()}, count)
+
+
+def _is_review_sheet(file: Corpus, fetcher: Fetcher) -> bool:
+    """Raises InputError for a sheet that has lost a heading. As plain pairs, it would teach wrong translations."""
+    needed = [SOURCE_COLUMN, CORRECTION_COLUMN, TRANSLATION_COLUMN]
+    if _has_columns(file, needed, fetcher):
+        return True
+    for pair in ([SOURCE_COLUMN, CORRECTION_COLUMN], [CONFIDENCE_COLUMN, DIRECTION_COLUMN], needed[1:]):
+        if _has_columns(file, pair, fetcher):
+            raise InputError(
+                f"{file.locations[0]} looks like a sheet from `review`, but lacks one of the columns "
+                f"{', '.join(needed)}. Put it back, or name the two columns to train on with --columns."
+            )
+    return False
 
 
 def _has_columns(file: Corpus, names: Sequence[str], fetcher: Fetcher) -> bool:
     if len(file.locations) > 1:
         return False
     try:
-        next(read_rows(file, ColumnSpec(names[:2], extras=names[2:]), fetcher), None)
+        next(read_rows(file, ColumnSpec(names[:2], extras=names[2:], sheet=file.sheet), fetcher), None)
     except InputError:  # If the file is at fault, and not these names, reading it as a plain table will say so.
         return False
     return True
@@ -63,9 +105,8 @@ def _directions_named_in(sheet: Corpus, possible: Sequence[Direction], fetcher: 
     """Returns the directions that a reviewed sheet names, or none if that column has been removed."""
     named: set[str] = set()
     with suppress(MissingColumnError):
-        named = {
-            cell.strip() for _, _, cell in read_rows(sheet, ColumnSpec([SOURCE_COLUMN, DIRECTION_COLUMN]), fetcher)
-        } - {""}
+        spec = ColumnSpec([SOURCE_COLUMN, DIRECTION_COLUMN], sheet=sheet.sheet)
+        named = {cell.strip() for _, _, cell in read_rows(sheet, spec, fetcher)} - {""}
     if len(named) > 1:
         raise InputError(f"{sheet.locations[0]} mixes {' and '.join(sorted(named))}; give each direction its own sheet")
     if unknown := named - {each.name for each in possible}:
@@ -73,13 +114,11 @@ def _directions_named_in(sheet: Corpus, possible: Sequence[Direction], fetcher: 
     return [each for each in possible if each.name in named]
 
 
-def _known_columns(file: Corpus, recipe: Recipe, fetcher: Fetcher) -> list[str] | None:
-    """A table that has the column names of one of the run's corpora is read by those."""
-    for corpus in recipe.corpora.values():
-        names = corpus.columns or []
-        if len(names) == 2 and not any(map(str.isdecimal, names)) and _has_columns(file, names, fetcher):
-            return names
-    return None
+def _known_columns(file: Corpus, line: Sequence[Recipe], fetcher: Fetcher) -> list[Sequence[str]]:
+    """Returns each pair of column names that one of these recipes' corpora has, and that the table has too."""
+    named = (corpus.columns or [] for recipe in line for corpus in recipe.corpora.values())
+    pairs = {frozenset(names): names for names in named if len(names) == 2 and not any(map(str.isdecimal, names))}
+    return [names for names in pairs.values() if _has_columns(file, names, fetcher)]
 
 
 def _with_columns_reversed(settings: Mapping[str, Any], fetcher: Fetcher) -> dict[str, Any]:

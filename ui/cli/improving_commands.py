@@ -66,6 +66,8 @@ def _recipe_page(written: Record) -> str:
 @click.option("--epochs", type=float, help="By default, as long as the last phase, or 3 with --add.")
 @click.option("--add", multiple=True, metavar="FILE", help="New pairs, or a sheet from `review`. May be repeated.")
 @click.option("--wait", "then_wait", is_flag=True, help="Show progress until the run ends, then its verdict.")
+@text_options("For an added table whose columns cannot be found.")
+@click.option("--sheet", help="For an added workbook with several tables.")
 @name_option
 @recipe_options
 @json_option

@@ -5,12 +5,11 @@ from dataclasses import replace
 
 from lrmt.jobs.data.readers.columns import ColumnSpec, Row
 
-SOURCE_COLUMN, TRANSLATION_COLUMN, CORRECTION_COLUMN, DIRECTION_COLUMN = (
-    "source",
-    "translation",
-    "correction",
-    "direction",
-)
+SOURCE_COLUMN = "source"
+TRANSLATION_COLUMN = "translation"
+CORRECTION_COLUMN = "correction"
+CONFIDENCE_COLUMN = "confidence"
+DIRECTION_COLUMN = "direction"
 # A speaker writes one of these to say that the model's translation is right as it stands.
 _APPROVALS = {"ok", "o.k", "okay", "✓", "✔", "✔\ufe0f", "✅", "√"}
 
