@@ -60,7 +60,7 @@ def test_named_languages_choose_the_direction_whatever_the_order_of_the_columns(
     path = toy.write_csv(tmp_path / "pairs.csv", PAIRS)
     found = survey_file({"from": [str(path)]}, ["English", "tw"], nobody, Fetcher(tmp_path))
     assert (found.languages, found.settings["columns"]) == (["eng_Latn", "twi_Latn"], ["english", "twi"])
-    assert found.example == PAIRS[0][::-1]
+    assert found.example[::-1] in PAIRS
 
 
 def test_named_languages_choose_among_the_columns_of_a_wide_table(tmp_path):

@@ -46,6 +46,16 @@ def test_the_reward_makes_outputs_no_longer_than_their_references(translate, dec
     assert tune_search(translate, [REFERENCE], decoding).options == chosen
 
 
+@pytest.mark.parametrize(("words_gained", "reward"), [(1, 0), (4, 1)])
+def test_a_good_model_gets_no_reward_for_a_slight_gain(words_gained, reward):
+    words = REFERENCE.split() * 10
+
+    def translate(options):
+        return [" ".join(words[: 90 + words_gained * bool(options.length_reward)])]
+
+    assert tune_search(translate, [" ".join(words)], AUTO).options.length_reward == reward
+
+
 @pytest.mark.parametrize("screened", [False, True])
 def test_a_reward_lengthens_outputs_and_a_ban_keeps_them_from_looping(toy_model, screened):
     sources = [source for source, _ in toy.pairs(8, seed=2)]

@@ -162,7 +162,8 @@ def _table(
             remarks.append("used for this direction")
         if seen := seen_rows_remark(first["details"]):
             remarks.append(seen)
-        remarks += [f"{count} {words}" for key, words in REMARKS.items() if (count := first["details"].get(key))]
+        if first["details"].get("engine") != "copy":  # It goes without saying that a copied source is copied.
+            remarks += [f"{count} {words}" for key, words in REMARKS.items() if (count := first["details"].get(key))]
         rows.append([*lead(first), *cells, "; ".join(remarks)])
     return ScoreTable(title, [*leading, *headings, ""], rows)
 

@@ -26,6 +26,8 @@ ROWS_SURVEYED = 20_000
 _ROWS_JUDGED = 2000
 _SHARE_TYPED_WITHOUT_LETTERS = 0.02
 _EXAMPLE_CHARACTERS = 50
+_ROWS_FOR_AN_EXAMPLE = 20
+_TELLING_CHARACTERS = 20
 _MOST_TRIES = 3
 
 
@@ -67,7 +69,12 @@ def survey_file(settings: dict[str, Any], languages: Sequence[str] | None, ask: 
         settings["columns"] = ["2", "1"]
     if any(map(_is_typed_without_its_letters, codes, columns)):
         settings["clean"] = {"keyboard": True}
-    return Survey(settings, codes, len(set(pairs)), (columns[0][0], columns[1][0]))
+    return Survey(settings, codes, len(set(pairs)), _telling_pair(list(zip(*columns, strict=True))))
+
+
+def _telling_pair(pairs: Sequence[Pair]) -> Pair:
+    """Returns a pair by which the user can tell the columns apart, which a first row such as `OK, OK` would not do."""
+    return next((pair for pair in pairs if pair[0] != pair[1] and len(pair[0]) >= _TELLING_CHARACTERS), pairs[0])
 
 
 def _read(
@@ -101,10 +108,8 @@ def _columns_in(languages: Sequence[str], headings: Sequence[str]) -> list[str]:
 
 
 def _ask_language(label: str, sentences: Sequence[str], ask: Ask) -> str:
-    question = (
-        f"Which language is '{label}' in, which has '{sentences[0][:_EXAMPLE_CHARACTERS]}'? "
-        "Give its English name or its ISO 639 code."
-    )
+    example = max(sentences[:_ROWS_FOR_AN_EXAMPLE], key=len)[:_EXAMPLE_CHARACTERS]
+    question = f"Which language is '{label}' in, which has '{example}'? Give its English name or its ISO 639 code."
     for tries_left in reversed(range(_MOST_TRIES)):
         code = with_script(ask(question, "--languages SOURCE,TARGET").strip(), sentences)
         try:

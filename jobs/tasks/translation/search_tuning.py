@@ -16,6 +16,9 @@ _REWARDS = (1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0)
 _NO_REPEAT = 3
 _LONG_ENOUGH = 0.97  # Outputs with this share of their references' characters need no reward.
 _LEAST_GAIN = 0.2  # A smaller gain in chrF++ may well be chance.
+# Other text of the same kind may be translated a tenth more briefly than dev was, and a reward then pads it. A good
+# model gains too little on dev to be worth that risk.
+_LEAST_GAIN_SHARE = 0.02
 
 
 class Tuned(NamedTuple):
@@ -51,7 +54,7 @@ def tune_search(
         best = max(best, longer, key=lambda each: each.chrf)
         if longer.length_ratio >= _LONG_ENOUGH:
             break
-    if best.chrf < plain.chrf + _LEAST_GAIN:
+    if best.chrf < plain.chrf + max(_LEAST_GAIN, _LEAST_GAIN_SHARE * plain.chrf):
         return plain
     # Forbidding repeats also misspells a name that rightly comes twice, so it has to earn its place.
     with_repeats = trial(best.options._replace(no_repeat=plain.options.no_repeat))
