@@ -166,6 +166,8 @@ def _compare(one: _Side, other: _Side) -> dict[str, Any]:
 def _described(side: _Side) -> dict[str, Any]:
     first = next(iter(side.models.values()))
     others = {direction: model for direction, model in side.models.items() if model != first}
+    if first["model"] == BASELINE and side.recipe.model.parent:
+        first = first | {"earlier_run": side.recipe.model.parent.run}
     return {"run": side.run, **first} | ({"other_directions": others} if others else {})
 
 

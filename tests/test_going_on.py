@@ -109,6 +109,7 @@ def test_corrections_replace_old_rows_are_learned_and_never_leak(first, tmp_path
     assert new["train"] - old["train"] == {(trained, "sun sun moon road"), ("dua sika", by_source["dua sika"][1].value)}
     assert old["train"] - new["train"] == {(trained, old_translation)}
     assert (new["dev"], new["test"]) == (old["dev"], old["test"])
+    assert "baseline, which is the model of first-" in first.run("compare", "mended:baseline", "mended").stdout
     assert first.run("translate", "mended", trained).stdout == "sun sun moon road\n"
 
 
@@ -138,6 +139,8 @@ def test_added_pairs_get_their_languages_whatever_their_columns_are_called(first
     added = queued(first, toy.write_csv(tmp_path / "more.csv", rows, header)) - rows_of(first, "first")["train"]
     with first.in_its_home():
         languages = api.show("queued")["recipe"]["corpora"]["more"]["languages"]
+        (phase,) = api.show("queued")["recipe"]["phases"]
+    assert (phase["epochs"], phase["tolerance"]) == (3, 5.6)  # There are 20 dev rows.
     assert added == set(new if languages["source"] == "twi_Latn" else rows)
 
 

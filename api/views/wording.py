@@ -129,6 +129,8 @@ def verdict(metric: Record, names: Sequence[str]) -> str:
 def compared_model(side: Record) -> str:
     step = "" if side["step"] is None else f", step {side['step']:,}"
     text = f"{side['model']}{step}{'' if side['is_best'] else ' (not its best checkpoint)'}"
+    if "earlier_run" in side:
+        text += f", which is the model of {side['earlier_run']}"
     for direction, other in side.get("other_directions", {}).items():
         text += f"; for {direction}, {compared_model(other)}"
     return text

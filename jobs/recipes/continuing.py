@@ -18,11 +18,13 @@ _INHERITED_MODEL_KEYS = {"quantization", "adapter", "max_tokens", "add_character
 _LONGEST_NAME = 50  # This leaves room for an ending within the 60 characters that a name may have.
 # The earlier run ended at a learning rate near zero. Going back to its peak would undo much of what it settled.
 _SHARE_OF_THE_RATE = 0.5
-_EPOCHS_WITH_NEW_DATA = 3
+_FEWEST_EPOCHS_WITH_NEW_DATA = 3
+_SHARE_OF_THE_EPOCHS = 0.25  # A model that needed many epochs for its first rows needs many for new ones.
 # A few corrections would be lost among the old rows, so shares go by the square root of size.
 _TEMPERATURE_WITH_NEW_DATA = 2.0
 # Corrections seldom raise the dev score. Without this, a loss within chance would throw them all away.
-_TOLERANCE_WITH_NEW_DATA = 1.0
+_LEAST_TOLERANCE = 1.0
+_CHANCE_IN_ONE_ROW = 25.0  # Chance moves a score by up to about this much, over the square root of its rows.
 _ONLY_AT_THE_END = 10**9
 
 
@@ -91,7 +93,8 @@ def continuation(
     if first_model(recipe.model).scratch:
         document["training"]["softmax"] = "exact"
     model = recipe.model.model_dump(mode="json", include=_INHERITED_MODEL_KEYS) | {"base": RUN_PREFIX + run}
-    phase = _phase(recipe, mix, bool(additions), epochs)
+    dev_rows = min((stored[name]["dev"].pairs for name in dev_corpora), default=0)
+    phase = _phase(recipe, mix, bool(additions), dev_rows, epochs)
     if phase["batch_tokens"]:  # Each corpus that is trained on needs room for its longest pair.
         trained = [each for each in corpora.values() if each.get("role") not in ("dev", "test")]
         phase["batch_tokens"] = max(phase["batch_tokens"], 2 * recipe.model.max_tokens * len(trained))
@@ -157,7 +160,9 @@ def _own_directions(recipe: Recipe, replayed: Collection[str]) -> dict[str, list
     return narrowed
 
 
-def _phase(recipe: Recipe, mix: dict[str, Any], has_new_data: bool, epochs: float | None) -> dict[str, Any]:
+def _phase(
+    recipe: Recipe, mix: dict[str, Any], has_new_data: bool, dev_rows: int, epochs: float | None
+) -> dict[str, Any]:
     last = recipe.phases[-1]
     phase = last.model_dump(mode="json") | {
         "corpus": mix if isinstance(last.corpus, dict) else list(mix),
@@ -168,8 +173,13 @@ def _phase(recipe: Recipe, mix: dict[str, Any], has_new_data: bool, epochs: floa
         phase["learning_rate"] = last.learning_rate * _SHARE_OF_THE_RATE
     if has_new_data:
         # An early checkpoint might win on dev before it has learned the new rows, so only the last one is measured.
-        phase |= {"steps": None, "epochs": _EPOCHS_WITH_NEW_DATA, "checkpoint_every": _ONLY_AT_THE_END}
-        phase |= {"patience": None, "average": 1, "tolerance": _TOLERANCE_WITH_NEW_DATA}
+        phase |= {"checkpoint_every": _ONLY_AT_THE_END, "patience": None, "average": 1}
+        phase["tolerance"] = (
+            round(max(_LEAST_TOLERANCE, _CHANCE_IN_ONE_ROW / math.sqrt(dev_rows)), 1) if dev_rows else 0
+        )
+        if not last.tolerance:  # Otherwise the last phase added data too, and has the right length already.
+            usual_epochs = max(_FEWEST_EPOCHS_WITH_NEW_DATA, _SHARE_OF_THE_EPOCHS * (last.epochs or 0))
+            phase |= {"steps": None, "epochs": usual_epochs}
         if not isinstance(last.corpus, dict):
             phase["temperature"] = max(last.temperature, _TEMPERATURE_WITH_NEW_DATA)
         if last.warmup >= 1:

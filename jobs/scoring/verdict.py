@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from lrmt.jobs.core.names import BASELINE
 from lrmt.jobs.languages.names import direction_in_words
+from lrmt.jobs.scoring.history import STARTING_STEP
 from lrmt.jobs.scoring.names import LABELS, LOWER_IS_BETTER, SIGNIFICANT_BELOW
 from lrmt.jobs.scoring.stored import StoredScore
 from lrmt.jobs.scoring.trend import Trend
@@ -105,9 +106,10 @@ def _against_baseline(score: StoredScore, baseline: StoredScore, subject: Subjec
     value = f"{score['value']:.1f} {LABELS[score['metric']]}"
     if not subject.was_trained:
         return Finding(f"{place}: nothing was trained, and the base model scores {value}.", Outlook.DOUBTFUL)
-    if score["model"] == BASELINE:
+    is_untrained = score["details"].get("step") == STARTING_STEP and score["value"] == baseline["value"]
+    if score["model"] == BASELINE or is_untrained:
         return Finding(
-            f"{place}: training did not help, so {subject.baseline} is used. It scores {value}.", Outlook.POOR
+            f"{place}: training did not help, so the run keeps the model that it began with, at {value}.", Outlook.POOR
         )
 
     gain = score["value"] - baseline["value"]

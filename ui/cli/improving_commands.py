@@ -63,7 +63,7 @@ def _recipe_page(written: Record) -> str:
 
 @click.command("continue")
 @click.argument("run", shell_complete=complete_run)
-@click.option("--epochs", type=float, help="By default, as long as the last phase, or 3 with --add.")
+@click.option("--epochs", type=float, help="By default, as long as the last phase, or less with --add.")
 @click.option("--add", multiple=True, metavar="FILE", help="New pairs, or a sheet from `review`. May be repeated.")
 @click.option("--wait", "then_wait", is_flag=True, help="Show progress until the run ends, then its verdict.")
 @text_options("For an added table whose columns cannot be found.")

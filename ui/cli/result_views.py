@@ -42,11 +42,12 @@ def file_scores_table(scores: Sequence[Record], verbose: bool) -> str:
 def comparison_page(comparison: Record, verbose: bool) -> str:
     """The scores come first, then how the models were made, and last the rows that changed most."""
     sides = (comparison["first"], comparison["second"])
+    are_two_runs = len({side["run"] for side in sides} - {None}) == 2
     return sections(
         "\n".join(f"{name}: {visible(compared_side(side))}" for name, side in zip(_NAMES, sides, strict=True)),
         *(_test(test, verbose) for test in comparison["tests"]),
         *map(_refusal, comparison["not_comparable"]),
-        _recipe_changes(comparison["recipe"], verbose) if all(side["run"] for side in sides) else "",
+        _recipe_changes(comparison["recipe"], verbose) if are_two_runs else "",
         *(_changed_rows(test, verbose) for test in comparison["tests"]),
     )
 
