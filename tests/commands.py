@@ -56,6 +56,10 @@ class Cli:
         assert "Traceback" not in done.stderr
         return done
 
+    def prose(self, *arguments):
+        """Returns the output on one line, so that a phrase is found wherever it was wrapped."""
+        return " ".join(self.run(*arguments).stdout.split())
+
     def json(self, *arguments, status=0):
         return json.loads(self.run(*arguments, "--json", status=status).stdout)
 

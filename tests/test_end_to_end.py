@@ -58,9 +58,9 @@ def lines(path):
     return Path(path).read_text(encoding="utf-8").splitlines()
 
 
-def test_submit_shows_progress_and_ends_with_scores_and_plots(finished):
+def test_submit_shows_progress_and_ends_with_a_verdict_and_scores(finished):
     assert "train_phase human: succeeded" in finished.submitted.stderr
-    for expected in ("chrF++", "baseline", f"{finished.results[0]['value']:.2f}", *finished.shown["artifacts"]):
+    for expected in ("chrF++", "baseline", f"{finished.results[0]['value']:.2f}", "Verdict on"):
         assert expected in finished.submitted.stdout
 
 
@@ -156,10 +156,11 @@ def test_the_plots_are_pictures_in_a_font_with_twi_letters(finished):
 @pytest.mark.parametrize(
     ("command", "expected"),
     [
-        ("show twi-curriculum", "trainable parameters: 24,576"),
-        ("results twi-curriculum", "nrefs:1|case:mixed"),
+        ("show twi-curriculum --verbose", "attention.png"),
+        ("show twi-curriculum --verbose", "trainable parameters: 24,576"),
+        ("results twi-curriculum --verbose", "nrefs:1|case:mixed"),
         ("logs twi-curriculum --follow", "Finished plot"),
-        ("wait twi-curriculum", "attention.png"),
+        ("wait twi-curriculum", "Verdict on twi-curriculum"),
         ("runs", "succeeded"),
         ("status", "The queue is empty"),
         ("recipes", "twi-direct"),

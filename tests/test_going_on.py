@@ -240,5 +240,5 @@ def test_another_systems_outputs_get_the_same_paired_test(first, tmp_path):
 
 def test_compare_says_beside_the_scores_that_decoding_differs(first):
     first.run("continue", "first", "--epochs", "0.01", "--name", "greedy", "--set", "decoding.beams=1", "--wait")
-    printed = " ".join(first.run("compare", "first", "greedy").stdout.split())
+    printed = first.prose("compare", "first", "greedy")
     assert printed.index("beams 2 for A and 1 for B") < printed.index("decoding.beams: 2 → 1")

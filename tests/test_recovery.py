@@ -129,7 +129,7 @@ def test_real_training_fails_clearly_on_a_full_disk_and_retry_continues(
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(DatabaseReporter, "progress", fill_after_a_checkpoint)
         homes.run_queued_steps()
-    assert "the disk is full" in cli.run("show", run).stdout
+    assert "the disk is full" in cli.prose("show", run)
     (small_disk / "films").unlink()
     with homes.steps_in_this_process():
         api.retry(run)
@@ -249,7 +249,7 @@ def test_a_full_disk_fails_clearly_and_retry_continues(small_disk, cli, stack, q
     fill(small_disk)
     queue.await_end(run, "failed")
     worker.resume()
-    assert "the disk is full" in cli.run("show", run).stdout
+    assert "the disk is full" in cli.prose("show", run)
     assert queue.newest_checkpoint(run) >= saved
     (small_disk / "films").unlink()
     cli.run("retry", run)
@@ -286,7 +286,7 @@ def test_a_step_that_hangs_three_times_fails_with_its_cause_and_the_queue_moves_
     assert step["attempts"] == 3
     assert step["error"].startswith("died 3 times")
     assert re.findall(r"Attempt (\d) at train_phase ended: it hung", queue.log(run)) == ["1", "2", "3"]
-    assert "it hung: it made no progress for 2 seconds" in cli.run("show", run).stdout
+    assert "it hung: it made no progress for 2 seconds" in cli.prose("show", run)
     assert "in read_from_a_dead_share" in cli.run("logs", run).stdout
     eventually(lambda: queue.training(following)["attempts"])
 

@@ -200,7 +200,7 @@ def test_a_run_learns_both_directions_and_serves_as_the_base_of_a_lora_run(cli, 
     own = [(each["step"], each["output"]) for each in shown["probes"] if each["source"] == "ɛna agya fie"]
     assert [step for step, _ in own] == [70, 140, 210, 211]
     assert own[2][1] == "mother father house"
-    assert "main 210  mother father house" in cli.run("show", first["run"]).stdout
+    assert "main 210  mother father house" in cli.run("show", first["run"], "--verbose").stdout
     dev = {target for _, target in Part(**shown["steps"][0]["facts"]["corpora"]["words"]["dev"]).read()}
     assert len({each["source"] for each in shown["probes"]} & dev) == 3
     assert api.translator(first["run"], backward=True)(["dog tree sun"]) == ["ɔkraman dua owia"]

@@ -93,7 +93,7 @@ def test_the_run_is_scored_drawn_and_reported(finished):
     assert measure("cer", made[1].read_text().splitlines(), UNLABELLED_TEXTS).value < 15
     assert "CER" in Path(finished.json("report", run)["html"]).read_text()
     assert finished.json("compare", f"{run}:baseline", run)["tests"][0]["metrics"][0]["metric"] == "wer"
-    assert "dev WER" in finished.run("show", run).stdout
+    assert "dev WER" in finished.run("show", run, "--verbose").stdout
 
 
 def test_long_silent_and_broken_recordings_each_get_a_line(finished, tmp_path):

@@ -95,7 +95,7 @@ def test_the_verdict_comes_first_wherever_a_run_is_shown(studied, tmp_path):
     assert "by more than chance" not in " ".join(weak["verdict"])
     first = good["verdict"][0]
     for command in ("show", "wait"):
-        assert " ".join(studied.run(command, "long").stdout.split()).startswith(f"Verdict on {good['run']}: {first}")
+        assert studied.prose(command, "long").startswith(f"Verdict on {good['run']}: {first}")
     studied.run("export", "long", "--output", tmp_path / "model")
     card = (tmp_path / "model/README.md").read_text()
     assert card.index(first) < card.index("## Scores")
