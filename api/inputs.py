@@ -90,7 +90,7 @@ def check_file_data(
     model: str | None = None,
     **options: Any,
 ) -> dict[str, Any]:
-    """As `check_recipe_data`, for one corpus. Without `languages`, Twi and English are recognised."""
+    """As `check_recipe_data`, for one corpus. Without `languages`, the headings and the text decide."""
     from lrmt.api.lineage import with_parent
     from lrmt.jobs.steps.data_report import check_data, recipe_for_file
 

@@ -9,6 +9,7 @@ from typing import Any
 from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.core.locations import Location, name_after
 from lrmt.jobs.data.audio_splitter import settled_normaliser
+from lrmt.jobs.data.column_languages import languages_of_columns
 from lrmt.jobs.data.lineage import Lineage, inherited_lineage
 from lrmt.jobs.data.prepared import PreparedCorpus, open_prepared
 from lrmt.jobs.data.readers.reading import PairReader
@@ -127,8 +128,10 @@ def recipe_for_file(corpus: Corpus, languages: Sequence[str] | None, model: str 
 
 
 def _guess_languages(corpus: Corpus, fetcher: Fetcher) -> Sequence[str]:
-    sample = list(PairReader(corpus.model_copy(update={"limit": corpus.limit or _ROWS_TO_GUESS_FROM}), fetcher))
-    source, target = (guess_language(column) for column in zip(*sample, strict=True))
+    reader = PairReader(corpus.model_copy(update={"limit": corpus.limit or _ROWS_TO_GUESS_FROM}), fetcher)
+    columns = list(zip(*reader, strict=True))
+    named = languages_of_columns(reader.findings.headings or ["", ""], columns)
+    source, target = (code or guess_language(column) for code, column in zip(named, columns, strict=True))
     if source == target:
         return UNKNOWN_LANGUAGES
     return source or UNKNOWN_LANGUAGES[0], target or UNKNOWN_LANGUAGES[1]

@@ -8,7 +8,6 @@ import click
 
 from lrmt import api
 from lrmt.ui.cli.data_views import data_page
-from lrmt.ui.cli.layout import table
 from lrmt.ui.cli.options import comma_separated, stacked, text_options
 from lrmt.ui.cli.output import json_option, print_json, report, verbose_option
 from lrmt.ui.cli.working_folder import require_working_folder
@@ -24,8 +23,11 @@ def recipes(name: str | None, as_json: bool) -> None:
     Example: lrmt-jobs recipes twi-direct > mine.yaml
     """
     if name is None:
-        columns = ("name", "description")
-        report(api.recipes(), lambda found: table(columns, ([each[key] for key in columns] for each in found)), as_json)
+        report(
+            api.recipes(),
+            lambda found: "\n".join(f"{each['name']}\n  {each['description']}" for each in found),
+            as_json,
+        )
     elif as_json:
         import yaml
 
