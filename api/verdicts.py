@@ -33,9 +33,9 @@ def verdict_on(run: Record, scores: Sequence[Record]) -> Verdict:
         return Verdict([*causes, f"Once the cause is mended, {retry}"], Outlook.POOR)
 
     used = _used_scores(run, scores)
-    if not used:
-        return Verdict([_why_unscored(run)], Outlook.DOUBTFUL)
     findings = findings_on(run, used, scores)
+    if not findings:
+        return Verdict([_why_unscored(run)], Outlook.DOUBTFUL)
     trend = _trend(run, used[0]["model"])
     sentences = [finding.sentence for finding in findings]
     if trend:

@@ -8,27 +8,23 @@ from benchmarks.runs import run_document, seconds_of
 
 _SIZES = {"pairs": 5000, "dev": 500, "test": 1000}
 _ALONE = [{"name": "main", "corpus": "pairs"}]
-_ALONE_FOR_LONGER = [{"name": "main", "corpus": "pairs", "epochs": 75}]
 _BACK_TRANSLATION = [
-    {"name": "first", "corpus": "pairs", "directions": "backward", "epochs": 30},
-    {"name": "main", "corpus": ["pairs", "text"], "temperature": 3, "epochs": 9},
+    {"name": "first", "corpus": "pairs", "directions": "both", "epochs": 8},
+    {"name": "main", "corpus": ["pairs", "text"], "temperature": 2, "epochs": 4},
 ]
 
 
 def compare(bench: Bench) -> None:
     corpora = _write_corpora(bench)
     text, words = {"text": corpora.pop("text")}, {"words": corpora.pop("words")}
-    # The epochs of the second and third ways are set so that the two take about as long.
+    # Back-translation's epochs are set so that it takes as long as the defaults take on the pairs alone.
     ways = {
         "pairs alone": (_ALONE, {}),
-        "for longer": (_ALONE_FOR_LONGER, {}),
         "back-translation": (_BACK_TRANSLATION, text),
         "word list": (_ALONE, words),
         "no augmentation": ([_ALONE[0] | {"augment": False}], {}),
     }
-    print_heading(
-        "More from 5,000 pairs", ["way", "minutes", "updates", "dev chrF++", "test chrF++", "mismatched", "test BLEU"]
-    )
+    print_heading("More from 5,000 pairs", ["way", "minutes", "dev chrF++", "test chrF++", "mismatched", "test BLEU"])
     for name in filter(bench.selects, ways):
         phases, more = ways[name]
         recipe = {
@@ -43,11 +39,9 @@ def compare(bench: Bench) -> None:
             for each in run["results"]
             if each["details"]["chosen"] and each["direction"] == "eng_Latn-twi_Latn"
         }
-        trained = [step["facts"] for step in run["steps"] if step["kind"] == "train_phase"]
-        (dev,) = trained[-1]["dev_scores"].values()
-        updates = sum(facts["updates"] for facts in trained)
+        (dev,) = [step for step in run["steps"] if step["kind"] == "train_phase"][-1]["facts"]["dev_scores"].values()
         figures = (dev, scores["chrf++"]["value"], scores["chrf++"]["mismatched"], scores["bleu"]["value"])
-        print_row(name, f"{seconds_of(run) / 60:.1f}", updates, *(f"{each:.2f}" for each in figures))
+        print_row(name, f"{seconds_of(run) / 60:.1f}", *(f"{each:.2f}" for each in figures))
 
 
 def _write_corpora(bench: Bench) -> dict[str, Any]:

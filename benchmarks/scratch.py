@@ -13,7 +13,8 @@ _PEER_SECONDS = 900
 _MULTI30K = {"train": "train", "dev": "val", "test": "test_2016_flickr"}
 # These were chosen on dev, as the peers' were. Like theirs, our time is that of the first model to reach the goal.
 _SPRINT = ["model.scratch.dropout=0", "phases=[{name: main, corpus: train, batch_tokens: 2600, learning_rate: 0.0045}]"]
-_SPRINT_EPOCHS = (0.8, 0.9, 1.0)
+_SPRINT_DECODING = "decoding={beams: 4, dev_beams: 4, length_reward: 0}"  # The peers have no length reward either.
+_SPRINT_EPOCHS = (0.9, 1.0, 1.1)
 
 
 def multi30k(bench: Bench) -> None:
@@ -24,7 +25,7 @@ def race(bench: Bench) -> None:
     """Trains the same shape with each toolkit, and prints how long each took to reach the goal on the test set."""
     print_heading(f"To {_GOAL} BLEU", ["system", "parameters", "updates", "seconds", "test BLEU", "times our seconds"])
     for epochs in _SPRINT_EPOCHS:
-        changes = [f"phases.main.epochs={epochs}", "decoding={beams: 4, dev_beams: 4}"]
+        changes = [f"phases.main.epochs={epochs}", _SPRINT_DECODING]
         ours = run_recipe("multi30k", *_multi30k_files(bench), *_SPRINT, *changes)
         step = ours["steps"][1]
         facts = step["facts"]

@@ -260,7 +260,7 @@ def test_the_newest_checkpoint_is_not_called_chosen_where_another_is_used(curric
 
 def test_a_direction_that_training_only_harmed_is_left_to_the_base_model(toy_model, toy_corpus, tmp_path):
     mix = {"words": 1000, "few": {"weight": 1, "directions": "backward"}}
-    recipe = toy.recipe(toy_model, toy_corpus, steps=60, learning_rate=1e-2) | QUICK
+    recipe = toy.recipe(toy_model, toy_corpus, steps=120, learning_rate=1e-2) | QUICK
     recipe["phases"][0]["corpus"] = mix
     recipe["corpora"]["few"] = {"from": str(toy.write_csv(tmp_path / "few.csv", FRESH))}
     run = homes.train(recipe, tmp_path)
