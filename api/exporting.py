@@ -102,7 +102,7 @@ def _write_model(
     }
     on_card = list(latest.values())
     findings = findings_on(record, [each for each in on_card if each["model"] != BASELINE], on_card)
-    export_model(model, kind, on_card, [finding.sentence for finding in findings], path)
+    export_model(model, kind, on_card, path, [finding.sentence for finding in findings])
 
 
 def _write_curves(record: dict[str, Any], path: Path) -> None:

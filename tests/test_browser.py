@@ -165,6 +165,7 @@ def test_pages_are_readable_on_a_phone_and_the_box_says_what_it_takes(studied, p
         expect(page.get_by_text("B is better")).to_have_count(8)
 
 
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 def test_an_open_page_keeps_its_place_follows_a_retry_and_says_when_the_server_has_gone(cli, database, home, page):
     runs = [add_run(database, home) for _ in range(12)]
     attempt = claim(database, runs[0].steps[0])

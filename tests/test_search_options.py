@@ -78,6 +78,7 @@ def test_a_reward_lengthens_outputs_and_a_ban_keeps_them_from_looping(toy_model,
 @pytest.mark.slow
 def test_translate_and_the_exports_decode_as_the_scores_did(inline_steps, toy_corpus, tmp_path):
     recipe = toy.scratch_recipe(toy_corpus, steps=100, checkpoint_every=100, augment=False)
+    recipe["training"] = {"precision": "fp32"}  # The exports run in that, and a reward makes many near ties.
     run = homes.train(recipe | {"decoding": {"length_reward": 6, "no_repeat": 2}}, tmp_path)
     score = next(each for each in api.results([run]) if each["model"] == "main")
     assert (score["details"]["length_reward"], score["details"]["no_repeat"]) == (6, 2)

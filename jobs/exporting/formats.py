@@ -28,7 +28,7 @@ _BASE_NAME_KEYS = {ADAPTER_CONFIG: "base_model_name_or_path", SPEECH_SETTINGS_FI
 
 
 def export_model(
-    model: TrainedModel, kind: str, scores: Sequence[Mapping[str, Any]], verdict: Sequence[str], folder: Path
+    model: TrainedModel, kind: str, scores: Sequence[Mapping[str, Any]], folder: Path, verdict: Sequence[str] = ()
 ) -> None:
     """Writes the model to a new folder in the format `kind`, with a card that shows `scores` and the `verdict` on them.
 
