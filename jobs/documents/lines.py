@@ -3,11 +3,12 @@
 import logging
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple
 
 from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.decoding.attention_map import attention_map
 from lrmt.jobs.decoding.translator import Translator
+from lrmt.jobs.documents.translated import TranslatedLine, TranslatedSentence
 from lrmt.jobs.languages.long_text import cut_anywhere
 from lrmt.jobs.languages.orthography import load_rules
 from lrmt.jobs.languages.sentence_rules import load_sentence_rules
@@ -19,17 +20,6 @@ from lrmt.jobs.recipes.schema import Recipe
 from lrmt.jobs.scoring.output_checks import fault_of
 
 logger = logging.getLogger(__name__)
-
-
-class TranslatedSentence(TypedDict):
-    source: str  # This is what the model read, after the repairs to spelling.
-    translation: str
-
-
-class TranslatedLine(TypedDict):
-    source: str  # This is the line as it was given.
-    translation: str
-    sentences: list[TranslatedSentence]
 
 
 class JudgedLine(NamedTuple):
@@ -69,6 +59,8 @@ class LineTranslator:
             TranslatedLine(
                 source=line,
                 translation=" ".join(translations[each] for each in paragraph if translations[each]),
+                confidence=1.0,
+                flags=[],
                 sentences=[TranslatedSentence(source=each, translation=translations[each]) for each in paragraph],
             )
             for line, paragraph in zip(lines, paragraphs, strict=True)

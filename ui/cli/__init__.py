@@ -21,6 +21,7 @@ from lrmt.jobs.core.redaction import redact
 from lrmt.ui.cli import (
     control_commands,
     evaluation_commands,
+    export_commands,
     improving_commands,
     input_commands,
     model_commands,
@@ -40,6 +41,7 @@ _COMMANDS_THAT_LOAD_TORCH = {
     "init",
     "submit",
     "continue",
+    "distil",
     "sweep",
     "doctor",
     "translate",
@@ -106,6 +108,7 @@ def main() -> None:
 
 
 for module in (
+    export_commands,
     improving_commands,
     queue_commands,
     sweep_commands,

@@ -6,17 +6,15 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import click
 
 from lrmt import api
-from lrmt.api.exporting import FORMATS
 from lrmt.api.inputs import read_lines
 from lrmt.scheduler.settings import Settings
 from lrmt.ui.cli.completion import complete_run
 from lrmt.ui.cli.options import direction_options
-from lrmt.ui.cli.output import json_option, print_json, print_result, report, tell
+from lrmt.ui.cli.output import json_option, print_json, print_result, tell
 
 _LINES_AT_A_TIME = 2048
 _LINES_OF_HISTORY = 1000
@@ -143,27 +141,4 @@ def transcribe(run: str, files: tuple[Path, ...], as_json: bool) -> None:
         raise api.InputError("\n".join(faults))
 
 
-@click.command()
-@click.argument("run", shell_complete=complete_run)
-@click.option("--format", type=click.Choice(FORMATS), help="The default is merged, or adapter for speech.")
-@click.option(
-    "--output", "folder", type=click.Path(path_type=Path), help="A new folder; by default named after the run."
-)
-@direction_options
-@click.option("--push-to-hub", metavar="NAME/MODEL", help="Also upload it, as a private repository.")
-@click.option("--public", is_flag=True, help="Let anyone download what is uploaded.")
-@json_option
-def export(as_json: bool, **given: Any) -> None:
-    """Write a run's best model, with its tokenizer and a model card, or its curves for TensorBoard.
-
-    \b
-    Example: lrmt-jobs export twi-direct --format ctranslate2 --output my-model
-    """
-
-    def describe(written: dict[str, Any]) -> str:
-        return "\n".join(written[key] for key in ("path", "url") if written.get(key))
-
-    report(api.export(**given), describe, as_json, is_data=True)
-
-
-COMMANDS = [translate, transcribe, export]
+COMMANDS = [translate, transcribe]
