@@ -52,9 +52,14 @@ def letter_script(character: str) -> str | None:
     return script
 
 
+def unicode_scripts_of(script: str) -> tuple[str, ...]:
+    """Returns the scripts of a writing system's letters. Most have one, but Japanese has three."""
+    return _UNICODE_SCRIPTS.get(script, (script,))
+
+
 def script_name(script: str) -> str:
     """Returns a script's name in English, such as `Devanagari` for `Deva`."""
-    return " or ".join(unicode_scripts.script_name(each) for each in _UNICODE_SCRIPTS.get(script, [script]))
+    return " or ".join(unicode_scripts.script_name(each) for each in unicode_scripts_of(script))
 
 
 def is_non_latin_letter(character: str) -> bool:
@@ -136,7 +141,7 @@ def _weight(script: str, syllable_weight: int) -> int:
 
 @cache
 def _character_weights(script: str, syllable_weight: int) -> CharacterTable:
-    native = _UNICODE_SCRIPTS.get(script, (script,))
+    native = unicode_scripts_of(script)
 
     def weigh(character: str) -> int:
         own_script = letter_script(character)

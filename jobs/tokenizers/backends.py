@@ -17,6 +17,9 @@ class Backend(Protocol):
 
     def piece_to_id(self, piece: str) -> int | None: ...
 
+    def vocabulary(self, as_target: bool) -> dict[str, int]:
+        """Returns the id of every piece."""
+
     def state(self) -> dict[str, Any]:
         """Returns plain data from which `restore_backend` makes the same backend."""
 
@@ -42,6 +45,9 @@ class TokenizersBackend:
     def piece_to_id(self, piece: str) -> int | None:
         index: int | None = self._tokenizer.token_to_id(piece)
         return index
+
+    def vocabulary(self, as_target: bool) -> dict[str, int]:
+        return dict(self._tokenizer.get_vocab())
 
     def state(self) -> dict[str, Any]:
         return {"json": self._tokenizer.to_str()}
@@ -80,6 +86,9 @@ class SentencePieceBackend:
 
     def piece_to_id(self, piece: str) -> int | None:
         return self._source.ids.get(piece)
+
+    def vocabulary(self, as_target: bool) -> dict[str, int]:
+        return self._target.ids if as_target else self._source.ids
 
     def state(self) -> dict[str, Any]:
         return self._state

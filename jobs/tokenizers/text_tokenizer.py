@@ -33,6 +33,8 @@ class TextTokenizer:
     Attributes:
         end: The id that ends a sentence.
         pad: The id of padding.
+        unknown_id: The id of <unk>.
+        special_ids: The ids that stand for no text, which are <unk> and the control tokens.
         punctuation: A table for `str.translate`, from the marks that the vocabulary lacks to plain ones.
     """
 
@@ -40,8 +42,9 @@ class TextTokenizer:
         self._backend = backend
         self.end = end
         self.pad = pad
-        self._unknown = unknown
+        self.unknown_id = unknown
         self._control_ids = set(control_ids)
+        self.special_ids = frozenset({*self._control_ids, unknown})
         self._stored_templates: dict[str, PromptTemplate] = {}
         # Only marks that would otherwise vanish as <unk> are replaced.
         self.punctuation = {ord(mark): plain for mark, plain in _PLAIN_PUNCTUATION.items() if self._lacks(mark)}
@@ -50,7 +53,7 @@ class TextTokenizer:
         """Returns plain data from which `restored` makes a tokenizer for these directions."""
         return {
             "backend": self._backend.state(),
-            "ids": [self.end, self.pad, self._unknown, sorted(self._control_ids)],
+            "ids": [self.end, self.pad, self.unknown_id, sorted(self._control_ids)],
             "templates": {direction.name: list(self.prompt_template(direction)) for direction in directions},
         }
 
@@ -77,7 +80,7 @@ class TextTokenizer:
 
     def decode(self, encoded: Sequence[Sequence[int]]) -> list[str]:
         """Returns the text of each output, leaving out control tokens and <unk>."""
-        words = [[each for each in ids if each not in self._control_ids and each != self._unknown] for ids in encoded]
+        words = [[each for each in ids if each not in self.special_ids] for ids in encoded]
         return [" ".join(sentence.split()) for sentence in self._backend.decode(words)]
 
     def name(self, index: int, as_target: bool = True) -> str | None:
@@ -88,12 +91,17 @@ class TextTokenizer:
         """Returns the piece for each id, with <unk> for a spare row."""
         return [self.name(index, as_target) or "<unk>" for index in ids]
 
+    def text_pieces(self, as_target: bool) -> dict[int, str]:
+        """Returns by id every piece that stands for text, and so neither the control tokens nor <unk>."""
+        vocabulary = self._backend.vocabulary(as_target)
+        return {index: piece for piece, index in vocabulary.items() if index not in self.special_ids}
+
     def unknown(self, characters: Iterable[str]) -> list[str]:
         """Returns those of the characters that would become <unk>."""
         return [each for each in characters if ord(each) not in self.punctuation and self._lacks(each)]
 
     def _lacks(self, character: str) -> bool:
-        return self._unknown in self._backend.encode([character], as_target=False)[0]
+        return self.unknown_id in self._backend.encode([character], as_target=False)[0]
 
     def _spell_out_controls(self, ids: list[int]) -> list[int]:
         """Replaces each control token by its characters, so that a user's text stays text.
@@ -107,7 +115,7 @@ class TextTokenizer:
                 continue
             for character in self.pieces([token])[0]:
                 index = self._backend.piece_to_id(character)
-                spelled.append(self._unknown if index is None else index)
+                spelled.append(self.unknown_id if index is None else index)
         return spelled
 
 
