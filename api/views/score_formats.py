@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from lrmt.api.views.score_tables import NUMERIC_COLUMNS, REMARKS, ScoreTable, legend, score_tables
 from lrmt.api.views.wording import Record
+from lrmt.jobs.core.formulas import not_a_formula
 from lrmt.jobs.scoring.stored import interval_of
 
 _CSV_COLUMNS = ["run", "recipe", "date", "model", "test_set", "direction", "metric", "value", "low", "high"]
@@ -27,7 +28,7 @@ _LATEX = {mark: f"\\{mark}" for mark in "&%$#_{}"} | {
 def as_csv(scores: Sequence[Record]) -> str:
     text = io.StringIO()
     records = map(_flattened, scores)
-    rows = ([_not_a_formula(record.get(column)) for column in _CSV_COLUMNS] for record in records)
+    rows = ([not_a_formula(record.get(column)) for column in _CSV_COLUMNS] for record in records)
     csv.writer(text, lineterminator="\n").writerows([_CSV_COLUMNS, *rows])
     return text.getvalue().removesuffix("\n")
 
@@ -75,8 +76,3 @@ def as_latex(scores: Sequence[Record]) -> str:
 def _flattened(score: Record) -> Record:
     low, high = interval_of(score) or (None, None)
     return {**score["details"], **score, "low": low, "high": high}
-
-
-def _not_a_formula(cell: object) -> object:
-    """Puts an apostrophe before text that a spreadsheet would run as a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell

@@ -60,7 +60,7 @@ class MaskedText:
         self.phrases = phrases_to_translate(self.text, self._tags)
 
     def second_try(self, translation: str) -> str:
-        """Returns the text without the numbers that a translation lost, for which the model may have written anything."""
+        """Returns the text without the numbers that a translation lost, since the model may have garbled them."""
         if not self._words:
             return self.text
         found = _numbers(translation)

@@ -22,8 +22,8 @@ from lrmt.jobs.data.readers.registry import register_reader
 from lrmt.jobs.data.readers.streams import MAX_LINE_CHARACTERS, File
 from lrmt.jobs.data.readers.verse_ranges import with_ranges_joined
 
-_DELIMITERS = {"tab": "\t", "comma": ",", "semicolon": ";", "pipe": "|"}
-_ANKI_DELIMITERS = _DELIMITERS | {"colon": ":", "space": " "}
+DELIMITERS = {"tab": "\t", "comma": ",", "semicolon": ";", "pipe": "|"}
+_ANKI_DELIMITERS = DELIMITERS | {"colon": ":", "space": " "}
 _QUOTING_SAMPLE_LINES = 200_000
 _DOUBLED_QUOTE = re.compile(r'[^\t"]""|""[^\t"\n]')
 _NEEDLESS_QUOTES = re.compile(r'(?:^|\t)"[^",;\t\n]+"(?:\t|$)')  # around a cell that no spreadsheet would quote
@@ -55,8 +55,8 @@ def read_delimited(file: File, spec: ColumnSpec) -> Iterator[Row]:
 
 
 def _guess_layout(opening: list[str], spec: ColumnSpec, file: File) -> _Layout:
-    delimiter = max(_DELIMITERS.values(), key=lambda each: _delimiter_score(opening, each, spec))
-    rows = _split_leniently(opening, delimiter)
+    delimiter = max(DELIMITERS.values(), key=lambda each: _delimiter_score(opening, each, spec))
+    rows = split_leniently(opening, delimiter)
     index = find_header(rows, spec)
     if index is None:
         raise InputError(
@@ -72,7 +72,7 @@ def _guess_layout(opening: list[str], spec: ColumnSpec, file: File) -> _Layout:
 
 def _delimiter_score(opening: list[str], delimiter: str, spec: ColumnSpec) -> tuple[int, int]:
     """Returns how many named columns the delimiter finds and, to break ties, how many rows then fit the header."""
-    rows = _split_leniently(opening, delimiter)
+    rows = split_leniently(opening, delimiter)
     index = find_header(rows, spec)
     if index is None:
         return -1, 0
@@ -104,7 +104,7 @@ def _anki_layout(opening: list[str], file: File) -> _Layout | None:
     delimiter = _ANKI_DELIMITERS.get(separator.lower(), separator)
     if len(delimiter) != 1:
         raise InputError(f"{file}: unknown separator '{separator}'; export it with tabs")
-    header = _column_numbers(max(map(len, _split_leniently(opening[start:], delimiter)), default=2))
+    header = _column_numbers(max(map(len, split_leniently(opening[start:], delimiter)), default=2))
     if "columns" in settings:
         header = settings["columns"].split(delimiter)
     # Columns such as the deck and the tags are not fields of the note. Without a name, they are never chosen.
@@ -124,7 +124,7 @@ def _read_body(lines: Iterator[str], layout: _Layout, spec: ColumnSpec, file: Fi
     repeated_header = layout.header if layout.has_header else None
 
     sample = list(islice(lines, _QUOTING_SAMPLE_LINES if delimiter == "\t" else HEADER_SEARCH_ROWS))
-    first_rows = _split_leniently(sample[:HEADER_SEARCH_ROWS], delimiter)
+    first_rows = split_leniently(sample[:HEADER_SEARCH_ROWS], delimiter)
     positions = spec.positions(layout.header, file, [row for row in first_rows if row != repeated_header])
     pick_cells = itemgetter(*positions)
     quoted = spec.quoted
@@ -149,7 +149,7 @@ def _read_body(lines: Iterator[str], layout: _Layout, spec: ColumnSpec, file: Fi
             elif len(row) < width:
                 row += [""] * (width - len(row))
             next_line = first_line + rows.line_num
-            if next_line > line + 1 and quotes_may_be_text and _swallowed_tabs(row, width):
+            if next_line > line + 1 and quotes_may_be_text and swallowed_tabs(row, width):
                 raise csv.Error(f"a cell runs on to line {next_line - 1}")
             cells = pick_cells(row)
             if row != repeated_header and (cells[0] or "".join(row).strip()):
@@ -167,7 +167,7 @@ def _csv_reader(lines: Iterable[str], delimiter: str, quoted: bool) -> Any:
     return csv.reader(lines, delimiter=delimiter, quotechar=quote, strict=True, skipinitialspace=delimiter != " ")
 
 
-def _split_leniently(lines: list[str], delimiter: str) -> list[list[str]]:
+def split_leniently(lines: list[str], delimiter: str) -> list[list[str]]:
     """Splits each line into cells on its own, whatever is wrong with its quotes."""
     rows = []
     for line in lines:
@@ -179,7 +179,7 @@ def _split_leniently(lines: list[str], delimiter: str) -> list[list[str]]:
     return rows
 
 
-def _swallowed_tabs(row: list[str], width: int) -> bool:
+def swallowed_tabs(row: list[str], width: int) -> bool:
     """Returns whether a cell began with a quote that was only text, and so ran on over the tabs that followed.
 
     The sign is a cell with a tab in it that also has a line break, or that leaves its row short of cells.
@@ -197,7 +197,7 @@ def _is_quoted_tsv(lines: list[str], layout: _Layout, spec: ColumnSpec, file: Fi
         return True  # So far it makes no difference. Further on, quotes that are text would stop the reading.
     rows = _csv_reader(lines, "\t", quoted=True)
     try:
-        parses = not any(_swallowed_tabs(row, len(layout.header)) for row in rows)
+        parses = not any(swallowed_tabs(row, len(layout.header)) for row in rows)
     except csv.Error:
         parses = len(lines) == _QUOTING_SAMPLE_LINES == rows.line_num  # The sample only ends inside a quoted cell.
     has_doubled_quotes = any(_DOUBLED_QUOTE.search(line) for line in with_quotes)

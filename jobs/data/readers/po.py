@@ -14,19 +14,19 @@ from lrmt.jobs.data.readers.columns import ColumnSpec, MissingColumnError, Row
 from lrmt.jobs.data.readers.registry import register_reader
 from lrmt.jobs.data.readers.streams import File
 
-_CREDITS = {"translator-credits", "translator_credits", "Your names", "Your emails"}  # Translators sign in these.
+CREDITS = {"translator-credits", "translator_credits", "Your names", "Your emails"}  # Translators sign in these.
 _MANY = 5  # The plural form for this number stands for the English plural. Many languages have a dual for 2.
 # polib ends a line at each of these, which would cut a message in two. They all become spaces later anyway.
 _NOT_LINE_ENDS = re.compile("[\v\f\x1c-\x1e\x85\u2028\u2029]")
 # polib takes the last character of a line for its closing quote, so it would silently lose a letter.
 _UNCLOSED_QUOTE = re.compile(r'^[ \t]*(?:msg\S+[ \t]+)?"(?:[^"\\\n]|\\.)*$', re.MULTILINE)
-_CHARSET = re.compile(r'^"Content-Type:.*?charset=(?!(?:us-)?ascii)([\w-]+)', re.MULTILINE | re.IGNORECASE)
+DECLARED_CHARSET = re.compile(r'^"Content-Type:.*?charset=(?!(?:us-)?ascii)([\w-]+)', re.MULTILINE | re.IGNORECASE)
 
 
 @register_reader(".po", pattern=r'^msgid[ \t]+".*\n(?:[ \t]*".*\n)*(?:msgstr|msgid_plural)\b', needs_whole_file=True)
 def read_po(file: File, spec: ColumnSpec) -> Iterator[Row]:
     """Yields a row for each message, and another for its plural. Fuzzy and obsolete messages are left out."""
-    catalogue = _parse(file)
+    catalogue = parse_catalogue(_in_declared_encoding(file).whole_text(), file)
     # By gettext's convention, messages are written in English.
     languages = Languages(catalogue.metadata.get("X-Source-Language", "en"), catalogue.metadata.get("Language", ""))
     order = side_order(languages, spec, file)
@@ -34,10 +34,10 @@ def read_po(file: File, spec: ColumnSpec) -> Iterator[Row]:
         raise MissingColumnError(f"{file} has the columns {languages}. Give `columns` as those, or leave it out.")
     if "X-Source-Language" not in catalogue.metadata:
         spec.headings[order.index(0)] = "source"  # A convention is too little for a warning of swapped columns.
-    singular, plural = _plural_forms(catalogue.metadata.get("Plural-Forms", ""))
+    singular, plural = plural_forms(catalogue.metadata.get("Plural-Forms", ""))
     fuzzy_lines = []
     for entry in catalogue:
-        if entry.obsolete or not entry.msgid or entry.msgid in _CREDITS:
+        if entry.obsolete or not entry.msgid or entry.msgid in CREDITS:
             continue
         line = max(entry.linenum, 1)  # polib gives 0 for a message at the very start.
         if entry.fuzzy:
@@ -51,10 +51,11 @@ def read_po(file: File, spec: ColumnSpec) -> Iterator[Row]:
     warn_of_unfinished(fuzzy_lines, "fuzzy", spec, file)
 
 
-def _parse(file: File) -> Any:
+def parse_catalogue(text: str, file: object) -> Any:
+    """Returns polib's catalogue for a text whose lines end in LF. Raises InputError if it is not sound."""
     import polib  # type: ignore[import-untyped]
 
-    text = _NOT_LINE_ENDS.sub(" ", _in_declared_encoding(file).whole_text())
+    text = _NOT_LINE_ENDS.sub(" ", text)
     if unclosed := _UNCLOSED_QUOTE.search(text):
         line = text.count("\n", 0, unclosed.start()) + 1
         raise InputError(f"{file}, line {line}: a closing double quote is missing")
@@ -70,7 +71,7 @@ def _in_declared_encoding(file: File) -> File:
 
     An editor that saves a catalogue as UTF-8 leaves the header as it was.
     """
-    declared = _CHARSET.search(file.first_text)
+    declared = DECLARED_CHARSET.search(file.first_text)
     if file.encoding != "utf-8" or not declared or webencodings.lookup(declared[1]) in (None, webencodings.UTF8):
         return file
     try:
@@ -80,7 +81,7 @@ def _in_declared_encoding(file: File) -> File:
     return file
 
 
-def _plural_forms(header: str) -> tuple[int, int]:
+def plural_forms(header: str) -> tuple[int, int]:
     """Returns which translation is for one thing, and which for many. In Arabic, the first is for none."""
     try:
         form_for = gettext.c2py(header.partition("plural=")[2].partition(";")[0])
