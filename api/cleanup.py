@@ -15,6 +15,7 @@ from lrmt.api.context import database, find_and_lock_run, transaction
 from lrmt.db import queries
 from lrmt.db.models import UNFINISHED, Checkpoint, Evaluation, Run, State, Step
 from lrmt.jobs.core import disk, files
+from lrmt.jobs.core.cache import TRANSLATIONS_FOLDER
 from lrmt.jobs.core.checksums import is_intact
 from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.steps.registry import TRAIN_PHASE
@@ -53,7 +54,8 @@ def delete(run: str) -> dict[str, Any]:
         # Renamed before the commit, so that a crash leaves only what `prune` knows to be rubbish.
         moved = [each.rename(each.with_name(files.SCRATCH_PREFIX + each.name)) for each in folders if each.exists()]
     kept_models = [path for path in settings.cache.glob("models/*") if path.stem == found.id]
-    return {"deleted": ids, "freed_bytes": sum(map(_remove, moved + kept_models))}
+    translations = list(settings.cache.glob(f"{TRANSLATIONS_FOLDER}/{found.id}"))
+    return {"deleted": ids, "freed_bytes": sum(map(_remove, moved + kept_models + translations))}
 
 
 def prune(dry_run: bool = False) -> dict[str, Any]:
@@ -146,7 +148,13 @@ def _spare_files(folder: Path, phases: list[tuple[Step, list[Checkpoint]]], is_s
 
 
 def _stale_files(settings: Settings) -> Iterator[Path]:
-    patterns = ["corpora/*", "downloads/*", "models/*", f"baselines/{files.SCRATCH_PREFIX}*"]
+    patterns = [
+        "corpora/*",
+        "downloads/*",
+        "models/*",
+        f"{TRANSLATIONS_FOLDER}/*",
+        f"baselines/{files.SCRATCH_PREFIX}*",
+    ]
     # Until it is upgraded, a run from before version 0.4 has no other copy of these.
     if not runs_to_upgrade(settings.home):
         patterns += ["splits/*", "audio/*"]

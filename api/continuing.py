@@ -58,15 +58,12 @@ def _document(
 ) -> dict[str, Any]:
     from lrmt.api.lineage import finished_run
     from lrmt.jobs.core.reporting import Reporter
-    from lrmt.jobs.recipes.continuing import StoredRows, continuation, without_corpora
+    from lrmt.jobs.recipes.continuing import continuation, without_corpora
     from lrmt.jobs.steps.added_files import describe_additions
     from lrmt.jobs.training.dev_sets import dev_corpora
 
     recipe, corpora = earlier.recipe, earlier.corpora(Reporter())
-    stored = {
-        name: {kind: StoredRows(part.path, part.pairs) for kind, part in corpus.parts.items()}
-        for name, corpus in corpora.items()
-    }
+    stored = {name: corpus.parts for name, corpus in corpora.items()}
     dev = dev_corpora(recipe, recipe.phases[-1], corpora, recipe.trained_directions).values()
     line = [recipe, *(finished_run(each.run, recipe.task).recipe for each in recipe.model.ancestors)]
     fetcher = reporting_fetcher()

@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 
 from lrmt.api.context import database, find_run, transaction
-from lrmt.db.models import State
+from lrmt.db.models import Run, State
 from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.core.names import BASELINE
 from lrmt.jobs.core.reporting import Reporter
@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 
 
 def with_parent(recipe: Recipe) -> Recipe:
-    """Pins each `run:ID`, as `model.base` or a corpus's `translated_by`, to the checkpoint that that run uses."""
+    """Pins each `run:ID`, as a base, a teacher or a corpus's `translated_by`, to the checkpoint that that run uses."""
     settings = Settings.from_environment()
     base, parent = recipe.model.base, None
     if base and base.startswith(RUN_PREFIX):
@@ -40,20 +40,24 @@ def with_parent(recipe: Recipe) -> Recipe:
     if parent or model.is_local_folder:
         restore_ancestors_data(model, database(settings), settings, Reporter())
     corpora = {name: _with_translator(recipe, name) for name in recipe.corpora}
-    return recipe.model_copy(update={"model": model, "corpora": corpora})
+    teacher = {"teacher": None, "translator": None}
+    if model.teacher:
+        taught = corpora[next(filter(recipe.is_taught, recipe.corpora))]
+        teacher = {"teacher": taught.translated_by, "translator": taught.translator}
+    return recipe.model_copy(update={"model": model.model_copy(update=teacher), "corpora": corpora})
 
 
 def _with_translator(recipe: Recipe, name: str) -> Corpus:
     corpus = recipe.corpora[name]
     if not corpus.translated_by:
         return corpus.model_copy(update={"translator": None})
-    key = f"corpora.{name}.translated_by"
+    key = "model.teacher" if corpus.translated_by == recipe.model.teacher else f"corpora.{name}.translated_by"
     with errors_under(key):
-        earlier = finished_run(corpus.translated_by, recipe.task)
+        earlier = translating_run(corpus.translated_by, recipe.task)
     direction = recipe.generation_direction(name)
     if direction not in earlier.recipe.trained_directions:
         raise InputError(f"{key}: {earlier.folder.name} was not trained for {direction.name}")
-    translator = _pinned(earlier, direction)
+    translator = _pinned(earlier, direction).model_copy(update={"decoding": earlier.recipe.decoding})
     settings = Settings.from_environment()
     restore_ancestors_data(
         Model(base=corpus.translated_by, parent=translator), database(settings), settings, Reporter()
@@ -72,6 +76,20 @@ def finished_run(name: str, task: str) -> StepSpec:
             raise InputError(f"{run.id} has not finished training a model")
         if run.recipe["task"] != task:
             raise InputError(f"{run.id} is a {run.recipe['task']} run")
+    return _spec_of(run)
+
+
+def translating_run(name: str, task: str) -> StepSpec:
+    """Is as `finished_run`, but also takes a run that only scores its base model, once it has fetched that."""
+    with transaction() as session:
+        run = find_run(session, name.removeprefix(RUN_PREFIX))
+        only_scores = not (run.recipe["phases"] or run.evaluation) and run.recipe["task"] == task
+        if only_scores and run.steps[0].state != State.SUCCEEDED:
+            raise InputError(f"{run.id} has not yet prepared its base model")
+    return _spec_of(run) if only_scores else finished_run(run.id, task)
+
+
+def _spec_of(run: Run) -> StepSpec:
     return StepSpec(parse_recipe(run.recipe), Path(run.folder), Settings.from_environment().cache)
 
 
@@ -110,6 +128,9 @@ def _direction_to_build_on(earlier: StepSpec, directions: list[Direction]) -> Di
 
 def _pinned(earlier: StepSpec, direction: Direction) -> Parent:
     """Describes the checkpoint that a run uses for a direction."""
+    if not earlier.recipe.phases:
+        rules = str(earlier.text_folder)
+        return Parent(run=earlier.folder.name, model=earlier.recipe.model, checkpoint=rules, is_base_model=True)
     phase = phase_for(earlier, [each.name for each in earlier.recipe.phases], direction)
     checkpoint, notes = best_checkpoint(earlier, phase)
     for note in notes + warnings_for(earlier, phase):

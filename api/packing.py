@@ -60,18 +60,19 @@ def pack(run: str, output: str | Path) -> dict[str, Any]:
 
 
 def _records(session: Session, run_id: str) -> list[dict[str, Any]]:
-    """Returns the records to pack: the oldest ancestor's first, then the run's, and then its evaluations'."""
+    """Returns the records to pack: those of its ancestors and teachers, the oldest first, its own, its evaluations'."""
     line = [find_run(session, run_id)]
     if evaluation := line[0].evaluation:
         raise InputError(f"{run_id} is an evaluation of {evaluation.subject_id}; name that run")
-    while parent := line[0].recipe["model"].get("parent"):
-        line.insert(0, find_run(session, parent["run"]))
+    while earlier := line[0].recipe["model"].get("parent") or line[0].recipe["model"].get("translator"):
+        line.insert(0, find_run(session, earlier["run"]))
     for run in line:
         if run.state in ACTIVE or any(step.state == State.RUNNING for step in run.steps):
             raise InputError(f"{run.id} is still at work; stop it first with `lrmt-jobs pause {run.id}`")
     needs_translating = any(step.kind == GENERATE.name and step.state != State.SUCCEEDED for step in line[-1].steps)
     for corpus in line[-1].recipe["corpora"].values():
-        if needs_translating and (translator := corpus.get("translator")):
+        translator = corpus.get("translator")
+        if needs_translating and translator and all(run.id != translator["run"] for run in line):
             raise InputError(f"{run_id} still needs {translator['run']} to translate its text; pack it after that step")
     ended = queries.evaluations(session, Evaluation.subject_id == run_id, Run.state.not_in(UNFINISHED))
     return [dump_run(session, run) for run in (*line, *(each.run for each in ended))]

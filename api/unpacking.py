@@ -78,7 +78,7 @@ def _check_ancestors_here(archive: zipfile.ZipFile, record: Mapping[str, Any], n
     """Refuses the pack if this home's copy of an ancestor lacks the checkpoint that the packed run builds on."""
     from lrmt.jobs.recipes.validation import parse_recipe
 
-    for ancestor in parse_recipe(record["recipe"]).model.ancestors:
+    for ancestor in parse_recipe(record["recipe"]).model.forerunners:
         here = Path(ancestor.checkpoint, CHECKSUMS_FILE)
         if ancestor.run in new or (name := str(here.relative_to(home))) not in archive.namelist():
             continue
@@ -125,10 +125,11 @@ def _check_record(record: Mapping[str, Any], earlier: Mapping[str, Any], home: P
         paths = [each["path"] for each in step["checkpoints"] + step["artifacts"]]
         for path in paths + [score["hypotheses"] for score in step["scores"]]:
             _require_inside(path, folder)
-    for ancestor in recipe.model.ancestors:
-        _require_inside(ancestor.checkpoint, Path(earlier[ancestor.run]["folder"], "phases"))
+    for ancestor in recipe.model.forerunners:
+        its_folder = Path(earlier[ancestor.run]["folder"])
+        _require_inside(ancestor.checkpoint, its_folder if ancestor.is_base_model else its_folder / "phases")
     for corpus in recipe.corpora.values():
-        if corpus.translator:  # That run is not packed, since its work is done.
+        if corpus.translator:  # Unless that run is a teacher, it is not packed, since its work is done.
             _require_inside(corpus.translator.checkpoint, home / "runs")
 
 

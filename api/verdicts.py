@@ -69,7 +69,8 @@ def _subject(run: Record) -> Subject:
     elif model.get("baseline") == "head":
         baseline = "the base model under a trained output layer"
     translates = task_named(run["recipe"]["task"]).inputs_are_text
-    return Subject(run["evaluates"] or run["run"], baseline, translates, was_trained=bool(run["recipe"]["phases"]))
+    teacher = (model.get("translator") or {}).get("run")
+    return Subject(run["evaluates"] or run["run"], baseline, translates, bool(run["recipe"]["phases"]), teacher)
 
 
 def _used_scores(run: Record, scores: Sequence[Record]) -> list[Record]:

@@ -10,7 +10,7 @@ import sacrebleu
 from lrmt import api
 from lrmt.jobs.core import files
 from lrmt.jobs.models.search_options import SearchOptions
-from lrmt.jobs.recipes.schema import Decoding
+from lrmt.jobs.recipes.decoding import Decoding
 from lrmt.jobs.tasks.translation import search_tuning
 from lrmt.jobs.tasks.translation.search_tuning import tune_search
 from testbed import toy

@@ -163,7 +163,7 @@ def recipe_text(recipe: Record) -> str:
         kept = {key: pruned(item) for key, item in value.items() if item is not None or key in _NULL_IS_A_CHOICE}
         if "base" in value:  # `submit` works out a model's parent from its base.
             kept.pop("parent", None)
-        if "translated_by" in value:
+        if "translated_by" in value or "teacher" in value:
             kept.pop("translator", None)
         return kept
 

@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import TypeVar
 
 Result = TypeVar("Result")
+# In the cache, this has a folder for each run that has translated text for another.
+TRANSLATIONS_FOLDER = "translations"
 _MAX_TRIES = 3
 
 

@@ -2,3 +2,5 @@
 
 # The name under which the model without this run's training is scored. No phase may take it.
 BASELINE = "baseline"
+# Among the scores of a distilled model, this is the name of the model that it learned from.
+TEACHER = "teacher"

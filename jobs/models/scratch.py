@@ -13,7 +13,7 @@ import sentencepiece
 
 from lrmt.jobs.core import files
 from lrmt.jobs.core.errors import InputError
-from lrmt.jobs.data.prepared import PreparedCorpus
+from lrmt.jobs.data.prepared import Part, PreparedCorpus
 from lrmt.jobs.models.base_model import BaseModel, find_base_model
 from lrmt.jobs.models.families import MAX_SOURCE_TOKENS, marian
 from lrmt.jobs.models.families.m2m_100 import M2M100
@@ -43,13 +43,20 @@ def outline_model(
 
 
 def describe_new_model(
-    recipe: Recipe, corpora: Mapping[str, PreparedCorpus], folder: Path, on_progress: Callable[[str], None]
+    recipe: Recipe,
+    corpora: Mapping[str, PreparedCorpus],
+    folder: Path,
+    on_progress: Callable[[str], None],
+    generated: Mapping[str, Part] | None = None,
 ) -> BaseModel:
-    """Learns a tokenizer from the training rows, and writes it and the model's configuration to `folder`."""
+    """Learns a tokenizer from the training rows, and writes it and the model's configuration to `folder`.
+
+    `generated` has the pairs that have been made so far from corpora in one language.
+    """
     settings = recipe.model.scratch
     assert settings
     directions = recipe.trained_directions
-    text = _sample_training_text(recipe, corpora)
+    text = _sample_training_text(recipe, corpora, generated or {})
     tags = list(dict.fromkeys(marian.target_tag(each.target) for each in directions)) if len(directions) > 1 else []
     if any(map(recipe.to_generate, recipe.phases)):
         tags.append(GENERATED_TOKEN)
@@ -60,7 +67,9 @@ def describe_new_model(
 
     if settings.vocabulary == "separate":
         (direction,) = directions
-        vocabulary = _write_tokenizer(learn(text[direction.source]), learn(text[direction.target]), direction, folder)
+        # A teacher may have yet to write the first sentence of a language, and the other then stands in for it.
+        source, target = (learn(text[code] or text[other]) for code, other in (direction, direction.reverse))
+        vocabulary = _write_tokenizer(source, target, direction, folder)
     else:
         joint = learn([sentence for sentences in text.values() for sentence in sentences])
         vocabulary = _write_tokenizer(joint, joint, None, folder)
@@ -68,13 +77,17 @@ def describe_new_model(
     return BaseModel.from_scratch(folder)
 
 
-def _sample_training_text(recipe: Recipe, corpora: Mapping[str, PreparedCorpus]) -> dict[str, list[str]]:
+def _sample_training_text(
+    recipe: Recipe, corpora: Mapping[str, PreparedCorpus], generated: Mapping[str, Part]
+) -> dict[str, list[str]]:
     """Returns, by language, the sentences of rows that are spread evenly over each training corpus."""
     text: dict[str, list[str]] = {code: [] for code in (*recipe.trained_directions[0], *recipe.language_codes)}
     for name in recipe.trained_corpora:
-        if part := corpora[name].parts.get("train"):
-            for language, sentences in part.sample(_MOST_PAIRS_SAMPLED, recipe.stored_languages(recipe.corpora[name])):
-                text[language] += sentences
+        part, languages = corpora[name].parts.get("train"), recipe.stored_languages(recipe.corpora[name])
+        if name in generated:
+            part, languages = generated[name], recipe.languages_of(name).forward
+        for language, sentences in part.sample(_MOST_PAIRS_SAMPLED, languages) if part else ():
+            text[language] += sentences
     if not any(text.values()):
         raise InputError("there are no training rows to learn a tokenizer from")
     return text

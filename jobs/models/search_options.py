@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lrmt.jobs.core import files
+from lrmt.jobs.recipes.decoding import Decoding
 from lrmt.jobs.recipes.directions import Direction
-from lrmt.jobs.recipes.schema import Decoding, Recipe
+from lrmt.jobs.recipes.schema import Recipe
 
 _FILE = "search.json"
 

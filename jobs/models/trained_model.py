@@ -22,7 +22,16 @@ class WantedDirection(NamedTuple):
 
 
 def pick_direction(run: str, recipe: Recipe, wanted: WantedDirection) -> Direction:
-    """Returns the run's first direction that fits. A language may be given without its script, as `twi`."""
+    """Returns the run's first direction that fits."""
+    fitting = fitting_directions(run, recipe, wanted)
+    # Writing the wrong language is mere inconvenience, but reading a text as the wrong language gives nonsense.
+    if any(wanted) and not wanted.source and len({direction.source for direction in fitting}) > 1:
+        raise InputError(f"that could be {_names(fitting)}; say which language the text is in with --from")
+    return fitting[0]
+
+
+def fitting_directions(run: str, recipe: Recipe, wanted: WantedDirection) -> list[Direction]:
+    """Returns the run's directions that fit, of which there must be one. A language may lack its script, as `twi`."""
 
     def fits(code: str, given: str | None) -> bool:
         if given in recipe.language_codes:
@@ -39,10 +48,7 @@ def pick_direction(run: str, recipe: Recipe, wanted: WantedDirection) -> Directi
     ]
     if not fitting:
         raise InputError(f"{run} was trained for {_names(trained)} only")
-    # Writing the wrong language is mere inconvenience, but reading a text as the wrong language gives nonsense.
-    if any(wanted) and not wanted.source and len({direction.source for direction in fitting}) > 1:
-        raise InputError(f"that could be {_names(fitting)}; say which language the text is in with --from")
-    return fitting[0]
+    return fitting
 
 
 def _names(directions: Sequence[Direction]) -> str:

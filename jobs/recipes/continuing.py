@@ -8,14 +8,12 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from lrmt.jobs.core.errors import InputError
-from lrmt.jobs.recipes.corpora import Corpus
-from lrmt.jobs.recipes.folders import name_of_set
 from lrmt.jobs.recipes.licences import first_model
 from lrmt.jobs.recipes.models import RUN_PREFIX
 from lrmt.jobs.recipes.schema import Recipe
+from lrmt.jobs.recipes.stored_corpora import StoredCorpora, StoredRows
 
 _INHERITED_MODEL_KEYS = {"quantization", "adapter", "max_tokens", "add_characters"}
-_LONGEST_NAME = 50  # This leaves room for an ending within the 60 characters that a name may have.
 # The earlier run ended at a learning rate near zero. Going back to its peak would undo much of what it settled.
 _SHARE_OF_THE_RATE = 0.5
 _FEWEST_EPOCHS_WITH_NEW_DATA = 3
@@ -26,13 +24,6 @@ _TEMPERATURE_WITH_NEW_DATA = 2.0
 _LEAST_TOLERANCE = 1.0
 _CHANCE_IN_ONE_ROW = 25.0  # Chance moves a score by up to about this much, over the square root of its rows.
 _ONLY_AT_THE_END = 10**9
-
-
-class StoredRows(NamedTuple):
-    """A file of pairs in the earlier run's folder."""
-
-    path: str
-    pairs: int
 
 
 class Addition(NamedTuple):
@@ -55,39 +46,23 @@ def continuation(
 
     `stored` has the earlier run's rows by corpus and part, and `dev_corpora` names those that measured its last phase.
     """
-    corpora: dict[str, Any] = {}
-
-    def add(name: str, settings: dict[str, Any]) -> str:
-        free = name
-        number = 1
-        while free in corpora:
-            number += 1
-            free = f"{name[:_LONGEST_NAME]}-{number}"
-        corpora[free] = settings
-        return free
-
-    def keep(name: str, part: str) -> str:
-        # A test set keeps its name, so that the two runs' scores stand under the same heading.
-        has_own_name = part == "test" or len(stored[name]) == 1
-        new_name = name if has_own_name else name_of_set(name[:_LONGEST_NAME], part)
-        return add(new_name, _reading_of(recipe, name, part, stored[name][part]))
-
-    for name in recipe.corpora:
-        if "test" in stored[name]:
-            keep(name, "test")
-    for name in dict.fromkeys(dev_corpora):
-        keep(name, "dev")
+    corpora = StoredCorpora(recipe, stored)
+    corpora.keep_held_out([name for name in recipe.corpora if "test" in stored[name]], dev_corpora)
     weights = _replayed(recipe)
     own_directions = _own_directions(recipe, weights)
-    mix = {keep(name, "train"): {"weight": weights[name], "directions": own_directions.get(name)} for name in weights}
+    mix = {
+        corpora.keep(name, "train"): {"weight": weight, "directions": own_directions.get(name)}
+        for name, weight in weights.items()
+    }
     for name in recipe.trained_corpora:
         if recipe.corpora[name].role == "lexicon" and name not in weights:
-            keep(name, "train")
+            corpora.keep(name, "train")
 
     lead = next(iter(weights))
     for addition in additions:
         share = min(1.0, math.sqrt(addition.pairs / stored[lead]["train"].pairs))
-        mix[add(addition.name, addition.settings | {"corrects": True})] = {"weight": weights[lead] * share}
+        name = corpora.add(addition.name, addition.settings | {"corrects": True})
+        mix[name] = {"weight": weights[lead] * share}
 
     document = recipe.model_dump(mode="json", exclude={"model", "corpora", "phases"})
     if first_model(recipe.model).scratch:
@@ -96,9 +71,9 @@ def continuation(
     dev_rows = min((stored[name]["dev"].pairs for name in dev_corpora), default=0)
     phase = _phase(recipe, mix, bool(additions), dev_rows, epochs)
     if phase["batch_tokens"]:  # Each corpus that is trained on needs room for its longest pair.
-        trained = [each for each in corpora.values() if each.get("role") not in ("dev", "test")]
+        trained = [each for each in corpora.settings.values() if each.get("role") not in ("dev", "test")]
         phase["batch_tokens"] = max(phase["batch_tokens"], 2 * recipe.model.max_tokens * len(trained))
-    return document | {"model": model, "corpora": corpora, "phases": [phase]}
+    return document | {"model": model, "corpora": corpora.settings, "phases": [phase]}
 
 
 def without_corpora(document: dict[str, Any], names: Collection[str]) -> dict[str, Any]:
@@ -108,30 +83,6 @@ def without_corpora(document: dict[str, Any], names: Collection[str]) -> dict[st
     mix = {name: phase["corpus"][name] for name in kept} if isinstance(phase["corpus"], dict) else kept
     corpora = {name: corpus for name, corpus in document["corpora"].items() if name not in names}
     return document | {"corpora": corpora, "phases": [phase | {"corpus": mix}]}
-
-
-def _reading_of(recipe: Recipe, name: str, part: str, rows: StoredRows) -> dict[str, Any]:
-    """Returns the settings that read a stored part back as it is."""
-    corpus = recipe.corpora[name]
-    settings: dict[str, Any] = {
-        "from": rows.path,
-        "languages": recipe.languages_of(name).model_dump(),
-        "role": corpus.role if part == "train" else part,
-        "columns": ["1", "2"],
-        "header": False,
-        "quoted": False,
-        "clean": _cleaning_done(corpus),
-        "reader_version": corpus.reader_version,
-    }
-    if corpus.language:
-        settings |= {"language": corpus.language, "columns": ["1"], "translated_by": corpus.translated_by}
-    return settings
-
-
-def _cleaning_done(corpus: Corpus) -> dict[str, Any]:
-    """The rows have been cleaned once. Only a published test set is stored as it was typed, and needs its repair."""
-    checks = dict.fromkeys(("duplicates", "untranslated", "wrong_script", "check_columns"), False)
-    return corpus.clean.model_dump() | checks | {"max_ratio": None, "keyboard": corpus.is_stored_as_typed}
 
 
 def _replayed(recipe: Recipe) -> dict[str, float]:

@@ -10,14 +10,19 @@ def first_model(model: Model) -> Model:
     return model.ancestors[-1].model if model.parent else model
 
 
+def licensed_model(model: Model) -> Model:
+    """Returns the model whose terms this one inherits: the first of its line or, for a student, of its teacher's."""
+    return model.forerunners[-1].model if model.forerunners else model
+
+
 def licence_of(model: Model) -> str | None:
-    """Returns the licence on the card of the line's first base model, or None if none can be found.
+    """Returns the licence on the card of the `licensed_model`, or None if none can be found.
 
     The hub's client keeps a copy of the card, so this also works later without a network.
     """
     from huggingface_hub import ModelCard, hf_hub_download
 
-    origin = first_model(model)
+    origin = licensed_model(model)
     if not origin.base:
         return None
     try:

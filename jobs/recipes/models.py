@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Discriminator, Field, Tag, field_validator, model_validator
 
+from lrmt.jobs.recipes.decoding import Decoding
 from lrmt.jobs.recipes.fields import Fraction, Name, PositiveCount, PositiveNumber, Section, Words
 
 # A recipe names an earlier run by this prefix and the run's id.
@@ -84,13 +85,17 @@ class Parent(Section):
     checkpoint: str
     # A hash of that checkpoint's files.
     checksum: str | None = None
+    # For a run that translates text, this is how it decodes. Runs that were stored without it use their own settings.
+    decoding: Decoding | None = None
+    # This marks a run that only scores its base model. `checkpoint` is then its `text` folder, which has no weights.
+    is_base_model: bool = False
     # Recipes that were stored before version 0.4 have this key. Nothing reads it.
     training_files: list[str] = []
 
     @property
     def folder(self) -> Path:
         """The folder of that run, whose checkpoints lie in phases/NAME."""
-        return Path(self.checkpoint).parents[2]
+        return Path(self.checkpoint).parents[0 if self.is_base_model else 2]
 
 
 class Model(Section):
@@ -106,6 +111,9 @@ class Model(Section):
     # Each code that the model lacks, with the related language that its tag starts from.
     new_languages: dict[Name, Name] = {}
     parent: Parent | None = None
+    # These are the run whose translations a model from scratch learns from, and what that stood for at `submit`.
+    teacher: str | None = None
+    translator: Parent | None = None
     # These three are for speech. `submit` settles the last two from the base model.
     max_seconds: Annotated[PositiveNumber, Field(ge=1, le=120)] = 30
     proxy_language: str | None = None
@@ -124,6 +132,12 @@ class Model(Section):
     def ancestors(self) -> list[Parent]:
         """The runs that this model builds on, the nearest first."""
         return [self.parent, *self.parent.model.ancestors] if self.parent else []
+
+    @property
+    def forerunners(self) -> list[Parent]:
+        """The runs that this model builds on or was taught by, and theirs in turn, the nearest first."""
+        earlier = self.parent or self.translator
+        return [earlier, *earlier.model.forerunners] if earlier else []
 
     @model_validator(mode="before")
     @classmethod
@@ -150,6 +164,8 @@ class Model(Section):
             raise ValueError("give either `base`, a pretrained model, or `scratch: true` to start from random weights")
         if self.scratch and (self.adapter or self.quantization != "none" or self.new_languages or self.revision):
             raise ValueError("adapter, quantization, new_languages and revision need a base; remove them, or `scratch`")
+        if self.teacher is not None and not (self.scratch and self.teacher.startswith(RUN_PREFIX)):
+            raise ValueError(f"a `teacher` is for a model from scratch, and is given as {RUN_PREFIX}ID")
         if self.adapter is None and self.quantization != "none":
             raise ValueError("4-bit weights cannot be trained; keep the adapter or set quantization to none")
         return self

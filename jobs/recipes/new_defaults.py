@@ -28,7 +28,12 @@ _FEWEST_EPOCHS = 10
 _MOST_EPOCHS = 40
 _DEV_CHECKS = 8
 _USUAL_BYTES_PER_TOKEN = 2.8
+_DECODING = {"quantization": "int8", "length_reward": "auto", "no_repeat": "auto"}
 _LORA_RATE = 1e-3
+# A teacher's translations are more regular than people's, so a student needs less decoder, dropout and search. The
+# decoder runs once for each word of each beam, and so decides the speed.
+_STUDENT_SHAPE = {"decoder_layers": 1, "dropout": 0.1}
+_STUDENT_DECODING = {"beams": 1}
 
 
 def with_new_defaults(document: Mapping[str, Any], recipe: Recipe, sizes: Mapping[str, int]) -> dict[str, Any]:
@@ -37,11 +42,14 @@ def with_new_defaults(document: Mapping[str, Any], recipe: Recipe, sizes: Mappin
     `sizes` has the bytes of each corpus that is trained on. It is needed only for a model from scratch.
     """
     filled = dict(document)
-    filled["decoding"] = {"length_reward": "auto", "no_repeat": "auto"} | document.get("decoding", {})
+    filled["decoding"] = _DECODING | document.get("decoding", {})
     if recipe.model.lora:
         return _with_lora_defaults(filled)
     if not recipe.model.scratch:
         return filled
+    if recipe.model.teacher:
+        filled["model"] = document["model"] | {"scratch": _STUDENT_SHAPE | _given_shape(document)}
+        filled["decoding"] = _STUDENT_DECODING | filled["decoding"]
 
     # Generated pairs lengthen an epoch, but only real ones say how much there is to learn.
     by_languages: Counter[frozenset[str]] = Counter()
@@ -49,7 +57,7 @@ def with_new_defaults(document: Mapping[str, Any], recipe: Recipe, sizes: Mappin
         if not recipe.corpora[name].language or recipe.corpora[name].translated_by:
             by_languages[recipe.languages_of(name).codes] += size
     if by_languages.total() < LARGE_CORPUS_BYTES:
-        shape = _small_shape(document["model"]["scratch"], by_languages.total())
+        shape = _small_shape(_given_shape(filled), by_languages.total())
         filled["model"] = document["model"] | {"scratch": shape}
     if max(by_languages.values()) < LARGE_CORPUS_BYTES:
         written = zip(document["phases"], recipe.phases, strict=True)
@@ -64,10 +72,14 @@ def _with_lora_defaults(document: dict[str, Any]) -> dict[str, Any]:
     return document | {"model": document["model"] | {"adapter": adapter}, "phases": phases}
 
 
-def _small_shape(given: Any, size: int) -> dict[str, Any]:
-    """`given` is the recipe's `model.scratch`, which may be a bare `true`."""
+def _given_shape(document: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the keys of `model.scratch`, which may be a bare `true`."""
+    given = document["model"]["scratch"]
+    return given if isinstance(given, dict) else {}
+
+
+def _small_shape(chosen: dict[str, Any], size: int) -> dict[str, Any]:
     pieces = min(Scratch().pieces, max(_FEWEST_PIECES, int(round(size / _BYTES_PER_PIECE, -2))))
-    chosen: dict[str, Any] = given if isinstance(given, dict) else {}
     if "width" in chosen:
         return {"pieces": pieces} | chosen
     return {"pieces": pieces} | _SMALL_SHAPE | chosen

@@ -12,21 +12,20 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from pydantic import ByteSize, Field, Tag, field_validator, model_validator
 
 from lrmt.jobs.core.errors import suggest
-from lrmt.jobs.core.names import BASELINE
+from lrmt.jobs.core.names import BASELINE, TEACHER
 from lrmt.jobs.recipes.bleu_tokenizers import BleuTokenizer
 from lrmt.jobs.recipes.corpora import Corpus, Orthography
+from lrmt.jobs.recipes.decoding import Decoding
 from lrmt.jobs.recipes.directions import Direction, Languages
 from lrmt.jobs.recipes.fields import (
     NAME_OR_KEYS,
     Count,
     Fraction,
     Name,
-    Numeric,
-    PositiveCount,
     Section,
     Words,
-    explained,
 )
+from lrmt.jobs.recipes.licences import first_model
 from lrmt.jobs.recipes.models import Model, Parent
 from lrmt.jobs.recipes.phases import Phase
 
@@ -65,18 +64,6 @@ class Memory(Section):
         if limit is not None and limit < 1 << 20:
             raise ValueError("give a size with its unit, such as 6GiB")
         return limit
-
-
-class Decoding(Section):
-    beams: Annotated[PositiveCount, Field(le=32)] = 4
-    dev_beams: Annotated[PositiveCount, Field(le=32)] = 1
-    max_tokens: int = Field(default=256, ge=8, le=512)
-    softmax: Literal["screened", "exact"] = "screened"
-    # `submit` makes these two `auto` unless the recipe gives them. Runs that were stored without them have neither.
-    length_reward: Annotated[
-        Annotated[float, Field(ge=0, le=20), Numeric] | Literal["auto"], explained("a number from 0 to 20, or auto")
-    ] = 0.0
-    no_repeat: Annotated[Count | Literal["auto"], explained("a number of tokens, 0 for no limit, or auto")] = 0
 
 
 class Scoring(Section):
@@ -158,7 +145,7 @@ class Recipe(Section):
     def _check_phases(self) -> None:
         if not self.phases and self.baseline is Baseline.COPIED_SOURCE:
             raise ValueError("phases: a model from scratch must be trained before it is scored, so give a phase")
-        taken = {BASELINE}
+        taken = {BASELINE, TEACHER} if self.model.teacher else {BASELINE}
         for phase in self.phases:
             # Phases name folders, and some file systems ignore case.
             if phase.name.casefold() in taken:
@@ -245,9 +232,10 @@ class Recipe(Section):
         streams = []
         for name, share in phase.mix.items():
             directions = self.languages_of(name).select(share.directions or phase.directions)
-            if (language := self.corpora[name].language) and len(directions) > 1:
-                # Where there is a choice, a model learns to write the real text, and not the generated one.
-                directions = [each for each in directions if each.target == language]
+            if self.corpora[name].language and len(directions) > 1:
+                # Where there is a choice, a model learns to write the real text, unless its teacher wrote the other.
+                generation = self.generation_direction(name)
+                directions = [generation if self.is_taught(name) else generation.reverse]
             streams.append(Stream(name, directions, None if phase.is_union else share.weight))
         trained = list(dict.fromkeys(direction for stream in streams for direction in stream.directions))
         for name in self._lexicons:
@@ -263,6 +251,24 @@ class Recipe(Section):
         """Returns the direction in which a corpus in one language is translated."""
         forward = self.languages_of(name).forward
         return forward if forward.source == self.corpora[name].language else forward.reverse
+
+    def is_taught(self, name: str) -> bool:
+        """Returns whether a corpus is translated by the teacher of this model, or of the one that it goes on from."""
+        teacher = first_model(self.model).teacher
+        return teacher is not None and self.corpora[name].translated_by == teacher
+
+    @property
+    def teachers(self) -> dict[Direction, Parent]:
+        """The model of this run's own teacher, for each direction that it teaches."""
+        return {
+            self.generation_direction(name): corpus.translator
+            for name, corpus in self.corpora.items()
+            if self.model.teacher and corpus.translator and self.is_taught(name)
+        }
+
+    def with_model_of(self, translator: Parent) -> Self:
+        """Returns the recipe with the model and the decoding of another run, which is to translate its rows."""
+        return self.model_copy(update={"model": translator.model, "decoding": translator.decoding or self.decoding})
 
     @property
     def earlier_runs(self) -> list[Parent]:

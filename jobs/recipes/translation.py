@@ -23,7 +23,7 @@ _SCRATCH_PHASE = {
 _SCRATCH_MUON_RATE = 4e-3
 _SCRATCH_ADAMW_RATE = 7e-4
 _SCRATCH_EPOCHS = 15
-_SCRATCH_BATCH_TOKENS = 4000
+SCRATCH_BATCH_TOKENS = 4000
 
 
 class TranslationRecipe(Recipe):
@@ -33,7 +33,7 @@ class TranslationRecipe(Recipe):
     def _with_task_defaults(cls, document: dict[str, Any]) -> dict[str, Any]:
         document = _with_default_languages(with_tables_expanded(document))
         if is_scratch(document.get("model")):
-            return with_phase_defaults(document, _with_scratch_defaults)
+            return with_phase_defaults(_with_teacher_translating(document), _with_scratch_defaults)
         return document
 
     def _task_faults(self) -> Iterator[str]:
@@ -56,6 +56,8 @@ class TranslationRecipe(Recipe):
             self._check_named_directions(phase)
             self._check_translators(phase, self.phases[:position])
         self._check_corpora_are_of_use()
+        if self.model.teacher and not any(map(self.is_taught, self.trained_corpora)):
+            raise ValueError("model.teacher: it has nothing to translate; train on a corpus that has a `language`")
         scratch = self.model.scratch
         if scratch and scratch.vocabulary == "separate" and len(self.trained_directions) > 1:
             raise ValueError("model.scratch.vocabulary: a model for several directions needs a joint vocabulary")
@@ -117,7 +119,19 @@ def _with_default_languages(document: dict[str, Any]) -> dict[str, Any]:
     return document | {"languages": named[0]} if named and all(named) else document
 
 
+def _with_teacher_translating(document: dict[str, Any]) -> dict[str, Any]:
+    """A teacher translates each text in one language that names no other run."""
+    model, corpora = document["model"], document.get("corpora")
+    if not (isinstance(model, dict) and model.get("teacher") and isinstance(corpora, dict)):
+        return document
+    filled = dict(corpora)
+    for name, corpus in corpora.items():
+        if isinstance(corpus, dict) and corpus.get("language") and not corpus.get("translated_by"):
+            filled[name] = corpus | {"translated_by": model["teacher"]}
+    return document | {"corpora": filled}
+
+
 def _with_scratch_defaults(phase: dict[str, Any]) -> dict[str, Any]:
-    phase = _SCRATCH_PHASE | with_default_sizes(phase, epochs=_SCRATCH_EPOCHS, batch_tokens=_SCRATCH_BATCH_TOKENS)
+    phase = _SCRATCH_PHASE | with_default_sizes(phase, epochs=_SCRATCH_EPOCHS, batch_tokens=SCRATCH_BATCH_TOKENS)
     learning_rate = _SCRATCH_MUON_RATE if phase["optimizer"] == "muon" else _SCRATCH_ADAMW_RATE
     return {"learning_rate": learning_rate} | phase

@@ -25,6 +25,8 @@ _MOSTLY_WRONG_WER = 70.0
 # Text in its own language has a fit of about 1, and text in another of the same script 0.2 to 0.5.
 _LEAST_LANGUAGE_FIT = 0.5
 _FEW_ROWS = 200
+# A student is expected to pay up to this much chrF++ for its speed and size.
+_USUAL_COST_OF_DISTILLING = 3.0
 _FAULTS = {
     "empty_outputs": "are empty",
     "copied_outputs": "only copy their source",
@@ -60,6 +62,7 @@ class Subject(NamedTuple):
     baseline: str  # This names the baseline in a sentence, as in "copying the source".
     translates: bool
     was_trained: bool = True
+    teacher: str | None = None  # This is the id of the run that it was distilled from.
 
 
 def findings_of(score: StoredScore, baseline: StoredScore, subject: Subject) -> list[Finding]:
@@ -67,6 +70,8 @@ def findings_of(score: StoredScore, baseline: StoredScore, subject: Subject) -> 
     findings = [_against_baseline(score, baseline, subject), *_faults(score)]
     if all(finding.outlook is not Outlook.POOR for finding in findings[1:]):
         findings += _weaknesses(score)
+    if "teacher" in score["details"]:
+        findings.insert(1, _against_teacher(score, subject))
     return findings
 
 
@@ -92,6 +97,8 @@ def next_step(findings: Sequence[Finding], trend: Trend | None, test_rows: int, 
             "Next, check the recipe's languages and columns with `lrmt-jobs data check`. "
             f"If they are right, the model needs more data or more training: {longer}."
         )
+    if subject.teacher and outlook_of(findings) is not Outlook.GOOD:
+        return f"Next, give the teacher more text to translate: `lrmt-jobs distil {subject.teacher} --text FILE`."
     if trend is Trend.IMPROVING:
         return f"Next, {longer}."
     if outlook_of(findings) is Outlook.GOOD and subject.translates:
@@ -129,6 +136,17 @@ def _against_baseline(score: StoredScore, baseline: StoredScore, subject: Subjec
         f"{place}: the model is not clearly better than {subject.baseline}. The difference, {figures}, may be chance.",
         Outlook.DOUBTFUL,
     )
+
+
+def _against_teacher(score: StoredScore, subject: Subject) -> Finding:
+    teacher = score["details"]["teacher"]
+    loss = teacher - score["value"]
+    standing = f"Its teacher, {subject.teacher}, scores {teacher:.1f} on the same rows"
+    outlook = Outlook.GOOD if loss <= _USUAL_COST_OF_DISTILLING else Outlook.DOUBTFUL
+    if score["details"]["p_against_teacher"] >= SIGNIFICANT_BELOW:
+        return Finding(f"{standing}, and the difference may be chance.", outlook)
+    gap = f"{abs(loss):.1f} {'below' if loss > 0 else 'above'}"
+    return Finding(f"{standing}, so it is {gap} its teacher, by more than chance.", outlook)
 
 
 def _faults(score: StoredScore) -> Iterator[Finding]:

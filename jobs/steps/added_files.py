@@ -19,9 +19,11 @@ from lrmt.jobs.data.readers.review_sheet import (
     TRANSLATION_COLUMN,
 )
 from lrmt.jobs.data.readers.streams import Fetcher
+from lrmt.jobs.languages.names import language_in_words
 from lrmt.jobs.recipes.continuing import Addition
 from lrmt.jobs.recipes.corpora import Corpus
 from lrmt.jobs.recipes.directions import Direction
+from lrmt.jobs.recipes.distilling import Text
 from lrmt.jobs.recipes.loading import anchor
 from lrmt.jobs.recipes.schema import Recipe
 from lrmt.jobs.recipes.validation import validated
@@ -56,6 +58,38 @@ def describe_additions(
     # The order of the columns is settled by the run's own rows, which know more than the usual check does.
     settings["clean"] = {"keyboard": keyboard, "check_columns": False}
     return [_addition(settings | way, directions, line[0], corpora, fetcher) for way in ways]
+
+
+def describe_text(
+    given: str,
+    reading: Mapping[str, Any],
+    sources: Sequence[str],
+    is_language_given: bool,
+    recipe: Recipe,
+    corpora: Mapping[str, PreparedCorpus],
+    fetcher: Fetcher,
+) -> Text:
+    """Describes a file for a run to translate. Raises InputError if it is in none of the languages `sources`.
+
+    Unless the user has said that it is in the first of those, the run's own rows show which language it is in.
+    """
+    keyboard = any(corpus.clean.keyboard for corpus in recipe.corpora.values())
+    settings = {"from": anchor([given], Path()), "clean": {"keyboard": keyboard}, **reading}
+    file = validated(Corpus, settings | {"language": sources[0]})
+    name = name_after(Location.parse(file.locations[0]).name, "text")
+    if is_language_given:
+        return Text(name, sources[0], settings)
+    runs = letter_runs([paragraph for paragraph, _ in islice(PairReader(file, fetcher), _ROWS_JUDGED)])
+    known = _known_letter_runs(recipe, corpora)
+    # A tie goes to the first of the sources.
+    language = max([*sources, *known], key=lambda code: sum(run in known[code] for run in runs))
+    if language not in sources:
+        raise InputError(
+            f"{given} looks like {language_in_words(language)}, but the student would translate from "
+            f"{' and '.join(map(language_in_words, sources))}. Give text in that language or, if this is, "
+            f"add `--from {sources[0]}`."
+        )
+    return Text(name, language, settings)
 
 
 def _addition(
@@ -133,14 +167,20 @@ def _likeliest(
     directions: Sequence[Direction], sample: Sequence[Pair], recipe: Recipe, corpora: Mapping[str, PreparedCorpus]
 ) -> Direction:
     """Returns the direction whose languages, as the run's own rows spell them, are most like the two columns."""
-    known: dict[str, set[str]] = {code: set() for code in recipe.language_codes}
-    for name, corpus in corpora.items():
-        for part in corpus.parts.values():
-            for language, text in part.sample(_ROWS_JUDGED, recipe.stored_languages(recipe.corpora[name])):
-                known[language].update(letter_runs(text))
+    known = _known_letter_runs(recipe, corpora)
     columns = [letter_runs(column) for column in zip(*sample, strict=True)]
 
     def familiar_runs(direction: Direction) -> int:
         return sum(run in known[language] for language, runs in zip(direction, columns, strict=True) for run in runs)
 
     return max(directions, key=familiar_runs)
+
+
+def _known_letter_runs(recipe: Recipe, corpora: Mapping[str, PreparedCorpus]) -> dict[str, set[str]]:
+    """Returns, by language, the runs of letters that a run's own rows have."""
+    known: dict[str, set[str]] = {code: set() for code in recipe.language_codes}
+    for name, corpus in corpora.items():
+        for part in corpus.parts.values():
+            for language, text in part.sample(_ROWS_JUDGED, recipe.stored_languages(recipe.corpora[name])):
+                known[language].update(letter_runs(text))
+    return known

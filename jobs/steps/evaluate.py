@@ -1,19 +1,21 @@
 """Score the baseline and the trained checkpoints on every test set, in every trained direction."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from lrmt.jobs.core import files
-from lrmt.jobs.core.names import BASELINE
+from lrmt.jobs.core.names import BASELINE, TEACHER
 from lrmt.jobs.core.reporting import Reporter, report_or_stop
 from lrmt.jobs.data.readers.streams import Fetcher
-from lrmt.jobs.data.run_data import SUBMITTED_FOLDER
+from lrmt.jobs.data.run_data import SUBMITTED_FOLDER, read_inputs
 from lrmt.jobs.decoding.outputs import Hypotheses
 from lrmt.jobs.languages.normalising import load_normaliser
 from lrmt.jobs.models.families import MAX_SOURCE_TOKENS
 from lrmt.jobs.recipes.directions import Direction
+from lrmt.jobs.recipes.models import Parent
 from lrmt.jobs.recipes.schema import Baseline
 from lrmt.jobs.runtime.cores import sharing_cores
 from lrmt.jobs.scoring.bleu_tokenizer import resolve_tokenizer
@@ -23,9 +25,11 @@ from lrmt.jobs.scoring.output_checks import count_faults, language_fit
 from lrmt.jobs.scoring.outputs import UNSCORED_FILE
 from lrmt.jobs.scoring.significance import paired_p_value
 from lrmt.jobs.steps.checkpoint_choice import ScoredModel, choose_models
-from lrmt.jobs.steps.contract import Score, StepResult, StepSpec
+from lrmt.jobs.steps.contract import Score, StepInputs, StepResult, StepSpec
 from lrmt.jobs.steps.hypotheses import HypothesisWriter, TestSet, pick_rows
+from lrmt.jobs.steps.other_translators import open_translator
 from lrmt.jobs.steps.score_changes import change_since, earlier_scores
+from lrmt.jobs.tasks.predictor import Predictor
 from lrmt.jobs.tasks.protocol import TestSets
 from lrmt.jobs.training.checkpoints import step_of
 
@@ -86,7 +90,7 @@ class _Evaluation:
         for done, (model, test, direction) in enumerate(jobs):
             label = f"{model.name} on {test.name}, {direction.name}"
             hypotheses = writer.write(model, test, direction, self._progress_callback(label, done, len(jobs)))
-            new_scores = self._score(model, test, direction, hypotheses)
+            new_scores = self._score(self._predictor, model, test, direction, hypotheses)
             self._reporter.log(f"{label}: " + ", ".join(f"{each.metric} {each.value:.2f}" for each in new_scores))
             scores += new_scores
             if not new_scores:
@@ -102,15 +106,33 @@ class _Evaluation:
                 cut = f"cut {hypotheses.cut_sources} sources to {MAX_SOURCE_TOKENS} tokens"
                 notes.append(f"{test.name}, {direction.name}: {cut}.")
 
-        self._test_against_baseline(scores)
         if spec.recipe.phases and not spec.rescoring:
             self._save_attention_map(models[-1].checkpoint)
+            for direction, teacher in spec.recipe.teachers.items():
+                scores = self._score_teacher(teacher, direction) + scores
+        self._test_against_others(scores)
         scores.sort(key=lambda score: score.model != BASELINE)
         spec.save_scores(scores)
         if wholly_seen:
             files.write_json(spec.folder / UNSCORED_FILE, wholly_seen)
         facts = self._predictor.method | {"peak_memory_bytes": self._predictor.hardware.peak_memory()}
         return StepResult(facts, notes, scores, unscored_files)
+
+    def _score_teacher(self, teacher: Parent, direction: Direction) -> list[Score]:
+        """The teacher decodes as it does in its own run, whose hypotheses are used if the rows are the same."""
+        other, checkpoint = open_translator(self._spec, teacher)
+        inputs = StepInputs(other.base(self._reporter), read_inputs(other.folder)["revision"], self._inputs.corpora)
+        predictor = other.task.create_predictor(other.recipe, inputs.base)
+        model = ScoredModel(TEACHER, checkpoint, [direction], chosen_for=[])
+        writer = HypothesisWriter(replace(self._spec, recipe=other.recipe), inputs, predictor, [model])
+        scores = []
+        for test in self._tests:
+            if test.languages.among([direction]):
+                on_progress = self._progress_callback(f"{TEACHER} on {test.name}, {direction.name}", 0, 1)
+                scores += self._score(
+                    predictor, model, test, direction, writer.write(model, test, direction, on_progress)
+                )
+        return scores
 
     def _choose_test_sets(self) -> TestSets:
         """Returns the test sets that the request gives or, without any, the run's own."""
@@ -169,7 +191,9 @@ class _Evaluation:
                 notes.append(f"{seen}, so the scores leave them out.")
         return notes
 
-    def _score(self, model: ScoredModel, test: TestSet, direction: Direction, hypotheses: Hypotheses) -> list[Score]:
+    def _score(
+        self, predictor: Predictor, model: ScoredModel, test: TestSet, direction: Direction, hypotheses: Hypotheses
+    ) -> list[Score]:
         """Returns a score for each of the task's metrics, or none if the unseen rows give nothing to score against."""
         all_sources, all_references = test.read(direction)
         sources = pick_rows(all_sources, test.unseen_rows)
@@ -177,12 +201,12 @@ class _Evaluation:
         if not self._spec.task.can_score(references):
             return []
         details = {
-            **self._predictor.method,
-            **({} if model.copies_source else self._predictor.search_options(model.checkpoint, direction)),
+            **predictor.method,
+            **({} if model.copies_source else predictor.search_options(model.checkpoint, direction)),
             **self._provenance(model, test, direction),
             "checkpoint": str(model.checkpoint) if model.checkpoint else None,
             "capped_outputs": hypotheses.capped,
-            **count_faults(self._predictor.display_sources(sources), hypotheses.sentences, references),
+            **count_faults(predictor.display_sources(sources), hypotheses.sentences, references),
         }
         if model.copies_source:
             details["engine"] = "copy"
@@ -238,12 +262,15 @@ class _Evaluation:
             evidence["copying"] = measurement._replace(statistics=measurement.scorer.statistics(sources)).value
         return evidence
 
-    def _test_against_baseline(self, scores: list[Score]) -> None:
-        """Adds the paired test's p-value to the leading score of each trained model that the run uses."""
+    def _test_against_others(self, scores: list[Score]) -> None:
+        """Adds the paired tests' p-values to the leading score of each trained model that the run uses."""
         for score in scores:
             if score.metric == self._spec.task.metrics[0] and score.model != BASELINE and score.details["chosen"]:
-                pair = [self._leading[model, score.test_set, score.direction] for model in (BASELINE, score.model)]
-                score.details["p_against_baseline"] = paired_p_value(*pair)
+                place = (score.test_set, score.direction)
+                own = self._leading[score.model, *place]
+                score.details["p_against_baseline"] = paired_p_value(self._leading[BASELINE, *place], own)
+                if self._spec.recipe.model.teacher and (teacher := self._leading.get((TEACHER, *place))):
+                    score.details.update(teacher=teacher.value, p_against_teacher=paired_p_value(teacher, own))
 
     def _describe_unscored(self, model: ScoredModel, test: TestSet, direction: Direction) -> dict[str, Any]:
         """Describes hypotheses whose rows were all trained on, so that `compare` can say why it has no score."""

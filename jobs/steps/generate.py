@@ -1,28 +1,33 @@
-"""Translate a phase's text in one language, so that the phase can train on it. This is back-translation."""
+"""Translate a phase's text in one language, so that the phase can train on it.
 
+This is back-translation if the phase learns to write the text, and distillation if it learns to write the translations.
+"""
+
+import shutil
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from lrmt.jobs.core import files
+from lrmt.jobs.core.cache import TRANSLATIONS_FOLDER
 from lrmt.jobs.core.errors import LrmtError
 from lrmt.jobs.core.reporting import Reporter, report_or_stop
-from lrmt.jobs.data.generated import generated_file, save_generated, sentences_of
+from lrmt.jobs.data.generated import generated_file, open_generated, save_generated, sentences_of
 from lrmt.jobs.data.lineage import lineage_of_run
 from lrmt.jobs.data.readers.reading import Pair
 from lrmt.jobs.languages.sentence_rules import load_sentence_rules
-from lrmt.jobs.models.base_model import find_base_model
+from lrmt.jobs.models.scratch import describe_new_model
 from lrmt.jobs.recipes.directions import Direction
-from lrmt.jobs.recipes.models import Model
 from lrmt.jobs.recipes.orthography import rules_for_language
 from lrmt.jobs.runtime.cores import sharing_cores
 from lrmt.jobs.scoring.output_checks import fault_of
-from lrmt.jobs.steps.base_check import require_ancestors_unchanged
 from lrmt.jobs.steps.checkpoint_choice import checkpoint_to_translate_with
 from lrmt.jobs.steps.contract import StepResult, StepSpec
+from lrmt.jobs.steps.other_translators import open_translator
 from lrmt.jobs.tasks.predictor import Predictor
 
 # The translations are saved this many at a time. A fixed number gives a resumed step the same batches, and so the very
@@ -49,7 +54,22 @@ def run(spec: StepSpec, reporter: Reporter) -> StepResult:
             )
         left_out = f"; left out {dropped}" if dropped else ""
         notes.append(f"{phase.name}: made {outcome['pairs']:,} pairs from {name}{left_out}.")
+    if spec.recipe.model.teacher and phase == spec.recipe.phases[0]:
+        _learn_tokenizer_again(spec, phase.name, to_generate, reporter)
     return StepResult({"generated": facts}, notes)
+
+
+def _learn_tokenizer_again(spec: StepSpec, phase: str, names: Iterable[str], reporter: Reporter) -> None:
+    """The tokenizer that `prepare` made for a student may have met no word of the language that it is to write."""
+    generated = {name: open_generated(generated_file(spec.phase_folder(phase), name)) for name in names}
+    with files.scratch_folder(spec.folder) as draft:
+        describe_new_model(
+            spec.recipe, spec.corpora(reporter), draft, partial(report_or_stop, reporter, 1.0), generated
+        )
+        # Each file is replaced, and not written over, because the runs of a sweep share theirs as hard links.
+        for path in draft.iterdir():
+            with files.atomically(spec.text_folder / path.name) as replacement:
+                shutil.copyfile(path, replacement)
 
 
 class _Generator:
@@ -100,9 +120,7 @@ class _Generator:
             on_progress(chunk, 0.0)
             saved = self._chunks / f"{chunk}.json"
             if not saved.exists():
-                predictor, checkpoint = self._model
-                outputs = predictor.predict(checkpoint, sources, self._direction, partial(on_progress, chunk))
-                files.write_json(saved, outputs.sentences)
+                files.write_json(saved, self._translate(sources, partial(on_progress, chunk)))
                 self._reporter.work_saved()
             pairs = self._without_faults(sources, rules[1].apply(files.read_json(saved)))
             # The paragraphs have passed the leak check, but a short sentence in one, or a translation, may still leak.
@@ -112,6 +130,22 @@ class _Generator:
                     self._dropped["leaked"] += 1
                 else:
                     yield pair if is_text_first else (pair[1], pair[0])
+
+    def _translate(self, sources: list[str], on_progress: Callable[[float], None]) -> list[str]:
+        """Another run's translations are cached, so that a second student or a continued one need not wait for them."""
+        cached = None
+        if translator := self._spec.recipe.corpora[self._name].translator:
+            checkpoint_name = Path(translator.checkpoint).parts[-2:]
+            decoding = self._spec.recipe.with_model_of(translator).decoding.model_dump()
+            key = files.value_hash(translator.checksum, checkpoint_name, decoding, self._direction, sources)
+            cached = self._spec.cache / TRANSLATIONS_FOLDER / translator.folder.name / f"{key[:32]}.json"
+            with suppress(FileNotFoundError, ValueError):
+                return list(files.read_json(cached))
+        predictor, checkpoint = self._model
+        translations = predictor.predict(checkpoint, sources, self._direction, on_progress).sentences
+        if cached:
+            files.write_json(cached, translations)
+        return translations
 
     def _without_faults(self, texts: list[str], translations: list[str]) -> list[Pair]:
         pairs = []
@@ -128,10 +162,8 @@ class _Generator:
         spec, corpus = self._spec, self._spec.recipe.corpora[self._name]
         if not corpus.translator:
             return spec.task.create_predictor(spec.recipe, spec.base(self._reporter)), self._own_checkpoint
-        model = Model(base=corpus.translated_by, parent=corpus.translator)
-        require_ancestors_unchanged(model, spec.cache)
-        base = find_base_model(model, True, lambda _: report_or_stop(self._reporter, 0.0, f"loading {model.base}"))
-        return spec.task.create_predictor(spec.recipe.model_copy(update={"model": model}), base), None
+        other, checkpoint = open_translator(spec, corpus.translator)
+        return other.task.create_predictor(other.recipe, other.base(self._reporter)), checkpoint
 
     @cached_property
     def _own_checkpoint(self) -> Path | None:

@@ -9,10 +9,11 @@ from typing import Any
 import click
 
 from lrmt import api
+from lrmt.api import distilling
 from lrmt.api.views.wording import Record, forecast_sentence
 from lrmt.jobs.languages.names import direction_in_words, language_in_words
 from lrmt.ui.cli.completion import complete_run
-from lrmt.ui.cli.layout import fitted, sections, visible
+from lrmt.ui.cli.layout import sections, visible
 from lrmt.ui.cli.options import comma_separated, direction_options, name_option, recipe_options, text_options
 from lrmt.ui.cli.output import json_option, report, tell
 from lrmt.ui.cli.waiting import report_queued
@@ -40,7 +41,7 @@ def init(files: tuple[str, ...], as_json: bool, **given: Any) -> None:
 
 
 def _ask(question: str) -> str:
-    tell(fitted(question))
+    tell(question)
     print("> ", end="", file=sys.stderr, flush=True)
     if not (answer := sys.stdin.readline().strip()):
         raise api.InputError("there was no answer, so no recipe was written")
@@ -82,6 +83,27 @@ def continue_run(run: str, then_wait: bool, as_json: bool, **given: Any) -> None
 
 @click.command()
 @click.argument("run", shell_complete=complete_run)
+@click.option("--text", multiple=True, metavar="FILE", help="More sentences for RUN to translate. May be repeated.")
+@click.option("--wait", "then_wait", is_flag=True, help="Show progress until the run ends, then its verdict.")
+@click.option("--from", "source", metavar="LANGUAGE", help="Learn only the directions from this language.")
+@click.option("--to", "target", metavar="LANGUAGE", help="Learn only the directions into this language.")
+@click.option("--column", help="For a --text that is a table: the column's name, or its number from 1.")
+@click.option("--sheet", help="For a --text that is a workbook with several tables.")
+@click.option("--encoding", default="utf-8", help="For a --text that is not UTF-8 and has no byte-order mark.")
+@name_option
+@recipe_options
+@json_option
+def distil(run: str, then_wait: bool, as_json: bool, **given: Any) -> None:
+    """Train a small, quick model on a finished run's translations, as a new run with the same test sets.
+
+    \b
+    Example: lrmt-jobs distil pairs --text stories.txt --wait
+    """
+    report_queued(distilling.distil(run, **given), then_wait, as_json)
+
+
+@click.command()
+@click.argument("run", shell_complete=complete_run)
 @click.option("--output", required=True, metavar="SHEET.xlsx", type=click.Path(path_type=Path), help="A new file.")
 @click.option("--file", type=click.Path(path_type=Path), help="New sentences. By default, training rows are used.")
 @click.option("--rows", type=int, help="Keep only so many. By default, all of --file, or 200 training rows.")
@@ -111,4 +133,4 @@ def _as_typed(path: str) -> str:
     return shlex.quote(min(path, os.path.relpath(path), key=len))
 
 
-COMMANDS = [init, continue_run, review]
+COMMANDS = [init, continue_run, distil, review]

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,10 +16,11 @@ from lrmt.jobs.data.run_data import runs_folder
 from lrmt.jobs.data.store import prepare_corpora
 from lrmt.jobs.data.text_splitter import write_text_split
 from lrmt.jobs.data.validation import require_training_rows
-from lrmt.jobs.models.base_model import BaseModel
+from lrmt.jobs.models.base_model import BaseModel, find_base_model
 from lrmt.jobs.models.families import MAX_SOURCE_TOKENS
 from lrmt.jobs.models.scratch import outline_model
 from lrmt.jobs.recipes.directions import Direction
+from lrmt.jobs.recipes.models import RUN_PREFIX, Model
 from lrmt.jobs.recipes.phases import Phase
 from lrmt.jobs.recipes.schema import Baseline, Recipe
 from lrmt.jobs.runtime.decoding_size import DecodingSize
@@ -95,10 +97,25 @@ class _CostCounter:
         return self._decoding_cost(lengths, models)
 
     def _generation(self, phase: Phase) -> EvaluationCost:
-        """Text that another run translates is counted as if this run's model did."""
-        to_generate = self._recipe.to_generate(phase).items()
-        lengths = [self._lengths(name, self._corpora[name].parts["train"], [each]) for name, each in to_generate]
-        return self._decoding_cost(lengths, models=1)
+        """The corpora are translated one after another, so their times add up and the largest peak counts."""
+        costs = []
+        for name, direction in self._recipe.to_generate(phase).items():
+            counter = self._counter_for_translator(name)
+            lengths = counter._lengths(name, self._corpora[name].parts["train"], [direction])
+            costs.append(counter._decoding_cost([lengths], models=1))
+        operations = Operations(stepwise=sum(cost.operations.stepwise for cost in costs))
+        return replace(max(costs, key=lambda cost: cost.tensor_bytes), operations=operations)
+
+    def _counter_for_translator(self, corpus: str) -> "_CostCounter":
+        """Another run's model may be far larger than this one's, as a teacher is."""
+        translator = self._recipe.corpora[corpus].translator
+        if not translator:
+            return self
+        model = translator.model
+        if not translator.is_base_model:
+            model = Model(base=RUN_PREFIX + translator.run, parent=translator)
+        base = find_base_model(model, with_weights=False)
+        return _CostCounter(self._recipe.with_model_of(translator), base, self._corpora, self._device)
 
     def _decoding_cost(self, by_corpus: Sequence[NDArray[np.int64]], models: int) -> EvaluationCost:
         """`by_corpus` holds the `_lengths` of each set of rows, which so many models translate."""

@@ -9,7 +9,7 @@ from functools import cache
 from typing import NamedTuple
 
 from lrmt.jobs.models.search_options import SearchOptions, fixed_options
-from lrmt.jobs.recipes.schema import Decoding
+from lrmt.jobs.recipes.decoding import Decoding
 from lrmt.jobs.scoring.metrics import measure
 
 _REWARDS = (1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0)

@@ -25,7 +25,7 @@ def learn_from_corpora(
                 text.get(language, []).extend(sentences)
             on_progress(_ACTIVITY)
 
-    parent = recipe.model.parent
+    parent = recipe.model.parent or recipe.model.translator
     by_language = {}
     for language, sentences in text.items():
         inherited = load_sentence_rules(Path(parent.checkpoint), language) if parent else NOTHING_LEARNED
