@@ -12,8 +12,12 @@ from lrmt.ui.cli import views
 
 
 def run_recipe(recipe: str | Path, *overrides: str) -> dict[str, Any]:
-    """Submits the recipe and waits. Returns what `show` gives, with the scores under "results". Exits on failure."""
-    run = api.submit(recipe, overrides)["run"]
+    """Submits the recipe, and returns its run as `finished` does."""
+    return finished(api.submit(recipe, overrides)["run"])
+
+
+def finished(run: str) -> dict[str, Any]:
+    """Waits for a run. Returns what `show` gives, with the scores under "results". Exits on failure."""
     api.wait(run)
     record = api.show(run) | {"results": api.results([run])}
     if record["state"] != "succeeded":
@@ -22,7 +26,7 @@ def run_recipe(recipe: str | Path, *overrides: str) -> dict[str, Any]:
 
 
 def run_document(bench: Bench, name: str, recipe: dict[str, Any]) -> dict[str, Any]:
-    """Does the same for a recipe that is not yet in a file."""
+    """Is as `run_recipe`, for a recipe that is not yet in a file."""
     path = bench.work / f"{name}.yaml"
     path.write_text(yaml.safe_dump(recipe, sort_keys=False), encoding="utf-8")
     return run_recipe(path)
