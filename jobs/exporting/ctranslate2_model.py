@@ -5,18 +5,24 @@ from pathlib import Path
 import torch
 
 from lrmt.jobs.core.private_api import ctranslate2_model_spec
-from lrmt.jobs.models.merging import open_merged
+from lrmt.jobs.exporting.whole_model import WholeModel
 from lrmt.jobs.models.trained_model import TrainedModel
+from lrmt.jobs.recipes.directions import Direction
 from lrmt.jobs.tokenizers.text_tokenizer import PretrainedTokenizer
 
 _FORBIDDEN_LOGIT = -1e4
 
 
 @torch.no_grad()
-def write_ctranslate2(trained: TrainedModel, tokenizer: PretrainedTokenizer, folder: Path) -> None:
-    """Writes the merged model to `folder` in fp32, with its vocabulary and configuration."""
-    family = trained.base.text_family
-    model = open_merged(trained.base, trained.checkpoint).float().requires_grad_(False)
+def write_ctranslate2(
+    trained: TrainedModel, whole: WholeModel, folder: Path, int8: bool, adds_prompt: bool = False
+) -> None:
+    """Writes the model to `folder` in fp32 or int8, with its vocabulary and configuration. It uses `whole` up.
+
+    With `adds_prompt`, the converted model itself puts the first direction's tokens around each source.
+    """
+    family, tokenizer = trained.base.text_family, whole.tokenizer
+    model = whole.network.float().requires_grad_(False)
     norm_epsilon = family.prepare_for_ctranslate2(model)
     spec = ctranslate2_model_spec(family.ctranslate2_loader, model)
 
@@ -31,18 +37,30 @@ def write_ctranslate2(trained: TrainedModel, tokenizer: PretrainedTokenizer, fol
     projection.bias[tokenizer.pad] = _FORBIDDEN_LOGIT
     projection.bias[tokenizer.end] -= trained.search_options(trained.directions[0]).length_reward
 
-    start = start_token(tokenizer, tokenizer.prompt_template(trained.directions[0]).decoder_prompt)
+    template = tokenizer.prompt_template(trained.directions[0])
+    start = _start_token(tokenizer, template.decoder_prompt)
     spec.config.decoder_start_token = None if start is None else target_vocabulary[start]
     spec.config.eos_token = target_vocabulary[tokenizer.end]
     spec.config.bos_token = target_vocabulary[tokenizer.end]
     spec.config.unk_token = tokenizer.tokenizer.unk_token
     spec.config.layer_norm_epsilon = norm_epsilon
+    spec.config.add_source_eos = adds_prompt
+    if adds_prompt and template.before_source:
+        (tag,) = template.before_source
+        spec.config.bos_token = source_vocabulary[tag]
+        spec.config.add_source_bos = True
     spec.validate()
-    spec.optimize()
+    spec.optimize("int8" if int8 else None)  # This also stores tables that are tied only once.
     spec.save(str(folder))
 
 
-def start_token(tokenizer: PretrainedTokenizer, decoder_prompt: list[int]) -> int | None:
+def target_prefix(tokenizer: PretrainedTokenizer, direction: Direction) -> list[str]:
+    """Returns the pieces that a caller of the converted model must make each output begin with."""
+    prompt = tokenizer.prompt_template(direction).decoder_prompt
+    return tokenizer.pieces(prompt if _start_token(tokenizer, prompt) is None else prompt[1:])
+
+
+def _start_token(tokenizer: PretrainedTokenizer, decoder_prompt: list[int]) -> int | None:
     """Returns the id with which the converted model starts every output by itself.
 
     It is None for a prompt that starts with a language tag, which the caller must give each time.

@@ -7,6 +7,8 @@ from typing import Any
 
 import yaml
 
+from lrmt.jobs.exporting.export_scores import EXPORT_SCORE_COLUMNS, ExportScore
+from lrmt.jobs.exporting.options import ExportOptions
 from lrmt.jobs.models.trained_model import TrainedModel
 from lrmt.jobs.recipes.licences import first_model, licence_of
 from lrmt.jobs.recipes.models import Model
@@ -32,9 +34,18 @@ def public_name(model: TrainedModel) -> str:
 
 
 def model_card(
-    model: TrainedModel, library: str | None, scores: Sequence[Mapping[str, Any]], verdict: Sequence[str], usage: str
+    model: TrainedModel,
+    library: str | None,
+    options: ExportOptions,
+    export_scores: Sequence[ExportScore],
+    scores: Sequence[Mapping[str, Any]],
+    verdict: Sequence[str],
+    usage: str,
 ) -> str:
-    """Returns the card as Markdown. `library` is the one that loads the model, and `usage` shows how."""
+    """Returns the card as Markdown. `library` is the one that loads the model, and `usage` shows how.
+
+    `export_scores` are those of the written files. `scores` and `verdict` are those of the run's checkpoint.
+    """
     recipe = model.recipe
     origin = first_model(recipe.model)  # If the run built on other runs, this is what the first of them started from.
     licence = licence_of(origin)
@@ -54,9 +65,12 @@ def model_card(
         f"---\n{front_matter}---",
         f"# {model.run}",
         f"{purpose}, trained with lrmt-jobs from {base or 'random weights'}{earlier_runs}.",
+        *_caveats(model, options),
+        "## Scores of this export",
+        *_export_scores(export_scores),
+        "## Scores of the run's checkpoint",
+        "lrmt-jobs measured these before the model was exported.",
         *([f"**Verdict.** {' '.join(verdict)}"] if verdict else []),
-        *_caveats(model),
-        "## Scores",
         *_scores(scores, recipe),
         "## Use",
         usage,
@@ -66,8 +80,12 @@ def model_card(
     return "\n\n".join(paragraphs) + "\n"
 
 
-def _caveats(model: TrainedModel) -> list[str]:
+def _caveats(model: TrainedModel, options: ExportOptions) -> list[str]:
     caveats = []
+    if options.int8:
+        caveats.append("Its weights are quantised to int8.")
+    if options.trim_vocabulary:
+        caveats.append("Its vocabulary is trimmed to the run's languages, so it cannot read or write other scripts.")
     if step_of(model.checkpoint) == STARTING_STEP:
         phase = model.checkpoint.parent.name
         caveats.append(f"Training did not help in the phase `{phase}`, so this is the model that it started from.")
@@ -77,14 +95,20 @@ def _caveats(model: TrainedModel) -> list[str]:
     return caveats
 
 
+def _export_scores(scores: Sequence[ExportScore]) -> list[str]:
+    if not scores:
+        return ["These files have not been scored."]
+    table = _table(EXPORT_SCORE_COLUMNS, [score.cells for score in scores])
+    return ["These files were loaded and scored. The checkpoint's score beside theirs is for the same rows.", table]
+
+
 def _scores(scores: Sequence[Mapping[str, Any]], recipe: Recipe) -> list[str]:
     if not scores:
         return ["This checkpoint has not been scored."]
-    table = [_table_row(_SCORE_COLUMNS), "|---" * len(_SCORE_COLUMNS) + "|"]
-    table += [_table_row(_score_cells(score)) for score in scores]
+    table = _table(_SCORE_COLUMNS, [_score_cells(score) for score in scores])
     parent = recipe.model.parent
     baseline = f"the model of the earlier run `{parent.run}`" if parent else _BASELINES[recipe.baseline]
-    return ["\n".join(table), f"The baseline is {baseline}."]
+    return [table, f"The baseline is {baseline}."]
 
 
 def _score_cells(score: Mapping[str, Any]) -> list[str]:
@@ -102,6 +126,10 @@ def _score_cells(score: Mapping[str, Any]) -> list[str]:
         f"{interval[0]:.1f} to {interval[1]:.1f}" if interval else "",
         score["signature"].replace("|", "\\|"),
     ]
+
+
+def _table(columns: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    return "\n".join([_table_row(columns), "|---" * len(columns) + "|", *map(_table_row, rows)])
 
 
 def _table_row(cells: Sequence[str]) -> str:

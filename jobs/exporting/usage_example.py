@@ -6,9 +6,9 @@ Each `for_` function returns that program as a block of Markdown.
 from collections.abc import Callable
 from typing import Any
 
-from lrmt.jobs.exporting.ctranslate2_model import start_token
+from lrmt.jobs.exporting.ctranslate2_model import target_prefix
 from lrmt.jobs.exporting.model_card import public_name
-from lrmt.jobs.languages.orthography import load_rules
+from lrmt.jobs.exporting.whole_model import replaced_characters
 from lrmt.jobs.models.trained_model import TrainedModel
 from lrmt.jobs.recipes.directions import Direction
 from lrmt.jobs.tokenizers.text_tokenizer import PretrainedTokenizer
@@ -63,16 +63,49 @@ def for_ctranslate2(model: TrainedModel, tokenizer: PretrainedTokenizer) -> str:
     return _program(loading, _translate_batch, model, tokenizer)
 
 
-def generation_settings(model: TrainedModel, tokenizer: PretrainedTokenizer) -> dict[str, Any]:
-    """Returns transformers' settings for the model's search options, which all its directions share."""
-    options = model.search_options(model.directions[0])
-    settings: dict[str, Any] = {}
+def for_argos(file_name: str, source_code: str, target_code: str) -> str:
+    lines = [
+        "import argostranslate.package",
+        "import argostranslate.translate",
+        "",
+        f"argostranslate.package.install_from_path({file_name!r})",
+        "",
+        "",
+        "def translate(text):",
+        f"    return argostranslate.translate.translate(text, {source_code!r}, {target_code!r})",
+    ]
+    return "\n".join(["```python", *lines, "```"])
+
+
+def transformers_settings(model: TrainedModel, tokenizer: PretrainedTokenizer, direction: Direction) -> dict[str, Any]:
+    """Returns the arguments of `generate`. The base model's own generation settings were not used for the scores."""
+    prompt = tokenizer.prompt_template(direction).decoder_prompt
+    settings: dict[str, Any] = {
+        "num_beams": model.recipe.decoding.beams,
+        "decoder_start_token_id": prompt[0],
+        "suppress_tokens": [tokenizer.pad],
+    }
+    if len(prompt) > 1:
+        settings["forced_bos_token_id"] = prompt[1]
+    options = model.search_options(direction)
     if options.length_reward:
         settings["sequence_bias"] = [[[tokenizer.end], -float(options.length_reward)]]
     if options.no_repeat:
         settings["no_repeat_ngram_size"] = options.no_repeat
-    # transformers changes the scores after the softmax, so it has to take the softmax again.
-    return settings | {"renormalize_logits": True} if settings else {}
+    if options.length_reward or options.no_repeat:
+        # transformers changes the scores after the softmax, so it has to take the softmax again.
+        settings["renormalize_logits"] = True
+    return settings
+
+
+def ctranslate2_settings(model: TrainedModel, direction: Direction) -> dict[str, Any]:
+    """Returns the arguments of `translate_batch`. The length reward is not among them, since it is in the weights."""
+    beams = model.recipe.decoding.beams
+    # At its default patience, CTranslate2 stops at the first hypotheses to end, which are shorter than those scored.
+    settings = {"beam_size": beams, "patience": 3 if beams > 1 else 1}
+    if no_repeat := model.search_options(direction).no_repeat:
+        settings["no_repeat_ngram_size"] = no_repeat
+    return settings
 
 
 def _program(loading: list[str], body: _Body, model: TrainedModel, tokenizer: PretrainedTokenizer) -> str:
@@ -96,9 +129,7 @@ def _tokenize(model: TrainedModel, tokenizer: PretrainedTokenizer, direction: Di
     """Returns the lines that set `inputs` and `longest`. `tensors` is transformers' name for a kind of tensor."""
     prompts = model.base.text_family.prompts
     lines = []
-    replaced = load_rules(model.checkpoint, direction.source).as_json()["look_alikes"]
-    replaced |= {chr(code): plain for code, plain in tokenizer.punctuation.items()}
-    if replaced:
+    if replaced := replaced_characters(model, tokenizer, direction):
         lines.append(f"sentence = sentence.translate(str.maketrans({replaced!r}))")
     for name, value in prompts.tokenizer_settings(direction).items():
         lines.append(f"tokenizer.{name} = {value!r}")
@@ -110,34 +141,25 @@ def _tokenize(model: TrainedModel, tokenizer: PretrainedTokenizer, direction: Di
 
 
 def _generate(model: TrainedModel, tokenizer: PretrainedTokenizer, direction: Direction) -> list[str]:
-    """Every setting is written out, since the base model's own generation settings were not used for the scores."""
-    prompt = tokenizer.prompt_template(direction).decoder_prompt
-    settings = f"num_beams={model.recipe.decoding.beams}, decoder_start_token_id={prompt[0]}"
-    if len(prompt) > 1:
-        settings += f", forced_bos_token_id={prompt[1]}"
     return [
         *_tokenize(model, tokenizer, direction, tensors="pt"),
-        f"settings = dict({settings})",
-        f'settings["suppress_tokens"] = [{tokenizer.pad}]',
-        *(f'settings["{name}"] = {value!r}' for name, value in generation_settings(model, tokenizer).items()),
+        *_define_settings(transformers_settings(model, tokenizer, direction)),
         "output = model.generate(**inputs, **settings, max_length=longest + 1)[0]",
         "return tokenizer.decode(output, skip_special_tokens=True)",
     ]
 
 
 def _translate_batch(model: TrainedModel, tokenizer: PretrainedTokenizer, direction: Direction) -> list[str]:
-    beams = model.recipe.decoding.beams
-    # At its default patience, CTranslate2 stops at the first hypotheses to end, which are shorter than those scored.
-    patience = 3 if beams > 1 else 1
-    no_repeat = model.search_options(direction).no_repeat  # The length reward is in the model's weights.
-    prompt = tokenizer.prompt_template(direction).decoder_prompt
-    target_prefix = prompt if start_token(tokenizer, prompt) is None else prompt[1:]
+    prefix = target_prefix(tokenizer, direction)
     return [
         *_tokenize(model, tokenizer, direction, tensors="np"),
         "source = [names[index] for index in inputs.input_ids[0].tolist()]",
-        f"settings = dict(beam_size={beams}, patience={patience}, max_decoding_length=longest)",
-        *([f'settings["no_repeat_ngram_size"] = {no_repeat}'] if no_repeat else []),
-        f"result = model.translate_batch([source], [{tokenizer.pieces(target_prefix)!r}], **settings)[0]",
+        *_define_settings(ctranslate2_settings(model, direction)),
+        f"result = model.translate_batch([source], [{prefix!r}], **settings, max_decoding_length=longest)[0]",
         "pieces = [piece for piece in result.hypotheses[0] if piece not in tokenizer.all_special_tokens]",
         "return tokenizer.convert_tokens_to_string(pieces).strip()",
     ]
+
+
+def _define_settings(settings: dict[str, Any]) -> list[str]:
+    return ["settings = dict(", *(f"    {name}={value!r}," for name, value in settings.items()), ")"]

@@ -40,6 +40,8 @@ def open_trained(base: ModelFiles, checkpoint: Path | None) -> tuple[Any, Path |
 
 def open_merged(base: ModelFiles, checkpoint: Path) -> Any:
     """Returns a checkpoint as a plain transformers model on the CPU."""
+    if not is_intact(checkpoint):
+        raise InputError(f"{checkpoint} is damaged or gone")
     model, adapter = open_trained(base, checkpoint)
     if adapter:
         merge_lora(model, adapter, lambda _: torch.device("cpu"), torch.float32)
@@ -48,8 +50,6 @@ def open_merged(base: ModelFiles, checkpoint: Path) -> Any:
 
 def write_merged(base: ModelFiles, checkpoint: Path, folder: Path) -> None:
     """Writes a checkpoint to `folder` as a plain transformers model, with its tokenizer and orthography rules."""
-    if not is_intact(checkpoint):
-        raise InputError(f"{checkpoint} is damaged or gone")
     save_whole_model(open_merged(base, checkpoint), folder)
     copy_text_files(base, checkpoint, folder)
 

@@ -53,6 +53,11 @@ def kept_tokens(model: TrainedModel, tokenizer: TextTokenizer, size: int = USUAL
     return sorted(kept.union(spelt[: max(0, size - len(kept))]))
 
 
+def words_trained_on(model: TrainedModel) -> set[str]:
+    """Returns what lies between spaces in the training rows of the run and its ancestors, in any language."""
+    return _ancestors_words(model).union(*_training_words(model).values())
+
+
 def _prompt_tokens(model: TrainedModel, tokenizer: TextTokenizer) -> set[int]:
     tokens = {tokenizer.end, tokenizer.pad, tokenizer.unknown_id}
     for direction in model.run_directions:

@@ -1,6 +1,6 @@
 """The layers that NLLB, M2M-100, mBART, Marian and Whisper share, since transformers copied them all from BART."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 from lrmt.jobs.models.architecture import Architecture, Attention, FeedForward, Layer, Rows, Stack
@@ -64,6 +64,14 @@ class BartStyleFamily(TextFamily):
         if hasattr(model, "final_logits_bias"):
             bias = model.final_logits_bias  # [1, vocabulary]
             model.final_logits_bias = functional.pad(bias, (0, size - bias.shape[1]))
+
+    def keep_tokens(self, model: Any, ids: Sequence[int]) -> None:
+        super().keep_tokens(model, ids)
+        size = len(model.get_output_embeddings().weight)
+        if hasattr(model.config, "decoder_vocab_size"):
+            model.config.decoder_vocab_size = size
+        if hasattr(model, "final_logits_bias"):
+            model.final_logits_bias = model.final_logits_bias[:, ids[:size]]
 
     def prepare_for_ctranslate2(self, model: Any) -> float:
         model.config.normalize_before = self.norm_first

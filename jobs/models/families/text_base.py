@@ -14,6 +14,8 @@ from lrmt.jobs.tokenizers.text_tokenizer import PretrainedTokenizer, PromptTempl
 
 # Marian's position table ends here, and no supported model was trained on longer sources.
 MAX_SOURCE_TOKENS = 512
+# The keys of config.json that hold a token's id.
+_TOKEN_ID_KEYS = ("pad_token_id", "bos_token_id", "eos_token_id", "decoder_start_token_id", "forced_eos_token_id")
 
 
 class Prompts(ABC):
@@ -63,6 +65,7 @@ class TextFamily(Family):
         "merged": "transformers",
         "adapter": "peft",
         "ctranslate2": "ctranslate2",
+        "argos": "argostranslate",
     }
     pipeline_tag = "translation"
     # The name of the class in `ctranslate2.converters.transformers` that converts the model.
@@ -107,6 +110,16 @@ class TextFamily(Family):
     def set_vocabulary_size(self, model: Any, size: int) -> None:
         """Brings the rest of the model into line, after its embedding tables have grown to `size` rows."""
         model.config.vocab_size = size
+
+    def keep_tokens(self, model: Any, ids: Sequence[int]) -> None:
+        """Drops every token but those with these sorted ids, which are then numbered from 0."""
+        for table in self.embedding_tables(model).values():
+            table.data = table.data[[index for index in ids if index < len(table)]]
+        model.config.vocab_size = len(model.get_encoder().get_input_embeddings().weight)
+        new_ids = {old: new for new, old in enumerate(ids)}
+        for key in _TOKEN_ID_KEYS:
+            if isinstance(old := getattr(model.config, key, None), int):
+                setattr(model.config, key, new_ids.get(old))
 
     def prepare_for_ctranslate2(self, model: Any) -> float:
         """Sets what CTranslate2's loader reads from the model's configuration. Returns the epsilon of its norms."""
