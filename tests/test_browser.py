@@ -1,4 +1,4 @@
-"""The dashboard in Chromium."""
+"""The dashboard and the translation page in Chromium."""
 
 import os
 import shutil
@@ -194,3 +194,40 @@ def test_an_open_page_keeps_its_place_follows_a_retry_and_says_when_the_server_h
         expect(page.get_by_text("has lost its worker")).to_be_visible()
         expect(page.locator("#offline")).to_be_hidden()
     expect(page.locator("#offline")).to_be_visible()
+
+
+def test_a_colleague_translates_text_and_a_document_on_a_phone(studied, page, tmp_path):
+    (tmp_path / "token").write_text(token := "a-long-enough-password")
+    (tmp_path / "notes.txt").write_text("sun money road\n")
+    page.set_viewport_size({"width": 390, "height": 800})
+    with dashboard(studied, "--model", "long", "--token-file", tmp_path / "token") as address:
+        page.goto(address.replace("//", f"//anyone:{token}@"))
+        box, output = page.get_by_label("Text to translate"), page.get_by_label("Translation")
+        page.get_by_role("button", name="ɛ", exact=True).click()
+        page.keyboard.type("na dua )sram\n<b>dua owia sika</b>")
+        page.get_by_role("button", name="Translate", exact=True).click()
+        expect(output).to_have_text("father tree moon\n<b>tree sun money</b>")
+        expect(page.locator("#text-status")).to_contain_text("The model is fairly sure")
+
+        box.fill("שלום עולם dua")
+        expect(output).to_be_empty()
+        box.press("Control+Enter")
+        expect(page.locator("#text-doubts li")).to_contain_text("שלום עולם dua")
+        assert box.evaluate("box => getComputedStyle(box).direction") == "rtl"
+        box.fill("a " * 3500)
+        expect(page.get_by_role("alert")).to_contain_text("takes 5,000 characters, and the text has 7,000")
+
+        page.get_by_label("Languages").select_option(label="English to Twi")
+        expect(page.locator("[data-letter]:visible")).to_have_count(0)
+        send = page.get_by_role("button", name="Translate the document")
+        damaged = {"name": "<i>.docx", "mimeType": "text/plain", "buffer": b"not a zip file"}
+        page.get_by_label("Document to translate").set_input_files(damaged)
+        send.click()
+        expect(page.locator("#document-error")).to_contain_text("<i>.docx")
+        page.get_by_label("Document to translate").set_input_files(tmp_path / "notes.txt")
+        send.click()
+        with page.expect_download() as download:
+            page.get_by_role("link", name="Download").click()
+        assert download.value.suggested_filename == "notes.tw.txt"
+        assert download.value.path().read_text() == "owia sika kwan\n"
+        assert page.evaluate(_UNREADABLE) == []

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from lrmt import api
+from lrmt.ui.cli.completion import complete_run
 
 
 @click.command()
@@ -35,17 +36,40 @@ def scheduler() -> None:
 @click.option(
     "--token-file",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="Holds the password that the browser asks for; any user name will do.",
+    help="Holds the password that the browser asks for; any user name will do. Programs send it as api_key.",
 )
-def serve(host: str, port: int, token_file: Path | None) -> None:
+@click.option(
+    "--model",
+    "models",
+    metavar="RUN",
+    multiple=True,
+    shell_complete=complete_run,
+    help="Offer this run's translation, and no dashboard. May be repeated.",
+)
+@click.option(
+    "--glossary",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="With --model, the terms that translations must use.",
+)
+def serve(host: str, port: int, token_file: Path | None, models: tuple[str, ...], glossary: Path | None) -> None:
     """Show the queue, runs and comparisons in a browser, and try a model there. It changes nothing.
+
+    With --model, offer translation alone: a page for text and documents, and LibreTranslate's API.
 
     \b
     Example: lrmt-jobs serve
     """
-    from lrmt.ui.web.server import serve_dashboard
+    token = token_file.read_bytes().strip() if token_file else None
+    if models:
+        from lrmt.ui.web.translation_server import serve_translation
 
-    serve_dashboard(host, port, token_file.read_bytes().strip() if token_file else None)
+        serve_translation(models, glossary, host, port, token)
+    elif glossary:
+        raise api.InputError("--glossary needs --model")
+    else:
+        from lrmt.ui.web.server import serve_dashboard
+
+        serve_dashboard(host, port, token)
 
 
 @click.command()

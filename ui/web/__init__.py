@@ -1,1 +1,1 @@
-"""The dashboard: server-rendered pages and a JSON API that only read."""
+"""The two web servers: the dashboard, which only reads, and the server that offers translation alone."""

@@ -1,4 +1,5 @@
 const SECONDS_BETWEEN_HEALTH_CHECKS = 5;
+const FOR_LONGER_TEXT = "For more, use lrmt-jobs translate --file.";
 
 // A page that can still change follows the server. Any other only checks that the server is there.
 async function refresh() {
@@ -60,20 +61,9 @@ function clearTranslation(form) {
   form.querySelector("output").textContent = "";
 }
 
-function checkLength(form) {
-  const length = [...form.elements.text.value].length;
-  const most = Number(form.dataset.mostCharacters);
-  const notice = document.getElementById("too-long");
-  notice.hidden = length <= most;
-  notice.textContent =
-    `This box takes ${most.toLocaleString("en")} characters, and the text has ${length.toLocaleString("en")}. ` +
-    "For more, use lrmt-jobs translate --file.";
-  return notice.hidden;
-}
-
 async function translate(form) {
   clearTranslation(form);
-  if (!form.elements.text.value || !checkLength(form)) return;
+  if (!form.elements.text.value || !checkLength(form, FOR_LONGER_TEXT)) return;
   const question = latestQuestion;
   const output = form.querySelector("output");
   const [source, target] = form.elements.direction.value.split(" ");
@@ -100,23 +90,14 @@ document.addEventListener("input", (event) => {
   const form = event.target.form;
   if (form?.id !== "try") return;
   clearTranslation(form);
-  checkLength(form);
-  const [source] = form.elements.direction.value.split(" ");
-  for (const key of form.querySelectorAll("[data-letter]")) key.hidden = key.dataset.letter !== source;
+  checkLength(form, FOR_LONGER_TEXT);
+  showKeysOf(form.elements.direction.value.split(" ")[0]);
 });
 
 document.addEventListener("keydown", (event) => {
   if (event.target.name !== "text" || event.key !== "Enter" || event.shiftKey || event.isComposing) return;
   event.preventDefault();
   event.target.form.requestSubmit();
-});
-
-document.addEventListener("click", (event) => {
-  if (!event.target.matches("[data-letter]")) return;
-  const box = event.target.form.elements.text;
-  box.setRangeText(event.target.textContent, box.selectionStart, box.selectionEnd, "end");
-  box.dispatchEvent(new Event("input", { bubbles: true }));
-  box.focus();
 });
 
 refresh();

@@ -9,8 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from lrmt import api
 from lrmt.api.comparing import compare_runs
-
-MOST_CHARACTERS = 5000
+from lrmt.ui.web.access import MOST_CHARACTERS
 
 router = APIRouter(prefix="/api")
 router.get("/status")(api.status)

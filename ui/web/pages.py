@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Sequence
 from http import HTTPStatus
-from importlib import resources
 from typing import Any
 
 from fastapi import APIRouter
@@ -15,23 +14,21 @@ from lrmt.api.deletion import reading_runs
 from lrmt.api.models import special_keys, trained_directions
 from lrmt.api.overview import MISSING_ROLE_WARNINGS, STALLED
 from lrmt.api.reports import nights_picture, run_page_values
-from lrmt.api.views.pages import render
 from lrmt.db.models import ACTIVE, Role
 from lrmt.jobs.core.names import BASELINE
-from lrmt.ui.web.json_api import MOST_CHARACTERS
+from lrmt.ui.web.access import MOST_CHARACTERS
+from lrmt.ui.web.responses import page_response, script_response
 
 _LOG_LINES = 200
-_POLICY = (
-    "default-src 'none'; style-src 'unsafe-inline'; script-src 'self'; connect-src 'self'; img-src data:; "
-    "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
-)
 
 router = APIRouter()
 
 
 @router.get("/")
 def queue_page() -> HTMLResponse:
-    return _page("queue.html", status=api.status(), runs=[run for run in reversed(api.runs()) if not run["schedule"]])
+    return page_response(
+        "queue.html", status=api.status(), runs=[run for run in reversed(api.runs()) if not run["schedule"]]
+    )
 
 
 @router.get("/runs/{run}")
@@ -44,7 +41,7 @@ def run_page(run: str) -> HTMLResponse:
         keys = {code: letters for code, letters in special_keys(run).items() if code in sources} if sources else {}
         trial = {"directions": directions, "keys": keys, "most_characters": MOST_CHARACTERS}
         trouble = _trouble_with(run) if values["run"]["state"] in ACTIVE else {}
-        return _page("run.html", **values, **trial, **trouble, log=deque(api.logs(run), _LOG_LINES))
+        return page_response("run.html", **values, **trial, **trouble, log=deque(api.logs(run), _LOG_LINES))
 
 
 @router.get("/compare")
@@ -59,24 +56,24 @@ def comparison_page(first: str = "", second: str = "") -> HTMLResponse:
         values["problem"] = str(error)
     if typed := [name for name in dict.fromkeys((first, second)) if name and name not in listed]:
         groups["From the address"] = typed
-    return _page("compare.html", groups=groups, **values)
+    return page_response("compare.html", groups=groups, **values)
 
 
 @router.get("/schedules/{name}")
 def schedule_page(name: str) -> HTMLResponse:
     scores, failures = api.results([name]), api.failed_evaluations([name])
-    return _page("schedule.html", name=name, scores=scores, failures=failures, pictures=nights_picture(scores))
+    return page_response("schedule.html", name=name, scores=scores, failures=failures, pictures=nights_picture(scores))
 
 
 @router.get("/dashboard.js")
 def script() -> Response:
-    return Response(resources.files("lrmt.ui.web").joinpath("dashboard.js").read_bytes(), media_type="text/javascript")
+    return script_response("dashboard.js")
 
 
 def problem_page(problem: str, status: int, runs: Sequence[str] = ()) -> HTMLResponse:
     """Says why a page cannot be shown. `runs` are those that an ambiguous name could mean, the newest last."""
     title = "Which run?" if runs else "Not found" if status == HTTPStatus.NOT_FOUND else "This page cannot be shown"
-    return _page("problem.html", status, title=title, problem=problem, runs=runs[::-1])
+    return page_response("problem.html", status, title=title, problem=problem, runs=runs[::-1])
 
 
 def _trouble_with(run: str) -> dict[str, Any]:
@@ -87,8 +84,3 @@ def _trouble_with(run: str) -> dict[str, Any]:
     if not status["workers"]:
         warnings.append(MISSING_ROLE_WARNINGS[Role.WORKER])
     return {"is_stalled": is_stalled, "warnings": warnings}
-
-
-def _page(template: str, status_code: int = HTTPStatus.OK, /, **values: Any) -> HTMLResponse:
-    page = render(template, with_links=True, **values)
-    return HTMLResponse(page, status_code, headers={"Content-Security-Policy": _POLICY})

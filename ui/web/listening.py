@@ -1,0 +1,28 @@
+"""Opening a port, and answering requests on it."""
+
+import socket
+
+import uvicorn
+from fastapi import FastAPI
+
+from lrmt import api
+
+_SECONDS_TO_FINISH = 5  # After Ctrl-C, a long document is not waited for.
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise api.InputError(f"cannot listen on {host}, port {port}: {error.strerror}") from None
+    # Connections inherit this. Without it, each answer on a reused connection waits 40 ms for an acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def answer_requests(app: FastAPI, listener: socket.socket, host: str) -> None:
+    """Prints the server's address, and runs it until it is interrupted."""
+    host_in_url = f"[{host}]" if ":" in host else host
+    print(f"Serving on http://{host_in_url}:{listener.getsockname()[1]}", flush=True)
+    config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=_SECONDS_TO_FINISH)
+    uvicorn.Server(config).run([listener])
