@@ -15,7 +15,7 @@ from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.exporting.argos_sentences import SentenceSplitter
 from lrmt.jobs.exporting.ctranslate2_model import target_prefix, write_ctranslate2
 from lrmt.jobs.exporting.whole_model import open_whole_model, replaced_characters, tokenizer_of
-from lrmt.jobs.languages.codes import english_name, two_letter_code
+from lrmt.jobs.languages.codes import english_name, script_subtag, usual_code
 from lrmt.jobs.languages.sentence_rules import load_sentence_rules
 from lrmt.jobs.models.trained_model import TrainedModel
 from lrmt.jobs.recipes.directions import Direction
@@ -64,7 +64,7 @@ def write_package(model: TrainedModel, trim_vocabulary: bool, folder: Path) -> N
 
 def language_codes(direction: Direction) -> tuple[str, str]:
     """Returns the codes that Argos and LibreTranslate know the languages by. Those have two letters where possible."""
-    source, target = map(two_letter_code, direction)
+    source, target = map(_argos_code, direction)
     if source == target:  # They are two dialects or two scripts of one language.
         return direction.source.lower(), direction.target.lower()
     return source, target
@@ -100,6 +100,11 @@ class PackageTranslator:
         written = [[piece for _ in sentences for piece in next(results).hypotheses[0]] for sentences in by_line]
         # Argos turns underscores into spaces too.
         return [self._tokenizer.decode_pieces(each).replace("▁", " ").replace("_", " ").strip() for each in written]
+
+
+def _argos_code(language: str) -> str:
+    code = usual_code(language)
+    return "zt" if (code, script_subtag(language)) == ("zh", "Hant") else code  # That is Argos's own invention.
 
 
 def _require_expressible_prompt(tokenizer: PretrainedTokenizer, direction: Direction) -> None:

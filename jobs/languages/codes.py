@@ -27,6 +27,9 @@ _OTHER_SCRIPT_CODES = re.compile(
 )
 _COMMON_SCRIPT_CODES = ("Latn", "Arab", "Cyrl", "Deva", "Ethi", "Beng", "Hans", "Hant")
 _LEAST_LIKENESS_OF_A_SCRIPT = 0.75
+# NLLB's codes name one member of these macrolanguages, where programs know only the macrolanguage's code.
+_USUAL_CODES = {"arb": "ar", "azj": "az", "cmn": "zh", "khk": "mn", "lvs": "lv", "npi": "ne", "ory": "or", "pbt": "ps"}
+_USUAL_CODES |= {"pes": "fa", "plt": "mg", "swh": "sw", "uzn": "uz", "ydd": "yi", "zsm": "ms", "als": "sq"}
 
 
 def language_subtag(code: str) -> str:
@@ -165,6 +168,12 @@ def shortest_code(label: str) -> str:
     if not code:
         return language_subtag(label)
     return Lang(code).pt1 or code
+
+
+def usual_code(code: str) -> str:
+    """Returns the code by which most programs know a language: `de` for `deu_Latn`, and `ne` for `npi_Deva`."""
+    shortest = shortest_code(code)
+    return _USUAL_CODES.get(shortest, shortest)
 
 
 def require_known_language(code: str) -> None:

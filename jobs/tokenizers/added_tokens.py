@@ -4,7 +4,6 @@ A character goes into the vocabulary itself, because as an "added token" it woul
 Libraries are imported inside the functions, since `submit` reads `Additions` without them.
 """
 
-import importlib
 import json
 import unicodedata
 from collections.abc import Mapping, Sequence
@@ -106,8 +105,9 @@ def _extend_fast_tokenizer(backend: Any, vocabulary: dict[str, int]) -> None:
 
 
 def _extend_sentencepiece(path: Path, pieces: Sequence[str]) -> None:
-    schema: Any = importlib.import_module("sentencepiece.sentencepiece_model_pb2")  # Its classes have no types.
-    model = schema.ModelProto.FromString(path.read_bytes())
+    from lrmt.jobs.tokenizers.sentencepiece_models import ModelProto
+
+    model = ModelProto.FromString(path.read_bytes())
     known = {each.piece for each in model.pieces}
     lowest_score = min(each.score for each in model.pieces)
     for piece in pieces:

@@ -72,9 +72,10 @@ def _steps_of_type(kind: str, part: Mapping[str, Any] | None) -> list[Mapping[st
 
 def _extend_normaliser(model: Any, replacements: Mapping[str, str]) -> None:
     """The model was trained on repaired text, and the normaliser is the only place in which to make such repairs."""
-    rules = dict.fromkeys(_OTHER_SPACES, " ") | _compositions(each.piece for each in model.pieces)
     if model.normalizer_spec.precompiled_charsmap:
-        rules |= dict(SentencePieceNormalizer(normalizer_spec=model.normalizer_spec.SerializeToString()).Decompile())
+        rules = dict(SentencePieceNormalizer(normalizer_spec=model.normalizer_spec.SerializeToString()).Decompile())
+    else:  # A model from scratch has no rules, since its text was already in NFC and had plain spaces.
+        rules = dict.fromkeys(_OTHER_SPACES, " ") | _compositions(each.piece for each in model.pieces)
     rules |= {old: "".join(rules.get(each, each) for each in new) for old, new in replacements.items()}
     compiled = SentencePieceNormalizer(norm_map=list(rules.items())).serialized_normalizer_spec()
     model.normalizer_spec.precompiled_charsmap = type(model.normalizer_spec).FromString(compiled).precompiled_charsmap
@@ -83,5 +84,5 @@ def _extend_normaliser(model: Any, replacements: Mapping[str, str]) -> None:
 def _compositions(pieces: Iterable[str]) -> dict[str, str]:
     """Maps a letter followed by its accents to the one character that the vocabulary has for them."""
     characters = sorted({character for piece in pieces for character in piece})
-    decomposed = {unicodedata.normalize("NFD", character): character for character in characters}
-    return {parts: whole for parts, whole in decomposed.items() if parts != whole}
+    decomposed = [unicodedata.normalize("NFD", character) for character in characters]
+    return {parts: unicodedata.normalize("NFC", parts) for parts in decomposed if len(parts) > 1}
