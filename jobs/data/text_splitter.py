@@ -184,7 +184,10 @@ class TextSplitter:
         source_language, target_language = recipe.stored_languages(recipe.corpora[name])
         for earlier in takewhile(lambda other: other != name, recipe.corpora):
             languages = recipe.stored_languages(recipe.corpora[earlier])
-            if set(languages) == {source_language, target_language}:
+            # A teacher's translation is replaced as a person's is.
+            may_be_corrected = recipe.corpora[earlier].language is None or recipe.is_taught(earlier)
+            has_same_pair = recipe.languages_of(earlier).codes == {source_language, target_language}
+            if may_be_corrected and has_same_pair and source_language in languages:
                 column = self._load_keys(earlier).cells[:, [languages.index(source_language)]]
                 is_corrected = (statuses[earlier] == RowStatus.TRAIN) & any_in(column, sources)
                 statuses[earlier][is_corrected] = RowStatus.CORRECTED

@@ -30,9 +30,8 @@ _DEV_CHECKS = 8
 _USUAL_BYTES_PER_TOKEN = 2.8
 _DECODING = {"quantization": "int8", "length_reward": "auto", "no_repeat": "auto"}
 _LORA_RATE = 1e-3
-# A teacher's translations are more regular than people's, so a student needs less decoder, dropout and search. The
-# decoder runs once for each word of each beam, and so decides the speed.
-_STUDENT_SHAPE = {"decoder_layers": 1, "dropout": 0.1}
+# A teacher's translations are more regular than people's, so a student needs less dropout and no search.
+_STUDENT_SHAPE = {"dropout": 0.1}
 _STUDENT_DECODING = {"beams": 1}
 
 
