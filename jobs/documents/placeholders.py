@@ -25,7 +25,7 @@ _PLACEHOLDER = regex.compile(
                  | (?<![A-Za-z\d_.+-]) [A-Za-z\d][A-Za-z\d_.+-]{{0,63}}+ @ [A-Za-z\d-]++ (?:\.[A-Za-z\d-]++)++
                  | (?<![\w.@/-]) (?:[a-z\d-]{{2,63}}+\.){{1,4}} (?:com|org|net|edu|gov) (?:\.[a-z]{{2}})?
                    (?![\w-]) (?: /{_IN_ADDRESS}* (?<![\p{{Terminal_Punctuation}}'*_~…]) )?
-                 | (?<![^\s("'\p{{Pi}}]) (?: --[a-z]{{2,}}+ (?:-[a-z\d]++)*+           # an option of a command
+                 | (?<![^\s(\[>"'\p{{Pi}}]) (?: --[a-z]{{2,}}+ (?:-[a-z\d]++)*+        # an option of a command
                                          | (?:~|\.\.?|/[a-z]++) (?:/\.?[A-Za-z\d_-]++(?:\.[A-Za-z\d]++)*+)++
                                          | [A-Z]:(?:\\[A-Za-z\d_-]++(?:\.[A-Za-z\d]++)*+)++ )
                  | (?<![\w$]) \$[A-Za-z_][A-Za-z\d_]++ )

@@ -16,8 +16,8 @@ from lrmt.jobs.documents.segments import Mark, closing_marks
 from lrmt.jobs.documents.translated import TranslatedLine
 from lrmt.jobs.languages.word_characters import UNSPACED_SET, compile_pattern
 
-# A unit is a number, a word, a letter of a script without spaces, or any other character.
-_UNIT = compile_pattern(rf"\d+|(?:(?![{UNSPACED_SET}\d])\w)+|(?=\S)\X")
+# A unit is a number or a stand-in, a word, a letter of a script without spaces, or any other character.
+_UNIT = compile_pattern(rf"[Xx]?\d+|(?:(?!{UNSPACED_SET}|[Xx]?\d)\w)+|[^\s\p{{M}}]\p{{M}}*")
 _COMBINING = regex.compile(r"\p{M}*")
 _MOST_TAGS = 200  # Beyond so many in one segment, they simply keep their order and their proportions.
 _REACH = 30  # An end of a span is looked for within so many units of where its proportions would put it.
@@ -133,7 +133,14 @@ class Projection:
             taken = list(places.values())
             if child.start == child.end:
                 low = max((place.end for place in taken if place.start == place.end), default=room.start)
-                offset = self.point(child.start, low, room.end, taken)
+                # A tag that touches a span, as a footnote's sign does after a link, stays with it.
+                spans = [(parent.children[each], place) for each, place in places.items() if place.start < place.end]
+                edges = {span.start: place.start for span, place in spans} | {
+                    span.end: place.end for span, place in spans
+                }
+                offset = room.start if child.start <= parent.start else edges.get(child.start, -1)
+                if offset < low:
+                    offset = room.end if child.start >= parent.end else self.point(child.start, low, room.end, taken)
                 places[index] = Span([], offset, offset)
             elif (child.start, child.end) == (parent.start, parent.end):
                 places[index] = room

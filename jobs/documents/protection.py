@@ -30,17 +30,8 @@ def translate_protected(lines: Sequence[str], translate: TranslateLines) -> list
 def translate_segments(segments: Sequence[Segment], translate: TranslateLines) -> list[TranslatedSegment]:
     """Returns each segment's translation, which has each of its marks once. No text goes to the model twice."""
     divided = [list(_parts(with_placeholders(segment))) for segment in segments]
-    masked = [part for parts in divided for part in parts if isinstance(part, MaskedText)]
-    lines: dict[str, TranslatedLine] = {}
-
-    def translate_new(texts: Iterable[str]) -> None:
-        if new := [text for text in dict.fromkeys(texts) if text not in lines]:
-            lines.update(zip(new, translate(new), strict=True))
-
-    translate_new(text for part in masked for text in (part.text, *part.phrases))
-    tries = {part: part.second_try(lines[part.text]["translation"]) for part in masked}
-    translate_new(tries.values())
-
+    memory = _Memory(translate)
+    attempts = _best_attempts([part for parts in divided for part in parts if isinstance(part, MaskedText)], memory)
     results = []
     for segment, parts in zip(segments, divided, strict=True):
         pieces: Segment = []
@@ -49,16 +40,49 @@ def translate_segments(segments: Sequence[Segment], translate: TranslateLines) -
             if not isinstance(part, MaskedText):
                 pieces += part
                 continue
-            line = lines[tries[part]]
-            restored, flags = part.restore(line, {phrase: lines[phrase]["translation"] for phrase in part.phrases})
+            masked, line = attempts[part]
+            restored, flags = masked.restore(line, {phrase: memory.translation(phrase) for phrase in masked.phrases})
             pieces += restored
             whole["confidence"] = min(whole["confidence"], line["confidence"])
             whole["flags"] = list(dict.fromkeys([*whole["flags"], *line["flags"], *flags]))
-            whole["sentences"] += part.sentences(line)
+            whole["sentences"] += masked.sentences(line)
         translated = joined(piece.content if isinstance(piece, Placeholder) else piece for piece in pieces)
         whole["translation"] = text_of(translated)
         results.append(TranslatedSegment(translated, whole))
     return results
+
+
+class _Memory:
+    """What the model has translated so far."""
+
+    def __init__(self, translate: TranslateLines) -> None:
+        self.lines: dict[str, TranslatedLine] = {}
+        self._translate = translate
+
+    def add(self, texts: Iterable[str]) -> None:
+        if new := [text for text in dict.fromkeys(texts) if text not in self.lines]:
+            self.lines.update(zip(new, self._translate(new), strict=True))
+
+    def translation(self, text: str) -> str:
+        return self.lines[text]["translation"]
+
+
+def _best_attempts(parts: list[MaskedText], memory: _Memory) -> dict[MaskedText, tuple[MaskedText, TranslatedLine]]:
+    """Translates each part up to three times: with names for stand-ins, with numbers, and without those still lost.
+
+    The last time matters because a model that cannot copy a stand-in writes some other word for it.
+    """
+
+    def lost(masked: MaskedText) -> set[str]:
+        return masked.lost_in(memory.translation(masked.text))
+
+    memory.add(text for part in parts for text in (part.text, *part.phrases))
+    with_numbers = {part: MaskedText(part.segment, only_numbers=True) for part in parts if lost(part)}
+    memory.add(masked.text for masked in with_numbers.values())
+    chosen = {part: min(part, with_numbers.get(part, part), key=lambda each: len(lost(each))) for part in parts}
+    texts = {part: masked.without(lost(masked)) for part, masked in chosen.items()}
+    memory.add(text for part, masked in chosen.items() for text in (texts[part], *masked.phrases))
+    return {part: (masked, memory.lines[texts[part]]) for part, masked in chosen.items()}
 
 
 def _parts(segment: Segment) -> Iterator[Segment | MaskedText]:

@@ -67,18 +67,20 @@ def parse_catalogue(text: str, file: object) -> Any:
 
 
 def _in_declared_encoding(file: File) -> File:
-    """Returns the file with the encoding that its header names, unless the user named one or the file is UTF-8.
-
-    An editor that saves a catalogue as UTF-8 leaves the header as it was.
-    """
+    """Returns the file with the encoding that its header names, unless the user named one or the file is UTF-8."""
     declared = DECLARED_CHARSET.search(file.first_text)
     if file.encoding != "utf-8" or not declared or webencodings.lookup(declared[1]) in (None, webencodings.UTF8):
         return file
+    return file if is_utf_8(file.whole_bytes()) else replace(file, encoding=declared[1])
+
+
+def is_utf_8(content: bytes) -> bool:
+    """An editor that saves a catalogue as UTF-8 leaves the header as it was, so the header alone cannot tell."""
     try:
-        file.whole_bytes().decode("utf-8")
+        content.decode("utf-8")
     except UnicodeDecodeError:
-        return replace(file, encoding=declared[1])
-    return file
+        return False
+    return True
 
 
 def plural_forms(header: str) -> tuple[int, int]:

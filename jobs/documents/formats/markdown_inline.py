@@ -24,7 +24,7 @@ _SCHEME = re.compile(r"[A-Za-z][A-Za-z\d+]{1,15}$")
 _UNTRANSLATED_ELEMENT = re.compile(
     r"""<(\w+)\s[^<>]{0,300}(?:translate=["']?no|notranslate)[^<>]{0,300}>.{0,2000}?</\1>""", re.DOTALL
 )
-_INLINE_SYNTAX = re.compile(r"[\\`*\[\]<~$]|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])")
+_INLINE_SYNTAX = re.compile(r"[\\`*\[\]<~$]|!\Z|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])")
 _BLOCK_SYNTAX = re.compile(r"^(\d*)((?<!\d)[#>+=:-]|(?<=\d)[.)](?!\S))|(?<= )()(#)(?=#*$)", re.MULTILINE)
 _ESCAPE = re.compile(r"\\|&#?\w+;|#$")  # These would be read as other text, or be dropped from a heading.
 _EMPHASIS = {"em", "strong", "s"}
@@ -53,7 +53,7 @@ def translate_inline(content: str, environment: dict[str, Any], document: Docume
     # The plainest way of writing it that reads back as the same markup is the one that is kept.
     wanted = _markup(tokens)
     has_escapes = any(isinstance(piece, str) and _ESCAPE.search(piece) for piece in translated)
-    for escape in (has_escapes, True):
+    for escape in dict.fromkeys((has_escapes, True)):
         written = _written(translated, escape, emphasis_as_html=False)
         blocks = parser().parse(written, {"references": ChainMap({}, environment.get("references", {}))})
         is_one_paragraph = [block.type for block in blocks] == ["paragraph_open", "inline", "paragraph_close"]
@@ -142,7 +142,14 @@ def _piece(token: Token, environment: dict[str, Any], document: Document) -> str
 
 
 def _markup(tokens: Sequence[Token]) -> Counter[str]:
-    return Counter(token.type for token in tokens if token.type not in ("text", "softbreak"))
+    """Counts the links, code, tags and emphasis. It leaves out descriptions and attributes, which are translated."""
+
+    def essence(token: Token) -> str:
+        if token.type == "html_inline":
+            return token.content.split()[0]
+        return f"{token.type} {token.meta.get('target') or token.meta.get('source')}"
+
+    return Counter(essence(token) for token in tokens if token.type not in ("text", "softbreak"))
 
 
 def _written(segment: Segment, escape: bool, emphasis_as_html: bool) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 
 import polib  # type: ignore[import-untyped]
 
-from lrmt.jobs.data.readers.po import CREDITS, DECLARED_CHARSET, parse_catalogue, plural_forms
+from lrmt.jobs.data.readers.po import CREDITS, DECLARED_CHARSET, is_utf_8, parse_catalogue, plural_forms
 from lrmt.jobs.documents.formats.document import Document, line_end, without_line_end
 from lrmt.jobs.documents.formats.language_tags import language_tag, names_language
 from lrmt.jobs.documents.placeholders import find_placeholders
@@ -15,23 +15,26 @@ _USUAL_PLURALS = "nplurals=2; plural=(n != 1);"  # gettext assumes these where a
 _PERCENT_FORMATS = {"c-format", "python-format", "php-format", "perl-format", "objc-format", "javascript-format"}
 # A menu's item has a sign before the letter that is its shortcut, as in `_File` and `Save &As`.
 _SHORTCUT = re.compile(r"(?:[^_&\n]{0,40} )?(?:[^\W_]{0,20}(?=&)|[A-Z]?[a-z]{0,20}(?=_))([_&])([^\W_])[^_&\n]{0,40}")
+_NOT_A_SHORTCUT = re.compile(r"[A-Z]&[A-Z]|(?<![A-Za-z])[a-z]+_[a-z]")  # as in `Q&A` and `file_name`
 
 
 def rewrite(document: Document) -> bytes:
     charset = DECLARED_CHARSET.search(document.data[:_HEADER_BYTES].decode("latin-1"))
-    text = document.text(charset[1] if charset else None)
+    text = document.text(charset[1] if charset and not is_utf_8(document.data) else None)
     lines = text.lines
     catalogue = parse_catalogue("\n".join(map(without_line_end, lines)), document.name)
     entries = [entry for entry in catalogue if entry.msgid and not entry.obsolete]
     untranslated = [entry for entry in entries if not entry.msgstr and not any(entry.msgstr_plural.values())]
     document.kept = len(entries) - len(untranslated)
     document.refuse_other_language(catalogue.metadata.get("Language", ""))
+    if not untranslated:
+        return document.data
     header = _new_header(catalogue.metadata, any(entry.msgid_plural for entry in untranslated), document)
     plurals = (catalogue.metadata | header).get("Plural-Forms", "")
     for entry in untranslated:
         if entry.msgid not in CREDITS:
             _fill(lines, entry, _translations(entry, plurals, document), text.newline)
-    if header or text.codec != "utf-8":
+    if header:
         _write_header(lines, catalogue.metadata | header, text.newline)
     # gettext reads neither UTF-16 nor a byte-order mark.
     return "".join(lines).encode()
@@ -69,8 +72,7 @@ def _translations(entry: Any, plurals: str, document: Document) -> dict[str, str
 
 def _translate(message: str, has_format: bool, document: Document) -> str:
     shortcut = _SHORTCUT.fullmatch(message)
-    # An underscore inside a word in small letters is part of a name, such as `file_name`.
-    if not shortcut or find_placeholders(message) or (message.islower() and message[0] != shortcut[1]):
+    if not shortcut or find_placeholders(message) or _NOT_A_SHORTCUT.search(message):
         translation = document.translate_text(message)
         return _with_percent_signs_doubled(translation) if has_format and translation != message else translation
     sign, letter = shortcut.groups()

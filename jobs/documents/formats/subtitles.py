@@ -24,7 +24,7 @@ _NEW_SPEAKER = regex.compile(r"(?:<[^<>]*>|\{[^{}]*\})*(?:[\p{Pd}♪♫\[(]|>>|&
 _SENTENCE_END = regex.compile(r"(?r)[\p{Sentence_Terminal}…།♪♫\])][\p{QMark}\s]*")
 _LONGEST_PAUSE_SECONDS = 1.5
 _MOST_CUES_IN_A_SENTENCE = 4
-_CUE_END = "cue"
+_CUE_END = "\0"
 
 
 @dataclass
@@ -119,14 +119,15 @@ def _translate(cues: list[_Cue], is_vtt: bool, document: Document) -> list[str]:
     frames = [_framed(cue.text) for cue in cues]
     segment: Segment = []
     for _, words, _ in frames:
-        segment += [Mark(Role.POINT, "\0", _CUE_END), " "] if segment else []
+        segment += [Mark(Role.POINT, None), " "] if segment else []
         segment += _segment(words, is_vtt)
     translated = document.translate(segment)
     if translated is None:
         return [cue.text for cue in cues]
-    written = "".join(_escaped(each, is_vtt) if isinstance(each, str) else each.content for each in translated)
+    parts = (_escaped(each, is_vtt) if isinstance(each, str) else each.content or _CUE_END for each in translated)
+    written = "".join(parts)
     # An empty line would end a cue.
-    shares = ["\n".join(filter(None, map(str.strip, share.split("\n")))) for share in written.split("\0")]
+    shares = ["\n".join(filter(None, map(str.strip, share.split("\n")))) for share in written.split(_CUE_END)]
     # A cue that is left without words goes on showing its neighbour's.
     shown = next(filter(None, shares))
     return [

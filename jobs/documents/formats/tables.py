@@ -1,5 +1,6 @@
 """What CSV files and workbooks share: choosing the column to read, and the column that gets the translations."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -26,10 +27,12 @@ def find_columns(opening: Sequence[Sequence[str]], document: Document) -> Column
     """Looks for the headings among a table's first rows, since a title may stand above them."""
     source, target = document.direction
     for number, row in enumerate(opening):
+        filled = sum(bool(cell.strip()) for cell in row)
         if document.column is not None:
             sources = [index for index, cell in enumerate(row) if column_key(cell) == column_key(document.column)]
         else:
-            sources = _named(row, source, _SOURCE_WORDS)
+            # Below the first row, a lone cell that says "English" or "Text" is more likely data than a heading.
+            sources = _named(row, source, _SOURCE_WORDS) if filled > 1 or number == 0 else []
         if len(sources) > 1:
             names = ", ".join(visible(row[index]) for index in sources)
             raise InputError(f"{document.name} has several columns that could be meant ({names}); name just one")
@@ -39,8 +42,8 @@ def find_columns(opening: Sequence[Sequence[str]], document: Document) -> Column
             is_main = sources == (_named(row, source, _SOURCE_WORDS) or sources)
             added = [index for index, cell in enumerate(row) if cell == new_heading(row[sources[0]], document)]
             return Columns(number, sources[0], next(iter(added or (targets if is_main else [])), None))
-        if document.column is None and sum(bool(cell.strip()) for cell in row) > 1:
-            break  # Further down, a cell that says "English" is data.
+        if document.column is None and filled > 1:
+            break
     return None
 
 
@@ -74,7 +77,7 @@ def _names_only(heading: str, language: str) -> bool:
         return True
     words = [word for word in heading_words(heading) if word not in _SOURCE_WORDS | _TARGET_WORDS]
     # `id` and `no` are also the codes of Indonesian and Norwegian.
-    if not words or len(words) > 3 or names_metadata(heading):
+    if not words or len(words) > 3 or names_metadata(heading) or re.search(r"[,;|\t]", heading):
         return False
     tag = "-".join(words)
-    return names_language(code_of_name(" ".join(words)) or (tag if is_language_tag(tag) else ""), language)
+    return names_language(tag if is_language_tag(tag) else code_of_name(" ".join(words)) or "", language)
