@@ -5,6 +5,8 @@ from lrmt.api.comparing import compare
 from lrmt.api.continuing import continue_run
 from lrmt.api.control import cancel, pause, resume, retry, set_priority
 from lrmt.api.diagnosis import doctor
+from lrmt.api.distilling import distil
+from lrmt.api.documents import translate_document
 from lrmt.api.evaluations import add_schedule, evaluate, remove_schedule, schedules
 from lrmt.api.exporting import export
 from lrmt.api.inputs import check_file_data, check_recipe_data, read_pairs, recipe_text, recipes
@@ -33,6 +35,7 @@ __all__ = [
     "compare",
     "continue_run",
     "delete",
+    "distil",
     "doctor",
     "dry_run",
     "evaluate",
@@ -67,6 +70,7 @@ __all__ = [
     "submit",
     "sweep",
     "transcribe",
+    "translate_document",
     "translator",
     "unpack",
     "wait",

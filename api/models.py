@@ -6,13 +6,15 @@ from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from lrmt.api.context import find_run, transaction
 from lrmt.api.deletion import reading_runs
+from lrmt.api.on_the_card import CardTranslator
 from lrmt.db.models import Run, State
 from lrmt.jobs.core.errors import InputError, suggest
 from lrmt.jobs.core.names import BASELINE
+from lrmt.jobs.documents.translated import TranslateLines, Translating
 from lrmt.jobs.steps.registry import PREPARE, TRAIN_PHASE
 from lrmt.jobs.tasks import SPEECH, TRANSLATION, task_for
 from lrmt.jobs.tasks.protocol import Task
@@ -30,17 +32,38 @@ logger = logging.getLogger(__name__)
 
 
 def translator(
-    run: str, backward: bool | None = None, keyboard: bool = False, source: str | None = None, target: str | None = None
+    run: str,
+    backward: bool | None = None,
+    keyboard: bool = False,
+    source: str | None = None,
+    target: str | None = None,
+    glossary: str | Path | None = None,
+    trim_vocabulary: bool = False,
 ) -> "LineTranslator":
-    """Returns a function that translates a list of lines. It runs on the CPU, so it never disturbs training.
+    """Returns a function that translates a list of lines. It uses the card only while the queue leaves that free.
 
-    `source` and `target` are languages, and choose among the run's directions. The default is its first. The
-    function's method `with_sentences` takes the same list, and returns {source, translation, sentences} for each line.
+    `source` and `target` are languages, and choose among the run's directions. The default is its first. `glossary`
+    is a table of terms to use. The function's method `with_sentences` takes the same list, and returns {source,
+    translation, confidence, flags, sentences} for each line.
     """
-    with reading_runs(run.partition(":")[0]):
+    settings = Translating(keyboard, str(Path(glossary).absolute()) if glossary else None, trim_vocabulary)
+    name, colon, named_model = run.partition(":")
+    with reading_runs(name):
         model = trained_model(run, backward, source, target)
         _require_task(model, TRANSLATION)
-        return TRANSLATION.open_translator(model, model.directions[0], keyboard, Settings.from_environment().cache)
+        on_cpu = TRANSLATION.open_translator(model, settings, Settings.from_environment().cache)
+    arguments = [f"{model.run}{colon}{named_model}", str(model.checkpoint), on_cpu.direction, settings]
+    on_cpu.helper = CardTranslator(f"{__name__}:open_on_card", arguments, model.base.shape.layer_weights)
+    return on_cpu
+
+
+def open_on_card(run: str, checkpoint: str, direction: list[str], settings: list[Any]) -> TranslateLines:
+    """Opens the same model as `translator` did, in the process that has borrowed the card."""
+    model = trained_model(run, None, *direction)
+    if str(model.checkpoint) != checkpoint:
+        raise InputError(f"{run} has a newer model than the one that is in use")
+    cache = Settings.from_environment().cache
+    return TRANSLATION.open_translator(model, Translating(*settings), cache, on_card=True).unprotected
 
 
 def transcribe(run: str, recordings: Sequence[str | Path]) -> Iterator[dict[str, str]]:

@@ -1,6 +1,5 @@
 """Asking a speaker to correct the translations that a model is least sure of."""
 
-import logging
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,10 +18,7 @@ if TYPE_CHECKING:
 MOST_LINES = 20_000
 _USUAL_ROWS = 200
 _TRANSLATED_FOR_EACH_ROW = 3
-_LINES_AT_A_TIME = 512
 _HELD_OUT = "held out for scoring, so its correction is not trained on"
-
-logger = logging.getLogger(__name__)
 
 
 def review(
@@ -40,6 +36,7 @@ def review(
     The sources are the lines of `file`, or else some of the run's training rows. `rows` keeps only so many.
     """
     from lrmt.jobs.data.lineage import lineage_of_run
+    from lrmt.jobs.documents.progress import Progress
     from lrmt.jobs.documents.review_sheet import ReviewRow, write_review_sheet
     from lrmt.jobs.recipes.orthography import rules_for_language
     from lrmt.jobs.recipes.validation import parse_recipe
@@ -64,14 +61,10 @@ def review(
         rules = [rules_for_language(spec.recipe, model.direction.source)] * 2
         held_out = set(lineage_of_run(spec.folder).held_out_rows(zip(lines, lines, strict=True), rules))
 
-    judged = []
-    for start in range(0, len(lines), _LINES_AT_A_TIME):
-        if start:
-            logger.info("Translated %s of %s lines", f"{start:,}", f"{len(lines):,}")
-        judged += model.with_confidence(lines[start : start + _LINES_AT_A_TIME])
+    model.progress = Progress(len(lines))
     sheet = [
-        ReviewRow(line, each.translation, each.confidence, _HELD_OUT if number in held_out else each.fault)
-        for number, (line, each) in enumerate(zip(lines, judged, strict=True))
+        ReviewRow(line["source"], line["translation"], line["confidence"], _note(line["flags"], number in held_out))
+        for number, line in enumerate(model.with_sentences(lines))
     ]
     sheet = sorted(sheet, key=lambda row: row.confidence)[:rows]
     try:
@@ -79,6 +72,12 @@ def review(
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
     return {"run": found.id, "path": str(path), "rows": len(sheet), "direction": model.direction.name}
+
+
+def _note(flags: list[str], is_held_out: bool) -> str:
+    from lrmt.jobs.documents.flags import FLAG_WORDS
+
+    return _HELD_OUT if is_held_out else "; ".join(FLAG_WORDS[flag] for flag in flags)
 
 
 def _lines_of(file: str | Path, encoding: str) -> list[str]:

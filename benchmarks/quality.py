@@ -1,7 +1,6 @@
-"""What the sampled and the screened softmax cost: t5-small with NF4 on Multi30k, three seeds each way."""
+"""What the sampled softmax costs: t5-small with NF4 on Multi30k, three seeds each way."""
 
 from collections import defaultdict
-from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 from unittest import mock
@@ -27,26 +26,20 @@ def multi30k_recipe(bench: Bench, *overrides: str) -> Recipe:
 
 
 def compare_approximations(bench: Bench) -> None:
-    print_heading("Approximations", ["training", "decoding", "seed", *(" ".join(figure) for figure in _FIGURES)])
+    print_heading("Approximations", ["training", "seed", *(" ".join(figure) for figure in _FIGURES)])
     rows = defaultdict(list)
     for seed in range(1, bench.scaled(3) + 1):
         for training in filter(bench.selects, _SAMPLED_ROWS):
             changes = [f"seed={seed}", f"training.softmax={'exact' if training == 'exact' else 'sampled'}"]
             spec = fresh_run(bench, multi30k_recipe(bench, *changes), keep_baselines=True)
             isolated(_train, spec, _SAMPLED_ROWS[training])
-            for softmax in ("screened", "exact"):
-                recipe = multi30k_recipe(bench, *changes, f"decoding.softmax={softmax}")
-                scores = isolated(run_step, "evaluate", replace(spec, recipe=recipe), Quiet()).scores
-                values = {(each.model, each.test_set, each.metric): each.value for each in scores}
-                # A device that cannot screen decodes exactly, whatever the recipe asks for.
-                decoding = scores[0].details["softmax"]
-                rows["none", decoding] = [[values["baseline", *figure] for figure in _FIGURES]]
-                rows[training, decoding].append([values["main", *figure] for figure in _FIGURES])
-                print_row(training, decoding, seed, *(f"{value:.2f}" for value in rows[training, decoding][-1]))
-                if decoding == "exact" or training != "sampled":
-                    break
+            scores = isolated(run_step, "evaluate", spec, Quiet()).scores
+            values = {(each.model, each.test_set, each.metric): each.value for each in scores}
+            rows["none"] = [[values["baseline", *figure] for figure in _FIGURES]]
+            rows[training].append([values["main", *figure] for figure in _FIGURES])
+            print_row(training, seed, *(f"{value:.2f}" for value in rows[training][-1]))
     for way, figures in rows.items():
-        print_row(*way, "mean", *(f"{fmean(column):.2f}" for column in zip(*figures, strict=True)))
+        print_row(way, "mean", *(f"{fmean(column):.2f}" for column in zip(*figures, strict=True)))
 
 
 def _train(spec: StepSpec, sampled_rows: int) -> None:

@@ -26,7 +26,7 @@ def finished(run: str) -> dict[str, Any]:
 
 
 def run_document(bench: Bench, name: str, recipe: dict[str, Any]) -> dict[str, Any]:
-    """Is as `run_recipe`, for a recipe that is not yet in a file."""
+    """Does what `run_recipe` does, for a recipe that is not yet in a file."""
     path = bench.work / f"{name}.yaml"
     path.write_text(yaml.safe_dump(recipe, sort_keys=False), encoding="utf-8")
     return run_recipe(path)

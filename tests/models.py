@@ -1,9 +1,12 @@
 """Short ways to load what the tests of the forward pass and of decoding need."""
 
+from dataclasses import replace
+
 import torch
 
 from lrmt.jobs.decoding.translator import Translator
 from lrmt.jobs.models.base_model import find_base_model
+from lrmt.jobs.models.int8 import output_screen
 from lrmt.jobs.models.loading import TrainableModel, load_for_scoring
 from lrmt.jobs.recipes.directions import Direction, Languages
 from lrmt.jobs.recipes.models import Model
@@ -39,10 +42,15 @@ def examples(folder, pairs, direction=FORWARD):
     return [encoded.get(pair, 0) for pair in range(encoded.pairs)]
 
 
-def translator(folder, beams, max_tokens=64, screened=False):
+def translator(folder, beams, max_tokens=64, screened=False, int8=False, kept=None):
     found = base(folder)
     size = DecodingSize(found.shape, "cpu", "fp32", 2**30, beams, max_tokens)
-    return Translator(load_for_scoring(found, None, CPU), found.open_tokenizer(), size, screened)
+    transformer = load_for_scoring(found, None, CPU, int8=int8)
+    if screened:
+        architecture = transformer.architecture
+        screen = output_screen(architecture.output.weight, architecture.output_bias, kept)
+        transformer.architecture = replace(architecture, output_screen=screen)
+    return Translator(transformer, found.open_tokenizer(), size)
 
 
 def flat(gradients):

@@ -57,21 +57,6 @@ def test_sentences_that_end_at_different_times_decode_as_generate_does(toy_model
     assert ours.sentences == generate("nllb", toy_model, pairs, beams, 24)
 
 
-@pytest.mark.parametrize("name", ["nllb", "marian"])
-@torch.no_grad()
-def test_screening_in_int8_finds_the_same_tokens_with_the_same_probabilities(random_model, name):
-    architecture = translator(random_model(name), beams=1).transformer.architecture
-    weight = architecture.output.weight.data
-    hidden = torch.randn(64, weight.shape[1], generator=torch.Generator().manual_seed(0))
-    hidden[:, 0] *= 8  # real models have a few dimensions far larger than the rest
-    hidden *= 4 / (hidden @ weight.t()).std()
-    exact, screened = (
-        kind(architecture, pad=1).best(hidden, 5) for kind in (next_tokens.NextTokens, next_tokens.ScreenedNextTokens)
-    )
-    assert torch.equal(screened[1], exact[1])
-    torch.testing.assert_close(screened[0], exact[0], atol=0.01, rtol=0)
-
-
 def test_the_toy_model_translates_both_ways_whatever_the_batch(toy_model):
     translate = translator(toy_model, beams=4).translate
     together = translate(SOURCES, FORWARD)

@@ -57,14 +57,13 @@ def test_operations_on_lists_of_tensors(name, arguments, monkeypatch):
 
 def test_the_int8_product_is_exact(monkeypatch):
     generator = torch.Generator().manual_seed(0)
-    left = torch.randint(-127, 128, (3, 64), generator=generator, dtype=torch.int8)
-    right = torch.randint(-127, 128, (5000, 64), generator=generator, dtype=torch.int8).t()
-    expected = private_api.int8_matmul(left, right)
-    assert private_api.has_fast_int8_matmul()
-    monkeypatch.delattr(torch, "_int_mm")
-    found = private_api.int8_matmul(left, right)
-    assert not private_api.has_fast_int8_matmul()
-    assert found.dtype == expected.dtype and torch.equal(found, expected)
+    levels = private_api.int8_weight_levels()
+    inputs = torch.randint(256, (3, 64), generator=generator, dtype=torch.uint8)
+    weight = torch.randint(-levels, levels + 1, (500, 64), generator=generator, dtype=torch.int8)
+    expected = private_api.Int8Kernel(weight, torch.full((500,), 0.5), 128)(inputs, torch.float32)
+    monkeypatch.setattr(torch.ops, "onednn", SimpleNamespace())
+    assert not private_api.has_int8_kernel()
+    assert torch.equal(private_api.Int8Kernel(weight, torch.full((500,), 0.5), 128)(inputs, torch.float32), expected)
 
 
 @pytest.mark.parametrize("has_bias", [False, True])

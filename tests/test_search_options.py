@@ -63,8 +63,8 @@ def test_a_reward_lengthens_outputs_and_a_ban_keeps_them_from_looping(toy_model,
 
     def tokens(options):
         model.options[FORWARD] = options
-        encoded = model.encode(sorted(model.tokenize(sources, FORWARD)[0], key=len, reverse=True))
-        return [each.tokens for each in model.search(encoded, FORWARD)]
+        ids = sorted(model.tokenize(sources, FORWARD)[0], key=len, reverse=True)
+        return [each.tokens for each in model.search(ids, model.encode(ids), FORWARD)]
 
     def has_repeats(outputs):
         return any(len(set(pairwise(each))) < len(each) - 1 for each in outputs)

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from lrmt import api
 from lrmt.api.models import trained_model
 from lrmt.jobs.languages.sentence_rules import SENTENCE_RULES_FILE
@@ -20,13 +22,14 @@ def test_json_gives_each_line_with_its_sentences(studied):
     assert sources(two) == ["dua owia sika።", "kwan dua owia"]
     assert two["sentences"][1] == {"source": "kwan dua owia", "translation": "road tree sun"}
     assert two["translation"] == " ".join(each["translation"] for each in two["sentences"])
-    assert blank == {"source": "", "translation": "", "sentences": []}
+    assert blank == {"source": "", "translation": "", "confidence": 1.0, "flags": [], "sentences": []}
     assert " ".join(sources(long)) == lines[2].strip()
     assert max(len(each.split()) for each in sources(long)) <= 128
     assert ("".join(sources(unbroken)), len(sources(unbroken)) > 1) == (lines[3], True)
 
     with studied.in_its_home():
-        assert api.translator("long").with_sentences(lines[:2]) == [two, blank]
+        again = api.translator("long").with_sentences(lines[:2])
+    assert again == [two | {"confidence": pytest.approx(two["confidence"], abs=0.001)}, blank]
     assert studied.json("translate", "long") == []
 
 

@@ -2,11 +2,14 @@
 
 import fcntl
 import secrets
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from lrmt.jobs.runtime.cards import DriverError, find_card
+
+_SECONDS_WANTED = 3  # A worker that is waiting for the device renews its request several times in this long.
 
 
 def machine_id(lock_folder: Path) -> str:
@@ -46,3 +49,14 @@ def try_lock(lock_folder: Path, device: str) -> Iterator[int | None]:
         except BlockingIOError:
             descriptor = None
         yield descriptor
+
+
+def ask_for(lock_folder: Path, device: str) -> None:
+    """Tells whoever has only borrowed the device that a step is waiting for it."""
+    (lock_folder / f"{device}.wanted").touch()
+
+
+def is_wanted(lock_folder: Path, device: str) -> bool:
+    with suppress(FileNotFoundError):
+        return abs(time.time() - (lock_folder / f"{device}.wanted").stat().st_mtime) < _SECONDS_WANTED
+    return False

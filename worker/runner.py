@@ -68,6 +68,10 @@ class StepRunner:
                 elif unrecorded := queue.fenced_step(session, attempt):
                     queue.requeue(unrecorded)
 
+    @property
+    def is_running(self) -> bool:
+        return self._supervisor is not None
+
     def is_free(self) -> bool:
         """Puts this machine's dead steps back in the queue, and returns whether the device could take a step now."""
         if not self._thread_lock.acquire(blocking=False):

@@ -20,6 +20,7 @@ from lrmt.scheduler.settings import Settings
 from lrmt.scheduler.sweeps import advance_sweeps
 from lrmt.worker import presence, timing
 from lrmt.worker.beat import beat_service
+from lrmt.worker.devices import ask_for
 from lrmt.worker.home import HomeGoneError, HomeWatch
 from lrmt.worker.logs import log_to_stderr, logging_errors
 from lrmt.worker.recovery import Leases
@@ -142,11 +143,15 @@ class WorkerService:
             self._announced_at = time.monotonic()
 
     def _step_to_offer(self) -> Step | None:
-        """Returns the head of the queue, if this worker's device is free to take it."""
-        if self._runner.closing.is_set() or not self._runner.is_free():
+        """Returns the head of the queue, if this worker's device is free to take it. If it is not, asks for it."""
+        if self._runner.closing.is_set() or self._runner.is_running:
             return None
+        is_free = self._runner.is_free()
         with self._database.transaction() as session:
-            return queue.head(session)
+            head = queue.head(session)
+        if head and not is_free:
+            ask_for(self._settings.lock_folder, self._runner.device)
+        return head if is_free else None
 
     def _run_if_undelivered(self, step: Step | None) -> None:
         """The one fallback from Celery: calls the task directly for a step that its messages have not started in time.

@@ -15,6 +15,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
 from typing import TYPE_CHECKING, Any
@@ -22,9 +23,10 @@ from typing import TYPE_CHECKING, Any
 from lrmt.jobs.core.errors import LrmtError
 
 if TYPE_CHECKING:
+    import torch
     from torch import Tensor
 
-_INT8_FALLBACK_COLUMNS = 4096  # This bounds the size of the fallback's fp64 copies.
+_USUAL_INT8_ROWS = 256  # oneDNN lays a weight out for inputs of about this many rows.
 _CPU_INFO = Path("/proc/cpuinfo")
 _FLORES_MODEL_URL = "https://tinyurl.com/flores200sacrebleuspm"
 
@@ -65,22 +67,54 @@ def foreach_add_(tensors: Sequence[Tensor], others: Sequence[Tensor], alpha: flo
         tensor.add_(other, alpha=alpha)
 
 
-def has_fast_int8_matmul() -> bool:
-    """Returns whether `int8_matmul` has torch's own kernel. Its fallback is slower than multiplying in fp32."""
+def has_int8_kernel() -> bool:
+    """Returns whether `Int8Kernel` has oneDNN's kernel. Its fallback is slower than multiplying in fp32."""
     import torch
 
-    return hasattr(torch, "_int_mm")
+    operators = torch.ops.onednn
+    return hasattr(operators, "qlinear_prepack") and hasattr(operators, "qlinear_pointwise") and cpu_supports("avx2")
 
 
-def int8_matmul(left: Tensor, right: Tensor) -> Tensor:
-    """Returns the exact int32 product [rows, columns] of the int8 matrices [rows, width] and [width, columns]."""
+class Int8Kernel:
+    """Multiplies uint8 inputs by an int8 weight [outputs, inputs] on a CPU, and by each output's scale.
+
+    It keeps a copy of the weight. An input of `zero_point` stands for zero.
+    """
+
+    def __init__(self, weight: Tensor, scales: Tensor, zero_point: int) -> None:
+        import torch
+
+        self._scales = scales
+        self._zero_point = zero_point
+        self._multiply = None
+        if has_int8_kernel():
+            self._multiply = torch.ops.onednn.qlinear_pointwise.default
+            self._weight = torch.ops.onednn.qlinear_prepack(weight, [_USUAL_INT8_ROWS, weight.shape[1]])
+            self._weight_zero_points = torch.zeros(len(weight), dtype=torch.int64)
+        else:
+            self._weight = weight.clone()
+
+    def __call__(self, inputs: Tensor, dtype: torch.dtype) -> Tensor:
+        """Takes inputs [rows, inputs], and returns the product [rows, outputs] in fp32 or bf16."""
+        if self._multiply is None:
+            return ((inputs.double() - self._zero_point) @ self._weight.double().t() * self._scales).to(dtype)
+        weight = self._weight, self._scales, self._weight_zero_points
+        output: Tensor = self._multiply(inputs, 1.0, self._zero_point, *weight, None, 1.0, 0, dtype, "none", [], "")
+        return output
+
+
+@cache
+def int8_weight_levels() -> int:
+    """Returns the largest weight for which `Int8Kernel` is exact.
+
+    A processor without VNNI adds each two products in 16 bits, which overflow unless the weights keep to 7 bits.
+    """
     import torch
 
-    if has_fast_int8_matmul():
-        return torch._int_mm(left, right)
-    # fp64 holds every such sum exactly.
-    parts = [left.double() @ columns.double() for columns in right.split(_INT8_FALLBACK_COLUMNS, dim=1)]
-    return torch.cat([part.int() for part in parts], dim=1)
+    width = 64
+    kernel = Int8Kernel(torch.full((width, width), 127, dtype=torch.int8), torch.ones(width), zero_point=0)
+    product = kernel(torch.full((width, width), 255, dtype=torch.uint8), torch.float32)
+    return 127 if (product == width * 127 * 255).all() else 63
 
 
 def pack_linear_weight(weight: Tensor, usual_rows: int) -> Tensor:
@@ -108,9 +142,11 @@ def packed_linear(hidden: Tensor, packed_weight: Tensor, bias: Tensor | None) ->
 
 
 def cpu_supports(feature: str) -> bool:
-    """Returns whether the processor has an instruction set, such as `avx512_bf16` or `avx512_vnni`."""
+    """Returns whether the processor has an instruction set, such as `avx512_bf16`, and torch may use it."""
     import torch
 
+    if feature.startswith("avx512") and torch.backends.cpu.get_cpu_capability() != "AVX512":
+        return False
     if hasattr(torch.cpu, "get_capabilities"):
         return bool(torch.cpu.get_capabilities().get(feature))
     return _CPU_INFO.exists() and feature in _CPU_INFO.read_text().split()

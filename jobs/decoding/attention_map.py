@@ -27,7 +27,7 @@ def attention_map(translator: Translator, sentence: str, direction: Direction) -
     template = tokenizer.prompt_template(direction)
     (source,), _ = translator.tokenize([sentence], direction)
     (encoder_output,) = translator.encode([source])
-    (hypothesis,) = translator.search([encoder_output], direction)
+    (hypothesis,) = translator.search([source], [encoder_output], direction)
     output = [*hypothesis.tokens, tokenizer.end]
     attention = _mean_cross_attention(translator.transformer, encoder_output, template.decoder_prompt + output[:-1])
 

@@ -26,7 +26,7 @@ class BeamHypothesis(NamedTuple):
     capped: bool  # It is true if the output reached its length limit before the end token.
 
 
-class _Candidates(NamedTuple):
+class Candidates(NamedTuple):
     """Beams that are extended by one token. Each array is [rows, candidates], with a row's best candidate first."""
 
     scores: np.ndarray  # These are summed log-probabilities.
@@ -48,22 +48,26 @@ def beam_search(
     Every output starts with the tokens of `prompt`, and stops at the token `end`. It has at most `caps[sentence]`
     tokens after the first token of the prompt.
     """
+    return run_search(Beams(caps, beams, end), cache, next_tokens, prompt, options)
+
+
+def run_search(
+    search: "Beams", cache: KVCache, next_tokens: NextTokens, prompt: list[int], options: SearchOptions
+) -> list[BeamHypothesis]:
+    """Runs the decoder for as long as any of the beams go on, and returns each sentence's best hypothesis."""
     device = next_tokens.device
 
     def on_device(array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(device)
 
-    search = _Beams(caps, beams, end)
     for token in prompt:
-        hidden = cache.decode_step(torch.full((len(caps), 1), token, device=device))
-    for length in range(len(prompt), max(caps) + 1):
+        hidden = cache.decode_step(torch.full((len(search.is_active), 1), token, device=device))
+    for length in range(len(prompt), search.longest + 1):
         changes = None
         if options != PLAIN_SEARCH:
             banned = search.repeating_tokens(options.no_repeat)
-            changes = LogitChanges(end, options.length_reward, on_device(banned) if banned.size else None)
-        # One of a beam's tokens may be the end token, so one more than the number of beams is needed.
-        log_probabilities, tokens = next_tokens.best(hidden, beams + 1, changes)
-        search.extend(log_probabilities.cpu().numpy(), tokens.cpu().numpy(), length)
+            changes = LogitChanges(search.end, options.length_reward, on_device(banned) if banned.size else None)
+        search.advance(hidden.unflatten(0, (len(search.is_active), -1)), next_tokens, changes, length)
         if not search.is_active.any():
             break
         if search.is_active.mean() <= 1 - _FINISHED_SHARE[device.type]:
@@ -74,13 +78,14 @@ def beam_search(
     return search.best_hypotheses()
 
 
-class _Beams:
+class Beams:
     """The live beams and the finished hypotheses of a batch. Each sentence has a row until it leaves the batch."""
 
     def __init__(self, caps: list[int], beams: int, end: int) -> None:
         rows = len(caps)
         self._beams = beams
-        self._end = end
+        self.end = end
+        self.longest = max(caps)
         self._finished: list[list[BeamHypothesis]] = [[] for _ in caps]  # Each sentence's best comes first.
         self._sentence_of_row = np.arange(rows)
         self._cap_of_row = np.array(caps)
@@ -88,19 +93,19 @@ class _Beams:
         self.is_active = np.ones(rows, bool)  # It is false for a row whose search has ended.
         # A sentence has a single beam until there is a choice to make.
         unused = np.zeros((rows, 1), np.int64)
-        self.live = _Candidates(scores=np.zeros((rows, 1), np.float32), tokens=unused, parents=unused)
+        self.live = Candidates(scores=np.zeros((rows, 1), np.float32), tokens=unused, parents=unused)
 
-    def extend(self, log_probabilities: np.ndarray, tokens: np.ndarray, length: int) -> None:
-        """Makes the beams `length` tokens long. Both arrays are [rows * live beams, beams + 1]."""
-        candidates = self._best_candidates(log_probabilities, tokens)
-        is_end = candidates.tokens == self._end
+    def advance(self, hidden: Tensor, next_tokens: NextTokens, changes: LogitChanges | None, length: int) -> None:
+        """Makes the beams `length` tokens long, given their hidden states [rows, live beams, width]."""
+        # One of a beam's tokens may be the end token, so one more than the number of beams is needed.
+        log_probabilities, tokens = next_tokens.best(hidden, self._beams + 1, changes)
+        candidates = self._best_candidates(log_probabilities.cpu().numpy(), tokens.cpu().numpy())
+        is_end = candidates.tokens == self.end
         is_at_cap = length >= self._cap_of_row
         self._finish(candidates, is_end, is_at_cap, length)
 
         going_on = np.argsort(is_end, axis=1, kind="stable")[:, : self._beams]
-        self.live = _Candidates(*(np.take_along_axis(array, going_on, 1) for array in candidates))
-        inherited = np.take_along_axis(self._written, self.live.parents[:, :, None], 1)
-        self._written = np.concatenate([inherited, self.live.tokens[:, :, None]], axis=2)
+        self._go_on(Candidates(*(np.take_along_axis(array, going_on, 1) for array in candidates)))
 
         can_improve = self.live.scores[:, 0] / length > self._scores_to_beat()
         self.is_active &= can_improve & ~is_at_cap
@@ -129,7 +134,7 @@ class _Beams:
         self._cap_of_row = self._cap_of_row[kept]
         self._written = self._written[kept]
         self.is_active = self.is_active[kept]
-        self.live = _Candidates(*(array[kept] for array in self.live))
+        self.live = Candidates(*(array[kept] for array in self.live))
         return holes, fillers
 
     def best_hypotheses(self) -> list[BeamHypothesis]:
@@ -142,18 +147,23 @@ class _Beams:
                 best.append(BeamHypothesis(math.nan, [], capped=False))
         return best
 
-    def _best_candidates(self, log_probabilities: np.ndarray, tokens: np.ndarray) -> _Candidates:
+    def _go_on(self, live: Candidates) -> None:
+        self.live = live
+        inherited = np.take_along_axis(self._written, live.parents[:, :, None], 1)
+        self._written = np.concatenate([inherited, live.tokens[:, :, None]], axis=2)
+
+    def _best_candidates(self, log_probabilities: np.ndarray, tokens: np.ndarray) -> Candidates:
         """Returns twice as many candidates as beams, so that enough can go on even if every beam ends."""
         rows = len(self.is_active)
         scores = (self.live.scores.reshape(-1, 1) + log_probabilities).reshape(rows, -1)
         order = np.argsort(-scores, axis=1, kind="stable")[:, : 2 * self._beams]
-        return _Candidates(
+        return Candidates(
             scores=np.take_along_axis(scores, order, 1),
             tokens=np.take_along_axis(tokens.reshape(rows, -1), order, 1),
             parents=order // (self._beams + 1),
         )
 
-    def _finish(self, candidates: _Candidates, is_end: np.ndarray, is_at_cap: np.ndarray, length: int) -> None:
+    def _finish(self, candidates: Candidates, is_end: np.ndarray, is_at_cap: np.ndarray, length: int) -> None:
         """Records the candidates that stop here, if they rank high enough to have been a beam."""
         stops = (is_end | is_at_cap[:, None])[:, : self._beams] & self.is_active[:, None]
         for row, rank in np.argwhere(stops):
@@ -161,10 +171,13 @@ class _Beams:
             capped = not is_end[row, rank]
             if capped:
                 tokens.append(int(candidates.tokens[row, rank]))
-            finished = self._finished[self._sentence_of_row[row]]
-            finished.append(BeamHypothesis(candidates.scores[row, rank] / length, tokens, capped))
-            finished.sort(key=lambda hypothesis: -hypothesis.score)
-            del finished[self._beams :]
+            self._record(row, BeamHypothesis(candidates.scores[row, rank] / length, tokens, capped))
+
+    def _record(self, row: int, hypothesis: BeamHypothesis) -> None:
+        finished = self._finished[self._sentence_of_row[row]]
+        finished.append(hypothesis)
+        finished.sort(key=lambda each: -each.score)
+        del finished[self._beams :]
 
     def _scores_to_beat(self) -> np.ndarray:
         """Returns the score of each row's worst finished hypothesis, or minus infinity while it has too few."""

@@ -4,7 +4,6 @@ NLLB's logits take 1 MB for each beam, so the vocabulary is taken in slices, and
 """
 
 import math
-from collections.abc import Callable
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -12,22 +11,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from lrmt.jobs.core.private_api import int8_matmul
 from lrmt.jobs.models.architecture import Architecture
-from lrmt.jobs.models.placement import allocate
 from lrmt.jobs.runtime.memory_planner import SEARCH_SLICE_LOGITS
 
-_GROUP = 32  # Slices are a multiple of this wide, and `_top_k` compares groups of this many columns.
+GROUP = 32  # Slices are a multiple of this wide, and `top_k` compares groups of this many columns.
 _LOG2_E = math.log2(math.e)
-_NEVER = -1e9
-_SPARE_CANDIDATES = 3  # These allow for tokens that int8 ranks a few places too low.
-_ROWS_QUANTISED_TOGETHER = 1024
-
-
-class _TopTokens(NamedTuple):
-    log_probabilities: Tensor  # [rows, count]
-    ids: Tensor  # [rows, count]
-    log_denominator: Tensor  # [rows, 1], of the softmax over the whole vocabulary
+NEVER = -1e9
 
 
 class LogitChanges(NamedTuple):
@@ -48,35 +37,29 @@ class NextTokens:
         self.device = self._weight.device
 
     def best(self, hidden: Tensor, count: int, changes: LogitChanges | None = None) -> tuple[Tensor, Tensor]:
-        """Returns the log-probabilities and ids of the best tokens, both [rows, count], for hidden [rows, width]."""
+        """Takes hidden [sentences, beams, width], with each sentence's best beam first.
 
-        def write_logits(logits: Tensor, tokens: slice) -> None:
-            bias = None if self._bias is None else self._bias[0, tokens].to(hidden.dtype)
-            logits.copy_(functional.linear(hidden, self._weight[tokens].to(hidden.dtype), bias))
-
-        top = self._scan_vocabulary(len(hidden), count, write_logits, changes)
-        return top.log_probabilities, top.ids
-
-    def _scan_vocabulary(
-        self, rows: int, count: int, write_logits: Callable[[Tensor, slice], None], changes: LogitChanges | None
-    ) -> _TopTokens:
-        """Finds each row's best tokens. `write_logits(logits, tokens)` fills in one slice's logits, in fp32."""
+        Returns the log-probabilities and ids of each beam's best tokens, both [sentences * beams, count].
+        """
+        hidden = hidden.flatten(0, 1)
+        rows = len(hidden)
         vocabulary = len(self._weight)
-        slice_width = max(SEARCH_SLICE_LOGITS[self.device.type] // rows // _GROUP, 2 * count) * _GROUP
+        slice_width = max(SEARCH_SLICE_LOGITS[self.device.type] // rows // GROUP, 2 * count) * GROUP
         # What is left after the last whole group is a slice of its own, because matrix kernels are slow at odd sizes.
-        end_of_groups = vocabulary // _GROUP * _GROUP
+        end_of_groups = vocabulary // GROUP * GROUP
         boundaries = sorted({*range(0, end_of_groups, slice_width), end_of_groups, vocabulary})
         buffer = torch.empty(rows * min(slice_width, vocabulary), device=self.device)
 
         maxima, exponential_sums, top_logits, top_ids = [], [], [], []
         for start, stop in pairwise(boundaries):
             logits = buffer[: rows * (stop - start)].view(rows, -1)
-            write_logits(logits, slice(start, stop))
+            bias = None if self._bias is None else self._bias[0, start:stop].to(hidden.dtype)
+            logits.copy_(functional.linear(hidden, self._weight[start:stop].to(hidden.dtype), bias))
             if start <= self._pad < stop:
-                logits[:, self._pad - start] = _NEVER  # Marian models never learned not to write it.
+                logits[:, self._pad - start] = NEVER  # Marian models never learned not to write it.
             if changes:
                 _change_logits(logits, start, changes)
-            values, columns = _top_k(logits, count)
+            values, columns = top_k(logits, count)
             top_logits.append(values)
             top_ids.append(columns + start)
             maximum = values[:, :1]
@@ -86,43 +69,12 @@ class NextTokens:
 
         log_denominator = (torch.stack(exponential_sums, 1).log() + torch.cat(maxima, 1)).logsumexp(1, keepdim=True)
         values, columns = torch.cat(top_logits, 1).topk(count)
-        return _TopTokens(values - log_denominator, torch.cat(top_ids, 1).gather(1, columns), log_denominator)
+        return values - log_denominator, torch.cat(top_ids, 1).gather(1, columns)
 
-
-class ScreenedNextTokens(NextTokens):
-    """Scans the vocabulary in int8, and then computes the likeliest tokens' logits again in fp32.
-
-    Only the total probability of the unlikely rest stays approximate.
-    """
-
-    def __init__(self, architecture: Architecture, pad: int) -> None:
-        super().__init__(architecture, pad)
-        self._int8_weight = allocate(self._weight.shape, self.device, torch.int8)
-        self._weight_scales = torch.empty(len(self._weight), device=self.device)
-        for start in range(0, len(self._weight), _ROWS_QUANTISED_TOGETHER):
-            rows = slice(start, start + _ROWS_QUANTISED_TOGETHER)
-            self._int8_weight[rows], self._weight_scales[rows] = _quantise_rows(self._weight.data[rows])
-
-    def best(self, hidden: Tensor, count: int, changes: LogitChanges | None = None) -> tuple[Tensor, Tensor]:
-        int8_hidden, hidden_scales = _quantise_rows(hidden)
-
-        def write_logits(logits: Tensor, tokens: slice) -> None:
-            logits.copy_(int8_matmul(int8_hidden, self._int8_weight[tokens].t()))
-            logits.mul_(self._weight_scales[tokens]).mul_(hidden_scales[:, None])
-            if self._bias is not None:
-                logits += self._bias[0, tokens]
-
-        rough = self._scan_vocabulary(len(hidden), count + _SPARE_CANDIDATES, write_logits, changes)
-        candidate_weights = functional.embedding(rough.ids, self._weight).float()
-        exact = candidate_weights.mul_(hidden.float()[:, None]).sum(2) - rough.log_denominator
-        if self._bias is not None:
-            exact += self._bias[0, rough.ids]
-        if changes:
-            exact -= changes.length_reward * (rough.ids == changes.end)
-        # The softmax is taken again over the candidates' exact logits, with one more column for all other tokens.
-        log_rest = (1 - rough.log_probabilities.exp().sum(1, keepdim=True)).clamp_min(0).log()
-        log_probabilities, columns = torch.cat([exact, log_rest], 1).log_softmax(1)[:, :-1].topk(count)
-        return log_probabilities, rough.ids.gather(1, columns)
+    def logits(self, hidden: Tensor, tokens: Tensor) -> Tensor:
+        """Returns the logits [rows, count] of tokens [rows, count] for hidden [rows, width], before any changes."""
+        logits = (self._weight[tokens].float() * hidden.float()[:, None]).sum(2)
+        return logits if self._bias is None else logits + self._bias[0, tokens]
 
 
 def _change_logits(logits: Tensor, start: int, changes: LogitChanges) -> None:
@@ -132,27 +84,21 @@ def _change_logits(logits: Tensor, start: int, changes: LogitChanges) -> None:
         logits[:, changes.end - start] -= changes.length_reward
     if changes.banned is not None:
         rows, tokens = changes.banned[:, (start <= changes.banned[1]) & (changes.banned[1] < stop)]
-        logits[rows, tokens - start] = _NEVER
+        logits[rows, tokens - start] = NEVER
 
 
-def _quantise_rows(matrix: Tensor) -> tuple[Tensor, Tensor]:
-    """Returns a matrix [rows, width] in int8, and the scale [rows] that brings each row back to its size."""
-    scales = matrix.abs().amax(1).float().clamp_min(1e-20) / 127
-    return matrix.to(torch.float32, copy=True).div_(scales[:, None]).round_().to(torch.int8), scales
-
-
-def _top_k(logits: Tensor, count: int) -> tuple[Tensor, Tensor]:
+def top_k(logits: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """Returns the values and columns that `logits.topk(count)` would, several times more quickly.
 
     The best values must lie in the groups of columns that have the best maxima, so only those groups are searched.
     """
     rows, width = logits.shape
-    groups = width // _GROUP
+    groups = width // GROUP
     if groups < count:
         return logits.topk(min(count, width))
     # A column belongs to the group numbered `column % groups`.
-    grouped = logits.view(rows, _GROUP, groups)
+    grouped = logits.view(rows, GROUP, groups)
     best_groups = grouped.amax(1).topk(count, sorted=False).indices
-    candidates = grouped.gather(2, best_groups[:, None, :].expand(-1, _GROUP, -1))  # [rows, _GROUP, count]
+    candidates = grouped.gather(2, best_groups[:, None, :].expand(-1, GROUP, -1))  # [rows, GROUP, count]
     values, places = candidates.flatten(1).topk(count)
     return values, places // count * groups + best_groups.gather(1, places % count)

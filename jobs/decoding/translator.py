@@ -2,15 +2,19 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from lrmt.jobs.decoding.beam_search import BeamHypothesis, beam_search
+from lrmt.jobs.decoding.beam_search import BeamHypothesis, Beams, run_search
 from lrmt.jobs.decoding.kv_cache import KVCache
-from lrmt.jobs.decoding.next_tokens import NextTokens, ScreenedNextTokens
+from lrmt.jobs.decoding.next_tokens import NextTokens
 from lrmt.jobs.decoding.outputs import Hypotheses
+from lrmt.jobs.decoding.shortlist import ShortlistedNextTokens
+from lrmt.jobs.decoding.term_search import TERM_BEAMS, TermBeams, Terms
 from lrmt.jobs.models.families import MAX_SOURCE_TOKENS
 from lrmt.jobs.models.search_options import PLAIN_SEARCH, SearchOptions
 from lrmt.jobs.models.transformer import Transformer
@@ -20,33 +24,38 @@ from lrmt.jobs.runtime.decoding_size import DecodingSize, output_cap
 from lrmt.jobs.runtime.out_of_memory import AdaptiveBatcher
 from lrmt.jobs.tokenizers.text_tokenizer import TextTokenizer
 
-ENGINE = "lrmt-beam-search-2"  # Scores record this name, and it is part of the key of stored outputs.
+ENGINE = "lrmt-beam-search-3"  # Scores record this name, and it is part of the key of stored outputs.
 # A round's sentences are all encoded and then all decoded. Its size bounds the encoder outputs that wait in memory.
 _SENTENCES_PER_ROUND = 2048
 _ENCODER_BATCH_TOKENS = {"cpu": 1024, "cuda": 4096, "mps": 4096}
 
 
+class Translation(NamedTuple):
+    """One sentence's translation, with what is needed to judge it."""
+
+    text: str
+    confidence: float  # This is the geometric mean of its tokens' probabilities, or 0 if the model overflowed.
+    capped: bool  # It is true if the output reached its length limit before it ended.
+    tokens: int
+    source_tokens: int  # Neither count includes the prompt.
+
+
 class Translator:
-    """A loaded model and its tokenizer. With `screened`, an int8 copy of the output layer finds the likely tokens.
+    """A loaded model and its tokenizer. A model with an output screen chooses its tokens from a shortlist.
 
     Attributes:
         options: The options of the search, for the directions that have any.
     """
 
-    def __init__(
-        self, transformer: Transformer, tokenizer: TextTokenizer, size: DecodingSize, screened: bool = False
-    ) -> None:
+    def __init__(self, transformer: Transformer, tokenizer: TextTokenizer, size: DecodingSize) -> None:
         self.transformer = transformer
         self.tokenizer = tokenizer
         self.options: dict[Direction, SearchOptions] = {}
         self._size = size
-        next_tokens_class = ScreenedNextTokens if screened else NextTokens
-        self._next_tokens = next_tokens_class(transformer.architecture, tokenizer.pad)
         self._batcher = AdaptiveBatcher(
             "one sentence does not fit in memory. Lower decoding.beams, or free the device."
         )
 
-    @sharing_cores()
     def translate(
         self, sentences: Sequence[str], direction: Direction, on_progress: Callable[[float], None] = lambda _: None
     ) -> Hypotheses:
@@ -60,15 +69,40 @@ class Translator:
             overflowed=sum(math.isnan(each.score) for each in best),
         )
 
-    @sharing_cores()
-    def translate_with_confidence(self, sentences: Sequence[str], direction: Direction) -> list[tuple[str, float]]:
-        """Returns each translation with the geometric mean of its tokens' probabilities, or 0 if it never ended."""
-        best = self._best_hypotheses(self.tokenize(sentences, direction)[0], direction, lambda _: None)
-        confidences = [0.0 if each.capped or math.isnan(each.score) else math.exp(each.score) for each in best]
-        return list(zip(self.tokenizer.decode([each.tokens for each in best]), confidences, strict=True))
+    def translations(
+        self,
+        sentences: Sequence[str],
+        direction: Direction,
+        on_progress: Callable[[float], None] = lambda _: None,
+        options: SearchOptions | None = None,
+        terms: Sequence[Sequence[str]] | None = None,
+    ) -> list[Translation]:
+        """Translates as `translate` does, or with other `options`, or so that each output contains its `terms`."""
+        if not sentences:
+            return []
+        sources, _ = self.tokenize(sentences, direction)
+        term_tokens = None
+        if terms:
+            term_tokens = [list(filter(None, self.tokenizer.encode(each, as_target=True))) for each in terms]
+        best = self._best_hypotheses(sources, direction, on_progress, options, term_tokens)
+        texts = self.tokenizer.decode([each.tokens for each in best])
+        template = self.tokenizer.prompt_template(direction)
+        around_source = len(template.before_source) + len(template.after_source)
+        return [
+            Translation(
+                text, 0.0 if math.isnan(score) else math.exp(score), capped, len(tokens), len(ids) - around_source
+            )
+            for text, (score, tokens, capped), ids in zip(texts, best, sources, strict=True)
+        ]
 
+    @sharing_cores()
     def _best_hypotheses(
-        self, sources: Sequence[list[int]], direction: Direction, on_progress: Callable[[float], None]
+        self,
+        sources: Sequence[list[int]],
+        direction: Direction,
+        on_progress: Callable[[float], None],
+        options: SearchOptions | None = None,
+        terms: Sequence[Terms] | None = None,
     ) -> list[BeamHypothesis]:
         longest_first = sorted(range(len(sources)), key=lambda index: -len(sources[index]))
         found: dict[int, BeamHypothesis] = {}
@@ -78,8 +112,10 @@ class Translator:
 
         for start in range(0, len(sources), _SENTENCES_PER_ROUND):
             indexes = longest_first[start : start + _SENTENCES_PER_ROUND]
-            encoder_outputs = self.encode([sources[index] for index in indexes], report_progress)
-            for index, hypothesis in zip(indexes, self.search(encoder_outputs, direction), strict=True):
+            chosen = [sources[index] for index in indexes]
+            chosen_terms = [terms[index] for index in indexes] if terms else None
+            hypotheses = self.search(chosen, self.encode(chosen, report_progress), direction, options, chosen_terms)
+            for index, hypothesis in zip(indexes, hypotheses, strict=True):
                 found[index] = hypothesis
                 report_progress()
         return [found[index] for index in range(len(sources))]
@@ -112,27 +148,49 @@ class Translator:
             batches = self._batcher.map(encode_batch, [torch.tensor(ids) for ids in sources], planned_size)
             return [output for batch in batches for output in batch]
 
-    def search(self, encoder_outputs: Sequence[Tensor], direction: Direction) -> Iterator[BeamHypothesis]:
-        """Yields the best hypothesis for each of the outputs of `encode`, in order."""
+    def search(
+        self,
+        sources: Sequence[list[int]],
+        encoder_outputs: Sequence[Tensor],
+        direction: Direction,
+        options: SearchOptions | None = None,
+        terms: Sequence[Terms] | None = None,
+    ) -> Iterator[BeamHypothesis]:
+        """Yields the best hypothesis for each source, in order, given what `encode` made of it."""
         transformer = self.transformer
-        beams = self._size.beams
+        size = replace(self._size, beams=TERM_BEAMS) if terms else self._size
         prompt = self.tokenizer.prompt_template(direction).decoder_prompt
-        options = self.options.get(direction, PLAIN_SEARCH)
-        lengths = [len(output) for output in encoder_outputs]
+        chosen_options = self.options.get(direction, PLAIN_SEARCH) if options is None else options
+        lengths = list(map(len, sources))
 
         def planned_size(start: int) -> int:
-            return self._size.batch_size(lengths[start:])
+            return size.batch_size(lengths[start:])
 
         @torch.inference_mode()
-        def search_batch(batch: Sequence[Tensor]) -> list[BeamHypothesis]:
-            caps = [output_cap(len(output), self._size.max_tokens) for output in batch]
+        def search_batch(batch: Sequence[int]) -> list[BeamHypothesis]:
+            likely_tokens = [token for index in batch for token in sources[index]]
+            if terms:
+                caps = [output_cap(lengths[i] + sum(map(len, terms[i])), size.max_tokens) for i in batch]
+                search: Beams = TermBeams(caps, self.tokenizer.end, [terms[index] for index in batch])
+                likely_tokens += [token for index in batch for term in terms[index] for token in term]
+            else:
+                caps = [output_cap(lengths[index], size.max_tokens) for index in batch]
+                search = Beams(caps, size.beams, self.tokenizer.end)
             # The padded outputs get no name, so that they are freed once the cache has their keys and values.
-            cache = KVCache(transformer, *self._pad(batch), beams, max(caps))
-            return beam_search(cache, self._next_tokens, prompt, self.tokenizer.end, caps, beams, options)
+            cache = KVCache(transformer, *self._pad([encoder_outputs[index] for index in batch]), size.beams, max(caps))
+            return run_search(search, cache, self._next_tokens(likely_tokens), prompt, chosen_options)
 
         with transformer.using(transformer.decoder):
-            for hypotheses in self._batcher.map(search_batch, encoder_outputs, planned_size):
+            for hypotheses in self._batcher.map(search_batch, range(len(sources)), planned_size):
                 yield from hypotheses
+
+    def _next_tokens(self, likely_tokens: list[int]) -> NextTokens:
+        architecture = self.transformer.architecture
+        if architecture.output_screen is None:
+            return NextTokens(architecture, self.tokenizer.pad)
+        # A source's tokens are its own words only where both sides share a vocabulary. Elsewhere they do no harm.
+        in_range = [token for token in likely_tokens if token < len(architecture.output.weight)]
+        return ShortlistedNextTokens(architecture, self.tokenizer.pad, [self.tokenizer.end, *in_range])
 
     def _pad(self, sequences: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
         """Returns the sequences as one tensor on the device, and a mask [sequences, length] of what is not padding."""

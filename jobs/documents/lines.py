@@ -1,83 +1,92 @@
 """Translating what users type or pipe in: lines of any length, with one output line for each."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.decoding.attention_map import attention_map
 from lrmt.jobs.decoding.translator import Translator
-from lrmt.jobs.documents.translated import TranslatedLine, TranslatedSentence
+from lrmt.jobs.documents.glossary import read_glossary
+from lrmt.jobs.documents.progress import Progress
+from lrmt.jobs.documents.protection import translate_protected
+from lrmt.jobs.documents.seen_words import SeenWords
+from lrmt.jobs.documents.sentences import SentenceTranslator
+from lrmt.jobs.documents.translated import LINES_AT_A_TIME, TranslatedLine, TranslatedSentence, Translating
 from lrmt.jobs.languages.long_text import cut_anywhere
 from lrmt.jobs.languages.orthography import load_rules
 from lrmt.jobs.languages.sentence_rules import load_sentence_rules
 from lrmt.jobs.languages.sentence_splitting import split_sentences
 from lrmt.jobs.models.families import MAX_SOURCE_TOKENS
 from lrmt.jobs.models.trained_model import TrainedModel
-from lrmt.jobs.recipes.directions import Direction
 from lrmt.jobs.recipes.schema import Recipe
-from lrmt.jobs.scoring.output_checks import fault_of
 
 logger = logging.getLogger(__name__)
-
-
-class JudgedLine(NamedTuple):
-    translation: str
-    confidence: float  # It goes from 0 to 1.
-    fault: str  # It is `empty`, `copied`, `looping`, or nothing.
 
 
 class LineTranslator:
     """Translates lines in one direction, by the rules for spelling and sentence ends that the `model` carries.
 
-    `keyboard` says that the lines were typed with stand-ins for letters that the keyboard lacks.
+    Attributes:
+        progress: If it is set, it is told of the lines as they are translated.
+        helper: If it is set, it is offered each batch of lines first, and returns None to decline.
     """
 
-    def __init__(self, translator: Translator, model: TrainedModel, direction: Direction, keyboard: bool) -> None:
-        self.direction = direction
+    def __init__(self, translator: Translator, model: TrainedModel, settings: Translating, cache: Path) -> None:
+        self.direction = direction = model.directions[0]
+        self.progress: Progress | None = None
+        self.helper: Callable[[Sequence[str]], list[TranslatedLine] | None] | None = None
         self._translator = translator
         self._input_rules = load_rules(model.checkpoint, direction.source)
         self._sentence_rules = load_sentence_rules(model.checkpoint, direction.source)
         self._most_tokens = _most_source_tokens(model.recipe)
-        self._keyboard = keyboard
+        self._keyboard = settings.keyboard
+        glossary = None
+        if settings.glossary:
+            rules = [load_rules(model.checkpoint, language) for language in direction]
+            glossary = read_glossary(Path(settings.glossary), direction, model.recipe.language_codes, rules)
+        seen_words = SeenWords(model, translator.tokenizer, cache)
+        self._translate_sentences = SentenceTranslator(translator, direction, seen_words, glossary)
 
     def __call__(self, lines: Sequence[str]) -> list[str]:
         """Returns a translation of each line."""
         return [line["translation"] for line in self.with_sentences(lines)]
 
     def with_sentences(self, lines: Sequence[str]) -> list[TranslatedLine]:
-        """Returns each line with its translation, and with the sentences into which it was cut.
+        """Returns each line with its translation, confidence and flags, and the sentences into which it was cut.
 
-        A line is translated sentence by sentence, because a model that was trained on single sentences drops the
-        rest of a paragraph. A sentence that occurs several times is translated once.
+        Placeholders, addresses and code are kept from the model, and come back as they were.
         """
+        return translate_protected(lines, self.unprotected)
+
+    def unprotected(self, lines: Sequence[str]) -> list[TranslatedLine]:
+        """Does the same for lines that the model is to read whole."""
+        if self.progress:
+            self.progress.begin(len(lines))
+        distinct = list(dict.fromkeys(lines))
+        translated: dict[str, TranslatedLine] = {}
+        for start in range(0, len(distinct), LINES_AT_A_TIME):
+            batch = distinct[start : start + LINES_AT_A_TIME]
+            advance = _reporting_shares(self.progress, len(batch) * len(lines) / len(distinct))
+            results = self.helper(batch) if self.helper else None
+            translated.update(zip(batch, results or self._translate_batch(batch, advance), strict=True))
+            advance(1.0)
+        return [translated[line] for line in lines]
+
+    def _translate_batch(self, lines: Sequence[str], on_progress: Callable[[float], None]) -> list[TranslatedLine]:
+        """A model that was trained on single sentences drops the rest of a paragraph, so it is given one at a time."""
         paragraphs, distinct = self._parts_of(lines)
-        outputs = self._translator.translate(distinct, self.direction).sentences if distinct else []
-        translations = dict(zip(distinct, outputs, strict=True))
+        judged = dict(zip(distinct, self._translate_sentences(distinct, on_progress), strict=True))
         return [
             TranslatedLine(
                 source=line,
-                translation=" ".join(translations[each] for each in paragraph if translations[each]),
-                confidence=1.0,
-                flags=[],
-                sentences=[TranslatedSentence(source=each, translation=translations[each]) for each in paragraph],
+                translation=" ".join(filter(None, (judged[each].translation for each in paragraph))),
+                confidence=min((judged[each].confidence for each in paragraph), default=1.0),
+                flags=list(dict.fromkeys(flag for each in paragraph for flag in judged[each].flags)),
+                sentences=[TranslatedSentence(source=each, translation=judged[each].translation) for each in paragraph],
             )
             for line, paragraph in zip(lines, paragraphs, strict=True)
         ]
-
-    def with_confidence(self, lines: Sequence[str]) -> list[JudgedLine]:
-        """Returns each line's translation, with the confidence of its most doubtful sentence."""
-        paragraphs, distinct = self._parts_of(lines)
-        outputs = dict(zip(distinct, self._translator.translate_with_confidence(distinct, self.direction), strict=True))
-        judged = []
-        for line, paragraph in zip(lines, paragraphs, strict=True):
-            translation = " ".join(filter(None, (outputs[each][0] for each in paragraph)))
-            confidence = min((outputs[each][1] for each in paragraph), default=0.0)
-            fault = fault_of(translation, line)
-            # A model is surest of itself when it loops or copies.
-            judged.append(JudgedLine(translation, 0.0 if fault else confidence, fault or ""))
-        return judged
 
     def draw_attention(self, sentence: str, path: str | Path) -> None:
         """Translates one sentence, and saves a heat map of the model's attention as a PNG file."""
@@ -118,6 +127,19 @@ class LineTranslator:
             return [sentence]
         parts = cut_anywhere(sentence, max(1, len(sentence) * self._most_tokens // tokens))
         return [piece for part in parts for piece in self._split_to_fit(part)]
+
+
+def _reporting_shares(progress: Progress | None, lines: float) -> Callable[[float], None]:
+    """Returns a function that takes the share of so many lines that is done, and tells `progress` of the change."""
+    reported = 0.0
+
+    def report(share: float) -> None:
+        nonlocal reported
+        if progress:
+            progress.advance((share - reported) * lines)
+        reported = share
+
+    return report
 
 
 def _most_source_tokens(recipe: Recipe) -> int:

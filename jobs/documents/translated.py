@@ -1,7 +1,15 @@
-"""What translating a line gives: the text, and how far it can be trusted."""
+"""What a user may ask for in translating lines, and what comes back."""
 
 from collections.abc import Callable, Sequence
-from typing import TypedDict
+from typing import NamedTuple, TypedDict
+
+LINES_AT_A_TIME = 2048  # This many are enough to fill batches with sentences of like length.
+
+
+class Translating(NamedTuple):
+    keyboard: bool = False  # The lines were typed with stand-ins for letters that the keyboard lacks.
+    glossary: str | None = None  # This is the path of a table of terms.
+    trim_vocabulary: bool = False  # The model chooses only among the tokens of the run's languages.
 
 
 class TranslatedSentence(TypedDict):

@@ -96,6 +96,14 @@ class Stack:
 
 
 @dataclass(frozen=True)
+class OutputScreen:
+    """A rough and quick copy of the output layer, or of some of its rows, which finds the likely tokens."""
+
+    ids: Tensor  # These are the tokens of the slices' outputs, end to end.
+    slices: list[nn.Module]
+
+
+@dataclass(frozen=True)
 class Architecture:
     """A whole model. An encoder-only model has no decoder, and a decoder-only model has no encoder."""
 
@@ -106,6 +114,7 @@ class Architecture:
     output: nn.Linear  # It shares its weight with `decoder.tokens` when the model ties them.
     output_rows: Lookup  # The rows of `output`, for a sampled softmax.
     output_bias: Tensor | None = None  # [1, vocabulary]
+    output_screen: OutputScreen | None = None
     output_scale: float = 1.0
     dropout: float = 0.0
     attention_dropout: float = 0.0

@@ -6,6 +6,7 @@ from dataclasses import fields, is_dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 import torch
 from torch import Tensor, nn
@@ -13,8 +14,9 @@ from torch.nn import functional
 
 from lrmt.jobs.core import files
 from lrmt.jobs.core.errors import InputError
-from lrmt.jobs.models.architecture import Architecture, Attention, FeedForward, Layer, Rows, Stack
+from lrmt.jobs.models.architecture import Architecture, Attention, FeedForward, Layer, OutputScreen, Rows, Stack
 from lrmt.jobs.models.families import MAX_SOURCE_TOKENS
+from lrmt.jobs.models.int8 import InputQuantiser, Int8Linear
 from lrmt.jobs.models.placement import PrepackedLinear, can_prepack
 from lrmt.jobs.models.transformer import Transformer
 from lrmt.jobs.runtime.decoding_size import SPARE_STEPS
@@ -23,11 +25,14 @@ from lrmt.jobs.tokenizers.text_tokenizer import TextTokenizer
 
 # The name of a cache's folder depends on this. Raise it whenever the format or a field of `Architecture` changes, so
 # that older caches are rebuilt and never read.
-VERSION = 2
+VERSION = 3
 
 _FILE = "model.pt"
 _LONGEST_SEQUENCE = MAX_SOURCE_TOKENS + SPARE_STEPS
-_RECORDS = {record.__name__: record for record in (Architecture, Stack, Layer, Attention, FeedForward)}
+_RECORDS = {record.__name__: record for record in (Architecture, Stack, Layer, Attention, FeedForward, OutputScreen)}
+
+# The translators of a model's several directions share one copy of its weights.
+_in_use: WeakValueDictionary[Path, Transformer] = WeakValueDictionary()
 
 _gelu_tanh = partial(functional.gelu, approximate="tanh")
 # These are keyed by the names in transformers' configurations.
@@ -60,8 +65,10 @@ def deserialize(folder: Path, hardware: Hardware) -> tuple[Transformer, TextToke
     """Returns the model and the tokenizer that `serialize` wrote. The weights are mapped from the file."""
     os.utime(folder)  # `prune` leaves a cache that was used recently.
     saved = torch.load(folder / _FILE, mmap=True, weights_only=True)
-    architecture = _from_plain(saved["model"], can_prepack(hardware.device, hardware.dtype))
-    return Transformer(architecture, hardware.dtype), TextTokenizer.restored(saved["tokenizer"])
+    if (transformer := _in_use.get(folder)) is None:
+        architecture = _from_plain(saved["model"], can_prepack(hardware.device, hardware.dtype), InputQuantiser())
+        transformer = _in_use[folder] = Transformer(architecture, hardware.dtype)
+    return transformer, TextTokenizer.restored(saved["tokenizer"])
 
 
 def _to_plain(value: Any) -> Any:
@@ -73,6 +80,8 @@ def _to_plain(value: Any) -> Any:
         return [_to_plain(each) for each in value]
     if isinstance(value, Rows):
         return {"kind": "rows", "table": value.table.data, "offset": value.offset}
+    if isinstance(value, Int8Linear):
+        return {"kind": "int8_linear", "weight": value.weight, "scales": value.scales, "bias": value.bias}
     if isinstance(value, nn.Linear):
         return {"kind": "linear", "weight": value.weight.data, "bias": None if value.bias is None else value.bias.data}
     if isinstance(value, nn.LayerNorm):
@@ -97,10 +106,10 @@ def _field_to_plain(record: Any, name: str) -> Any:
     return _to_plain(value)
 
 
-def _from_plain(value: Any, prepacks: bool) -> Any:
+def _from_plain(value: Any, prepacks: bool, quantiser: InputQuantiser) -> Any:
     """Reverses `_to_plain`. Plain modules that hold only their tensors stand in for transformers' own."""
     if isinstance(value, list):
-        return [_from_plain(each, prepacks) for each in value]
+        return [_from_plain(each, prepacks, quantiser) for each in value]
     if not isinstance(value, dict):
         return value
     kind = value.pop("kind")
@@ -108,7 +117,7 @@ def _from_plain(value: Any, prepacks: bool) -> Any:
         restored = {}
         for name, field in value.items():
             is_output_layer = kind == Architecture.__name__ and name == "output"  # The search reads it in slices.
-            restored[name] = _from_plain(field, prepacks and not is_output_layer)
+            restored[name] = _from_plain(field, prepacks and not is_output_layer, quantiser)
         return _RECORDS[kind](**restored)
     match kind:
         case "activation":
@@ -117,6 +126,8 @@ def _from_plain(value: Any, prepacks: bool) -> Any:
             return Rows(_module_with(weight=value["table"]), offset=value["offset"])
         case "position_bias":
             return partial(_position_bias, value["by_distance"])
+        case "int8_linear":
+            return Int8Linear(value["weight"], value["scales"], value["bias"], quantiser)
         case "linear" if prepacks:
             return PrepackedLinear(value["weight"], value["bias"])
         case "linear":

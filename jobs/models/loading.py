@@ -14,6 +14,7 @@ from lrmt.jobs.models import added_rows
 from lrmt.jobs.models.architecture import Architecture
 from lrmt.jobs.models.base_model import BaseModel
 from lrmt.jobs.models.initialization import create_model
+from lrmt.jobs.models.int8 import quantise_to_int8
 from lrmt.jobs.models.lora import LoraAdapter, merge_lora
 from lrmt.jobs.models.merging import open_trained, save_whole_model
 from lrmt.jobs.models.placement import place, place_for_training, prepack, quantise
@@ -113,12 +114,17 @@ class TrainableModel:
 
 
 def load_for_scoring(
-    base: BaseModel, checkpoint: Path | None, hardware: Hardware, staged: bool = False, prepacks: bool = True
+    base: BaseModel,
+    checkpoint: Path | None,
+    hardware: Hardware,
+    staged: bool = False,
+    prepacks: bool = True,
+    int8: bool = False,
 ) -> Transformer:
-    """Returns the base model, or a checkpoint with its adapter merged as `export` merges it. It is never quantised.
+    """Returns the base model, or a checkpoint with its adapter merged as `export` merges it.
 
     When `staged`, the layers stay in main memory until the transformer asks for their stack. `prepacks` allows
-    layers that decode faster on some processors, but cannot be saved.
+    layers that decode faster on some processors, but cannot be saved. `int8` quantises the layers, for a CPU.
     """
     family = base.text_family
     model, adapter = open_trained(base, checkpoint)
@@ -129,7 +135,9 @@ def load_for_scoring(
 
     if adapter:
         merge_lora(model, adapter, device_of, hardware.dtype)
-    if prepacks:
+    if int8:
+        quantise_to_int8(model, hardware.dtype)
+    elif prepacks:
         prepack(model, hardware.device, hardware.dtype)
     for tensor in chain(model.parameters(), model.buffers()):
         place(tensor, device_of(tensor), hardware.dtype)

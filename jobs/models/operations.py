@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from lrmt.jobs.models.int8 import Int8Linear
 from lrmt.jobs.models.placement import Nf4Linear, PrepackedLinear
 
 _RANDOM_LEVELS = 1 << 16
@@ -53,11 +54,11 @@ _masked: Callable[..., Tensor] = _Masked.apply
 
 
 def project(layer: Any, hidden: Tensor, training: bool) -> Tensor:
-    """Applies a plain, 4-bit, prepacked or LoRA linear layer to [tokens, inputs], and returns [tokens, outputs]."""
+    """Applies a plain, quantised, prepacked or LoRA linear layer to [tokens, inputs], and returns [tokens, outputs]."""
+    if isinstance(layer, (Int8Linear, Nf4Linear, PrepackedLinear)):
+        return layer.forward(hidden)
     if hasattr(layer, "lora_A"):
         return _project_with_lora(layer, hidden, training)
-    if isinstance(layer, Nf4Linear | PrepackedLinear):
-        return layer.forward(hidden)
     if layer.weight.dtype == hidden.dtype:
         return functional.linear(hidden, layer.weight, layer.bias)
     return _cast_linear(hidden, layer.weight, layer.bias)

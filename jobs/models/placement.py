@@ -3,7 +3,7 @@
 import ctypes
 import mmap
 import sys
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import chain
 from typing import Any
 
@@ -81,7 +81,7 @@ def place(tensor: Tensor, device: torch.device, dtype: torch.dtype, extra_rows: 
     copies = tensor.data[: len(source)].split(rows_per_copy)
     for copy, original in zip(copies, source.split(rows_per_copy), strict=True):
         copy.copy_(original)
-        _forget(original)
+        forget(original)
 
 
 def place_for_training(model: nn.Module, device: torch.device, dtype: torch.dtype) -> None:
@@ -92,7 +92,7 @@ def place_for_training(model: nn.Module, device: torch.device, dtype: torch.dtyp
 
 def quantise(model: Any, unquantised_layers: Collection[str], device: torch.device, dtype: torch.dtype) -> None:
     """Puts a transformers model's frozen linear layers into NF4, except its output layer and those that are named."""
-    _replace_frozen_layers(model, Nf4Linear, unquantised_layers, device, dtype)
+    replace_frozen_layers(model, Nf4Linear, unquantised_layers, device, dtype)
 
 
 def can_prepack(device: torch.device, dtype: torch.dtype) -> bool:
@@ -103,17 +103,20 @@ def can_prepack(device: torch.device, dtype: torch.dtype) -> bool:
 def prepack(model: Any, device: torch.device, dtype: torch.dtype) -> None:
     """Prepacks a transformers model's layers where that is faster. The model cannot be trained or saved afterwards."""
     if can_prepack(device, dtype):
-        _replace_frozen_layers(model.requires_grad_(False), PrepackedLinear, (), device, dtype)
+        replace_frozen_layers(model.requires_grad_(False), PrepackedLinear, (), device, dtype)
 
 
-def _replace_frozen_layers(
+def replace_frozen_layers(
     model: Any,
-    replacement: type[Nf4Linear | PrepackedLinear],
+    replacement: Callable[[Tensor, Tensor | None], nn.Module],
     spared_names: Collection[str],
     device: torch.device,
     dtype: torch.dtype,
 ) -> None:
-    """The output layer is always spared, because the loss and the search read its weight in slices."""
+    """Puts `replacement(weight, bias)` in the place of each frozen linear layer that is not named.
+
+    The output layer is always spared, because the loss and the search read its weight in slices.
+    """
     output_layer = model.get_output_embeddings()
     # Only the names are listed. A list of the layers would keep every replaced weight alive.
     names = [name for name, module in model.named_modules() if isinstance(module, nn.Linear)]
@@ -126,10 +129,10 @@ def _replace_frozen_layers(
         if layer.bias is not None:
             place(layer.bias, device, dtype)
         model.set_submodule(name, replacement(original.to(device, dtype), layer.bias))
-        _forget(original)
+        forget(original)
 
 
-def _forget(tensor: Tensor) -> None:
+def forget(tensor: Tensor) -> None:
     """Gives back the pages of a tensor that will not be read again.
 
     transformers maps a model's whole file, and each page read stays resident until its last tensor is freed.

@@ -12,7 +12,7 @@ import psutil
 import torch
 
 from lrmt.jobs.core.errors import InputError
-from lrmt.jobs.core.private_api import cpu_supports, has_fast_int8_matmul
+from lrmt.jobs.core.private_api import cpu_supports, has_int8_kernel
 from lrmt.jobs.runtime.cards import find_card
 from lrmt.jobs.runtime.device import MIB, Device
 from lrmt.jobs.runtime.matrix_rates import DTYPES, fast_half, matrix_rates
@@ -101,7 +101,7 @@ def open_cpu() -> Device:
         fast_half="bf16" if cpu_supports("avx512_bf16") else None,
         available=psutil.virtual_memory().available + psutil.Process().memory_info().rss - _MARGIN,
         overhead=_CPU_LIBRARIES,
-        fast_int8=cpu_supports("avx512_vnni") and has_fast_int8_matmul(),
+        fast_int8=has_int8_kernel(),
     )
 
 

@@ -57,6 +57,7 @@ class DecodingPlan:
     precision: str
     staged: bool  # The encoder and the decoder take turns on the card.
     screened: bool  # The output layer has an int8 copy, which finds the likely tokens.
+    int8: bool  # The layers compute in int8.
     resident: int  # The weights take these bytes.
     room: int  # One batch may take these bytes.
 

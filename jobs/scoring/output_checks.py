@@ -9,6 +9,7 @@ from lrmt.jobs.languages.scripts import main_script
 _NORMALISER = LanguageNormaliser()
 # This matches a stretch of up to 40 characters, with a letter in it, that comes four times running.
 _LOOP = re.compile(r"(?=[\W\d_]{0,39}[^\W\d_])(.{2,40}?)\1{3}")
+_WHOLE_LOOP = re.compile(rf"{_LOOP.pattern}\1*", re.IGNORECASE)
 _LETTERS_COMPARED = 4
 _ROWS_THAT_SHOW_A_LANGUAGE = 60
 _LEAST_FAMILIAR_SHARE = 0.15
@@ -42,11 +43,11 @@ def language_fit(outputs: Sequence[str], references: Sequence[str]) -> float | N
     tiny test set or a script of thousands of characters.
     """
     # More rows would hold nearly every run of letters that any language of the script has.
-    half = min(len(references) // 2, _ROWS_THAT_SHOW_A_LANGUAGE)
-    known = set(letter_runs(references[:half]))
+    sample_rows = min(len(references) // 2, _ROWS_THAT_SHOW_A_LANGUAGE)
+    known = set(letter_runs(references[:sample_rows]))
 
     def familiar_share(texts: Sequence[str]) -> float | None:
-        runs = letter_runs(texts[half:])
+        runs = letter_runs(texts[sample_rows:])
         return sum(run in known for run in runs) / len(runs) if runs else None
 
     of_outputs, of_references = familiar_share(outputs), familiar_share(references)
@@ -70,6 +71,11 @@ def fault_of(output: str, source: str) -> str | None:
     if _loops(output) and not _loops(source):
         return "looping"
     return None
+
+
+def without_loops(text: str) -> str:
+    """Returns the text with one turn of each of its loops."""
+    return _WHOLE_LOOP.sub(r"\1", f"{text} ").strip()
 
 
 def _copies(text: str, source: str) -> bool:

@@ -25,6 +25,7 @@ _WIDTH_OF_THOSE_SIZES = 1024
 _MOST_DECODING_ROOM = {"cpu": GIB, "cuda": 3 * GIB, "mps": 2 * GIB}
 _LEAST_DECODING_ROOM = 384 * MIB
 _LEAST_SCREENED_VOCABULARY = 16_000  # Below this, screening in int8 saves less than it costs.
+_LEAST_INT8_WIDTH = 512  # In a narrower model, quantising each input takes as long as int8 saves.
 _NF4_BYTES = 0.516  # A weight takes four bits, and every 64 weights share a scale that is itself quantised.
 # These allow for padding in rows, and for what the allocator cannot reuse.
 # They are fitted to the peaks that `python -m benchmarks memory` measures.
@@ -56,7 +57,7 @@ def plan_training(
 
 
 def plan_decoding(recipe: Recipe, base: BaseModel, device: Device) -> DecodingPlan:
-    """Returns the quickest way to decode with unquantised weights that fits in memory, or raises an InputError."""
+    """Returns the quickest way to decode that fits in memory, or raises an InputError."""
     return plan_memory(_DecodingCosts(recipe, base, device), device, recipe.memory.limit)
 
 
@@ -227,7 +228,7 @@ class _TrainingCosts:
 class _DecodingCosts:
     """Plans in order of precision, and then of speed."""
 
-    activity = "scoring with unquantised weights"
+    activity = "scoring"
     remedies = ("use a smaller model",)
 
     def __init__(self, recipe: Recipe, base: BaseModel, device: Device) -> None:
@@ -238,6 +239,9 @@ class _DecodingCosts:
             recipe.decoding.softmax == "screened"
             and self._shape.vocabulary >= _LEAST_SCREENED_VOCABULARY
             and device.fast_int8
+        )
+        self._int8 = (
+            recipe.decoding.quantization == "int8" and self._shape.width >= _LEAST_INT8_WIDTH and device.fast_int8
         )
 
     def plans(self, budget: int) -> Iterator[DecodingPlan]:
@@ -251,8 +255,9 @@ class _DecodingCosts:
     def _plan(self, budget: int, precision: str, staged: bool = False, screened: bool = False) -> DecodingPlan:
         shape = self._shape
         layer_weights = max(shape.encoder_weights, shape.decoder_weights) if staged else shape.layer_weights
-        resident = (layer_weights + shape.embedding_weights) * element_bytes(precision)
+        size = element_bytes(precision)
+        resident = layer_weights * (1 if self._int8 else size) + shape.embedding_weights * size
         if screened:
             resident += shape.vocabulary * shape.width
         room = max(_LEAST_DECODING_ROOM, min(budget - resident, _MOST_DECODING_ROOM[self._kind]))
-        return DecodingPlan(precision, staged, screened, resident, room)
+        return DecodingPlan(precision, staged, screened, self._int8, resident, room)

@@ -6,13 +6,18 @@ from pathlib import Path
 from typing import Any
 
 from lrmt.jobs.core import files
+from lrmt.jobs.core.private_api import int8_weight_levels
 from lrmt.jobs.decoding.attention_map import AttentionMap, attention_map
 from lrmt.jobs.decoding.outputs import Hypotheses
 from lrmt.jobs.decoding.translator import ENGINE, Translator
 from lrmt.jobs.languages.orthography import InputRules
 from lrmt.jobs.models import inference_cache
 from lrmt.jobs.models.base_model import BaseModel
+from lrmt.jobs.models.int8 import output_screen
+from lrmt.jobs.models.run_vocabulary import kept_tokens
 from lrmt.jobs.models.search_options import SearchOptions, options_for
+from lrmt.jobs.models.trained_model import TrainedModel
+from lrmt.jobs.models.transformer import Transformer
 from lrmt.jobs.recipes.directions import Direction
 from lrmt.jobs.recipes.schema import Recipe
 from lrmt.jobs.runtime.decoding_size import DecodingSize
@@ -48,7 +53,7 @@ class TranslationPredictor:
             "device": device.label,
             "precision": plan.precision,
             "engine": ENGINE,
-            "quantization": "none",
+            "quantization": "int8" if plan.int8 else "none",
             "softmax": "screened" if plan.screened else "exact",
             "beams": decoding.beams,
             "max_tokens": decoding.max_tokens,
@@ -81,33 +86,32 @@ class TranslationPredictor:
 
     def translator(self, checkpoint: Path | None) -> Translator:
         """Returns a translator for a checkpoint, or with None for the base model. It unloads the one before."""
-        from lrmt.jobs.models.loading import load_for_scoring  # This imports transformers, which takes seconds.
-
         if checkpoint not in self._loaded:
             if self._loaded:
                 # The card may have room for one model only.
                 self._loaded.clear()
                 release_cached_memory()
-            transformer = load_for_scoring(self._base, checkpoint, self.hardware, self._plan.staged)
-            tokenizer = self._tokenizer(checkpoint)
-            self._loaded[checkpoint] = Translator(transformer, tokenizer, self._size, self._plan.screened)
+            self._loaded[checkpoint] = Translator(self._load(checkpoint), self._tokenizer(checkpoint), self._size)
         return self._loaded[checkpoint]
 
-    def cached_translator(
-        self, run: str, checkpoint: Path | None, directions: Sequence[Direction], cache: Path
-    ) -> Translator:
+    def cached_translator(self, model: TrainedModel, cache: Path, trim_vocabulary: bool = False) -> Translator:
         """Returns a translator for a CPU that loads without transformers, from a merged copy of the model in `cache`.
 
-        The first call for a checkpoint makes that copy.
+        The first call for a checkpoint makes that copy. Translators that are open together share their weights.
         """
+        checkpoint = model.trained_weights
         weights = sorted(checkpoint.iterdir() if checkpoint else self._base.weight_files)
         written = [(path.name, path.stat().st_mtime_ns) for path in weights]
-        identity = files.value_hash(inference_cache.VERSION, str(checkpoint), written, self._plan.precision, directions)
-        folder = cache / "models" / f"{run}.{identity[:32]}"
+        plan = self._plan
+        form = [plan.precision, plan.int8, plan.screened, int8_weight_levels(), trim_vocabulary]
+        identity = files.value_hash(inference_cache.VERSION, str(checkpoint), written, form, model.run_directions)
+        folder = cache / "models" / f"{model.run}.{identity[:32]}"
         if not folder.exists():
-            self._write_inference_cache(checkpoint, directions, folder)
-        transformer, tokenizer = inference_cache.deserialize(folder, self.hardware)
-        return Translator(transformer, tokenizer, self._size, self._plan.screened)
+            tokenizer = self._tokenizer(checkpoint)
+            kept = kept_tokens(model, tokenizer) if trim_vocabulary else None
+            state = tokenizer.state(model.run_directions)
+            inference_cache.serialize(self._load(checkpoint, prepacks=False, kept=kept), state, folder)
+        return Translator(*inference_cache.deserialize(folder, self.hardware), self._size)
 
     def _translator_for(self, checkpoint: Path | None, direction: Direction) -> Translator:
         translator = self.translator(checkpoint)
@@ -119,11 +123,17 @@ class TranslationPredictor:
             return self._base_options[direction]
         return options_for(self._recipe, checkpoint, direction)
 
-    def _write_inference_cache(self, checkpoint: Path | None, directions: Sequence[Direction], folder: Path) -> None:
+    def _load(self, checkpoint: Path | None, prepacks: bool = True, kept: list[int] | None = None) -> Transformer:
+        """With `kept`, the model looks for its next token only among those, and in its sources."""
         from lrmt.jobs.models.loading import load_for_scoring  # This imports transformers, which takes seconds.
 
-        transformer = load_for_scoring(self._base, checkpoint, self.hardware, prepacks=False)
-        inference_cache.serialize(transformer, self._tokenizer(checkpoint).state(directions), folder)
+        plan = self._plan
+        transformer = load_for_scoring(self._base, checkpoint, self.hardware, plan.staged, prepacks, plan.int8)
+        if plan.screened or kept:
+            architecture = transformer.architecture
+            screen = output_screen(architecture.output.weight, architecture.output_bias, kept)
+            transformer.architecture = replace(architecture, output_screen=screen)
+        return transformer
 
     def _tokenizer(self, checkpoint: Path | None) -> PretrainedTokenizer:
         """The base model is scored untouched: with its own tokenizer, and a related code for a language it lacks."""

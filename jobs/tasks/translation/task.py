@@ -14,9 +14,9 @@ if TYPE_CHECKING:
     from lrmt.jobs.data.prepared import PreparedCorpus
     from lrmt.jobs.data.readers.streams import Fetcher
     from lrmt.jobs.documents.lines import LineTranslator
+    from lrmt.jobs.documents.translated import Translating
     from lrmt.jobs.models.base_model import BaseModel
     from lrmt.jobs.models.trained_model import TrainedModel
-    from lrmt.jobs.recipes.directions import Direction
     from lrmt.jobs.recipes.models import Model
     from lrmt.jobs.recipes.schema import Recipe
     from lrmt.jobs.runtime.device import Device
@@ -109,13 +109,21 @@ class TranslationTask(Task):
     def error_figures(self, rows: Sequence[tuple[str, str]]) -> dict[str, Figure]:
         return {}
 
-    def open_translator(self, model: TrainedModel, direction: Direction, keyboard: bool, cache: Path) -> LineTranslator:
-        """Loads a trained model on the CPU, to translate lines with the rules that its checkpoint carries."""
+    def open_translator(
+        self, model: TrainedModel, settings: Translating, cache: Path, on_card: bool = False
+    ) -> LineTranslator:
+        """Loads a trained model, to translate lines in its first direction with the rules that its checkpoint carries.
+
+        It is loaded on the CPU, unless the caller holds the card's lock and says so with `on_card`.
+        """
         from lrmt.jobs.documents.lines import LineTranslator
         from lrmt.jobs.runtime.hardware import open_cpu
         from lrmt.jobs.tasks.translation.predictor import TranslationPredictor
 
-        predictor = TranslationPredictor(model.recipe_for_cpu, model.base, open_cpu())
-        translator = predictor.cached_translator(model.run, model.trained_weights, model.run_directions, cache)
-        translator.options[direction] = model.search_options(direction)
-        return LineTranslator(translator, model, direction, keyboard)
+        if on_card:
+            translator = TranslationPredictor(model.recipe, model.base).translator(model.trained_weights)
+        else:
+            predictor = TranslationPredictor(model.recipe_for_cpu, model.base, open_cpu())
+            translator = predictor.cached_translator(model, cache, settings.trim_vocabulary)
+        translator.options[model.directions[0]] = model.search_options(model.directions[0])
+        return LineTranslator(translator, model, settings, cache)

@@ -1,0 +1,55 @@
+"""The reasons to distrust a translation."""
+
+import re
+import unicodedata
+
+from lrmt.jobs.scoring.output_checks import fault_of
+
+CUT_SHORT = "cut_short"
+NUMBER_CHANGED = "number_changed"
+UNSEEN_WORDS = "unseen_words"
+RETRIED = "retried"
+TERM_MISSING = "term_missing"
+PLACEHOLDER_GUESSED = "placeholder_guessed"
+FORMATTING_GUESSED = "formatting_guessed"
+EMPTY, COPIED, LOOPING = "empty", "copied", "looping"
+
+FLAG_WORDS = {
+    EMPTY: "the model wrote nothing",
+    COPIED: "copied, not translated",
+    LOOPING: "the model kept repeating itself",
+    RETRIED: "the first try repeated itself",
+    CUT_SHORT: "may be cut short",
+    NUMBER_CHANGED: "a number differs from the source",
+    UNSEEN_WORDS: "has words that the model was not trained on",
+    TERM_MISSING: "a term of the glossary is missing",
+    PLACEHOLDER_GUESSED: "a placeholder's position was guessed",
+    FORMATTING_GUESSED: "the extent of some formatting was guessed",
+}
+# A model is surest of itself when it goes wrong in these ways, so they set the confidence to 0.
+FAILURES = frozenset({EMPTY, COPIED, LOOPING})
+
+_DIGITS = re.compile(r"\d+")
+_THOUSANDS_MARK = re.compile(r"(?<=\d)[.,' \u00a0\u202f\u066c](?=\d{3}(?!\d)|\d\d,\d)")
+
+
+def text_flags(source: str, translation: str) -> list[str]:
+    """Returns the flags that can be seen from the two texts alone."""
+    flags = []
+    if any(map(str.isalpha, source)) and (fault := fault_of(translation, source)):
+        flags.append(fault)
+    if translation and _changes_a_number(source, translation):
+        flags.append(NUMBER_CHANGED)
+    return flags
+
+
+def _changes_a_number(source: str, translation: str) -> bool:
+    """Languages write the same number with other digits, and with other marks between them."""
+    if _numbers(source) == _numbers(translation):
+        return False
+    return _numbers(_THOUSANDS_MARK.sub("", source)) != _numbers(_THOUSANDS_MARK.sub("", translation))
+
+
+def _numbers(text: str) -> list[str]:
+    runs = _DIGITS.findall(text)
+    return sorted("".join(str(unicodedata.digit(each)) for each in run).lstrip("0") for run in runs)
