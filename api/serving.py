@@ -3,13 +3,13 @@
 import logging
 import threading
 from collections.abc import Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from lrmt.api.models import special_keys, trained_directions, trained_model, translator
-from lrmt.api.serving_batches import BATCH_CHARACTERS, RequestBatcher
+from lrmt.api.serving_batches import BATCH_CHARACTERS, JobCancelled, RequestBatcher
 from lrmt.api.serving_glossary import directions_for_glossary
 from lrmt.api.serving_languages import ServedLanguages
 from lrmt.jobs.core.errors import InputError
@@ -61,7 +61,7 @@ class TranslationJob:
         self._cancelled = threading.Event()
 
     def cancel(self) -> None:
-        """Makes `with_sentences` raise a CancelledError once its present batch is done."""
+        """Makes `with_sentences` raise JobCancelled once its present batch is done."""
         self._cancelled.set()
 
     def as_typed(self, lines: Sequence[str]) -> list[str]:
@@ -79,7 +79,7 @@ class TranslationJob:
         done = 0
         for part in self._batcher.in_parts(self._model.translate, distinct):
             if self._cancelled.is_set():
-                raise CancelledError
+                raise JobCancelled
             translated += part
             done += sum(len(each["source"]) for each in part)
             # A document asks again for the few lines that lost a placeholder, which must not set the share back.

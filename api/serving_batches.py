@@ -17,6 +17,10 @@ _SECONDS_BETWEEN_ARRIVALS = 0.005
 _MOST_SECONDS_OF_GATHERING = 0.1
 
 
+class JobCancelled(Exception):
+    """The caller has gone, or the server is stopping."""
+
+
 class ModelError(Exception):
     """A model could not translate. The cause is kept apart, because its message may name a run or a path."""
 
@@ -49,7 +53,7 @@ class RequestBatcher:
             request = _Request(translate, part)
             with self._changed:
                 if self._is_closed:
-                    request.result.cancel()
+                    raise JobCancelled
                 queue.append(request)
                 self._changed.notify()
             yield request.result.result()
@@ -62,12 +66,12 @@ class RequestBatcher:
                     _translate_batch(batch)
 
     def close(self) -> None:
-        """Ends `run` after its present batch. Callers that are still waiting get a CancelledError."""
+        """Ends `run` after its present batch. Callers that are still waiting get JobCancelled."""
         with self._changed:
             self._is_closed = True
             for queue in (self._short, self._long):
                 while queue:
-                    queue.pop().result.cancel()
+                    queue.pop().result.set_exception(JobCancelled())
             self._changed.notify()
 
     def _wait_for_work(self) -> bool:

@@ -17,7 +17,7 @@ def directions_for_glossary(glossary: Path, models: Mapping[Direction, TrainedMo
     A glossary that does not name its target language would fit any direction, and put one language's words into
     another's sentences. It is taken to be for the first direction only.
     """
-    chosen = []
+    chosen: list[Direction] = []
     misfits = []
     for direction, model in models.items():
         if misfit := _misfit(glossary, direction, model):

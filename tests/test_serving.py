@@ -12,7 +12,7 @@ import pytest
 import uvicorn
 
 from lrmt.api.models import trained_model
-from lrmt.api.serving import translation_service
+from lrmt.api.serving import TranslationService, translation_service
 from lrmt.api.serving_glossary import directions_for_glossary
 from lrmt.api.serving_languages import ServedLanguages
 from lrmt.jobs.core.errors import InputError
@@ -262,6 +262,18 @@ def test_translations_use_the_glossary_and_one_for_other_languages_is_refused(st
     glossary.write_text("English,French\ndog,chien\n")
     refusal = studied.run("serve", "--model", "long", "--glossary", glossary, "--port", free_port(), status=2)
     assert "headed English and French" in refusal.stderr
+
+
+def test_stopping_ends_a_document_after_the_part_in_hand(service, model):
+    stopping = TranslationService(service.models)
+    lines = "\n".join(source for source, _ in toy.pairs(600, seed=1000))
+    with serving(stopping) as web, ThreadPoolExecutor(2) as pool:
+        pool.submit(stopping.batcher.run)
+        document = pool.submit(upload, web, "a.txt", lines)
+        wait_until(lambda: model.batches)
+        stopping.batcher.close()
+        model.is_open.set()
+    assert (document.result().status_code, len(model.batches)) == (503, 1)
 
 
 def test_the_command_refuses_what_it_cannot_serve(cli, tmp_path):

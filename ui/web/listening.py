@@ -1,13 +1,12 @@
 """Opening a port, and answering requests on it."""
 
 import socket
+from collections.abc import Callable
 
 import uvicorn
 from fastapi import FastAPI
 
 from lrmt import api
-
-_SECONDS_TO_FINISH = 5  # After Ctrl-C, a long document is not waited for.
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -20,9 +19,19 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-def answer_requests(app: FastAPI, listener: socket.socket, host: str) -> None:
-    """Prints the server's address, and runs it until it is interrupted."""
+def answer_requests(
+    app: FastAPI, listener: socket.socket, host: str, on_stop: Callable[[], None] = lambda: None
+) -> None:
+    """Prints the server's address, and runs it until it is interrupted.
+
+    It then waits for the requests in progress, so `on_stop` is called first, to cut the long ones short.
+    """
+
+    class Server(uvicorn.Server):
+        async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+            on_stop()
+            await super().shutdown(sockets)
+
     host_in_url = f"[{host}]" if ":" in host else host
     print(f"Serving on http://{host_in_url}:{listener.getsockname()[1]}", flush=True)
-    config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=_SECONDS_TO_FINISH)
-    uvicorn.Server(config).run([listener])
+    Server(uvicorn.Config(app, log_level="warning")).run([listener])

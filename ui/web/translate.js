@@ -32,7 +32,7 @@ function showError(notice, error) {
 }
 
 function asSentence(words) {
-  return words[0].toUpperCase() + words.slice(1).replace(/\.?$/, ".");
+  return words[0].toUpperCase() + words.slice(1) + (/[.?]$/.test(words) ? "" : ".");
 }
 
 function confidenceInWords(confidence) {
@@ -119,6 +119,7 @@ async function translateDocument() {
     throw new Refusal(NO_ANSWER);
   } catch (error) {
     showError(byId("document-error"), error);
+    if (/column|encoding/.test(error.message)) documentForm.querySelector("details").open = true;
   } finally {
     if (!signal.aborted) byId("working").hidden = true;
   }
@@ -182,5 +183,9 @@ byId("direction").addEventListener("change", () => {
 });
 
 byId("stop").addEventListener("click", clearDocument);
-documentForm.elements.file.addEventListener("change", clearDocument);
+documentForm.elements.file.addEventListener("change", () => {
+  clearDocument();
+  // These were for the last file, and would make this one be refused or misread.
+  documentForm.elements.column.value = documentForm.elements.encoding.value = "";
+});
 window.addEventListener("pageshow", followLanguages);

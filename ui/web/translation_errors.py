@@ -7,6 +7,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 
 from lrmt import api
+from lrmt.api.serving_batches import JobCancelled
 
 logger = logging.getLogger(__name__)
 
@@ -17,8 +18,9 @@ def failure_of(error: Exception) -> HTTPException:
         return error
     if isinstance(error, api.InputError):
         return HTTPException(400, str(error))
-    if not isinstance(error, ClientDisconnect):
-        logger.error("A request failed.", exc_info=error)
+    if isinstance(error, JobCancelled | ClientDisconnect):
+        return HTTPException(503, "the server is stopping.")  # A caller that has gone reads no answer.
+    logger.error("A request failed.", exc_info=error)
     return HTTPException(500, "the translation failed. Whoever runs this server can see why in its log.")
 
 

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
@@ -40,8 +40,9 @@ class Places:
 async def result_for(request: Request, job: TranslationJob, running: asyncio.Future[Result]) -> Result:
     """Waits for a job's result. If the caller hangs up first, the job is cancelled."""
     hanging_up = asyncio.create_task(_hang_up(request))
+    either: list[asyncio.Future[Any]] = [running, hanging_up]
     try:
-        await asyncio.wait([running, hanging_up], return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
     finally:
         hanging_up.cancel()
         job.cancel()
