@@ -1,19 +1,15 @@
-"""`translate`, `compare` and `report` as users call them, and the exported formats, on the demo's model."""
+"""`translate`, `compare` and `report` as users call them, on the demo's model."""
 
 import gzip
 import os
-import re
-import shutil
 import subprocess
 import sys
 import time
-from pathlib import Path
 from typing import Any
 
+from benchmarks.exports import export_afresh
 from benchmarks.harness import Bench, print_heading, print_row
 from benchmarks.runs import run_recipe
-from lrmt import api
-from lrmt.jobs.core import files
 from lrmt.jobs.scoring.metrics import measure
 
 _CLI = [sys.executable, "-c", "from lrmt.ui.cli import console_main; console_main()"]
@@ -44,7 +40,7 @@ def time_commands(bench: Bench) -> None:
     path = bench.work / "english.txt"
     path.write_text("".join(f"{line}\n" for line in english), encoding="utf-8")
     _print_time(f"translate: {len(english):,} lines", [*_CLI, "translate", name, "--file", path], german)
-    exported = _export(bench, name, "ctranslate2")
+    exported = export_afresh(bench, name, "ctranslate2")["path"]
     for precision in ("float32", "int8"):
         command = [sys.executable, "-c", _CTRANSLATE2_PROGRAM, exported, path, precision]
         _print_time(f"CTranslate2, {precision}: {len(english):,} lines", command, german)
@@ -52,22 +48,6 @@ def time_commands(bench: Bench) -> None:
     _print_time("compare", [*_CLI, "compare", f"{name}:baseline", name])
     _print_time("report", [*_CLI, "report", name])
     _print_time("report --pdf", [*_CLI, "report", name, "--pdf"])
-
-
-def score_exports(bench: Bench) -> None:
-    """Translates the demo's test set with the program in each export's model card."""
-    run = run_recipe("demo")
-    recorded = _chrf_results(run)[-1]
-    sources = files.read_lines(Path(recorded["hypotheses"]).with_name("test.source"))
-    references = files.read_lines(Path(recorded["hypotheses"]).with_name("test.reference"))
-    print_heading(f"Exports; recorded chrF++ {recorded['value']:.2f}", ["format", "chrF++"])
-    for kind in ("adapter", "merged", "ctranslate2"):
-        folder = _export(bench, run["run"], kind)
-        program = re.search(r"```python\n(.*?)```", (folder / "README.md").read_text(), re.S)[1]
-        defined = {}
-        exec(program.replace('folder = "."', f"folder = {str(folder)!r}"), defined)
-        outputs = [defined["translate"](source) for source in sources]
-        print_row(kind, f"{measure('chrf++', outputs, references).value:.2f}")
 
 
 def _chrf_results(run: dict[str, Any]) -> list[dict[str, Any]]:
@@ -84,13 +64,6 @@ def _demo_figures(run: dict[str, Any]) -> tuple[str, str]:
 def _multi30k_test(bench: Bench, language: str) -> list[str]:
     packed = (bench.data / f"multi30k/test_2016_flickr.{language}.gz").read_bytes()
     return gzip.decompress(packed).decode().splitlines()[: bench.scaled(1000)]
-
-
-def _export(bench: Bench, run: str, kind: str) -> Path:
-    folder = bench.work / f"export-{kind}"
-    shutil.rmtree(folder, ignore_errors=True)
-    api.export(run, folder, kind)
-    return folder
 
 
 def _print_time(name: str, command: list, references: list[str] | None = None) -> None:

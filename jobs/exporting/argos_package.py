@@ -17,6 +17,7 @@ from lrmt.jobs.exporting.ctranslate2_model import target_prefix, write_ctranslat
 from lrmt.jobs.exporting.whole_model import open_whole_model, replaced_characters, tokenizer_of
 from lrmt.jobs.languages.codes import english_name, script_subtag, usual_code
 from lrmt.jobs.languages.sentence_rules import load_sentence_rules
+from lrmt.jobs.models.families import MAX_SOURCE_TOKENS
 from lrmt.jobs.models.trained_model import TrainedModel
 from lrmt.jobs.recipes.directions import Direction
 from lrmt.jobs.tokenizers.sentencepiece_models import as_sentencepiece
@@ -96,7 +97,10 @@ class PackageTranslator:
     def __call__(self, lines: Sequence[str], direction: Direction) -> list[str]:
         by_line = [self._tokenizer.encode(self._splitter.split(line), out_type=str) for line in lines]
         sources = [pieces for sentences in by_line for pieces in sentences]
-        results = iter(self._model.translate_batch(sources, [self._prefix] * len(sources), **_ARGOS_DECODING))
+        prefixes = [self._prefix] * len(sources)
+        # A longer sentence would run past Marian's positions, and one such row must not stop the export.
+        limit = MAX_SOURCE_TOKENS
+        results = iter(self._model.translate_batch(sources, prefixes, max_input_length=limit, **_ARGOS_DECODING))
         written = [[piece for _ in sentences for piece in next(results).hypotheses[0]] for sentences in by_line]
         # Argos turns underscores into spaces too.
         return [self._tokenizer.decode_pieces(each).replace("▁", " ").replace("_", " ").strip() for each in written]
