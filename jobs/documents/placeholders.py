@@ -155,7 +155,8 @@ def _with_placeholders_unbroken(segment: Segment) -> Segment:
                 rest = matches[0].end() - offset
                 yield piece[:rest]
                 if rest <= length:
-                    yield from [*held, piece[rest:]]
+                    yield from held
+                    yield piece[rest:]
                     held = []
             elif isinstance(piece, str) or not is_inside:
                 yield piece

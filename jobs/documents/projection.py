@@ -19,6 +19,7 @@ from lrmt.jobs.languages.word_characters import UNSPACED_SET, compile_pattern
 # A unit is a number or a stand-in, a word, a letter of a script without spaces, or any other character.
 _UNIT = compile_pattern(rf"[Xx]?\d+|(?:(?!{UNSPACED_SET}|[Xx]?\d)\w)+|[^\s\p{{M}}]\p{{M}}*")
 _COMBINING = regex.compile(r"\p{M}*")
+_PUNCTUATION = regex.compile(r"\p{P}")
 _MOST_TAGS = 200  # Beyond so many in one segment, they simply keep their order and their proportions.
 _REACH = 30  # An end of a span is looked for within so many units of where its proportions would put it.
 _LEAST_LIKENESS = 0.3
@@ -73,7 +74,7 @@ class _Text:
     def surroundings(self, offset: int) -> tuple[bool, ...]:
         """Tells whether punctuation, and whether a space, lies before an offset and after it."""
         before, after = self.text[max(0, offset - 2) : offset], self.text[offset : offset + 2]
-        signs = [regex.match(r"\p{P}", side) is not None for side in (before.rstrip()[-1:], after.lstrip())]
+        signs = [_PUNCTUATION.match(side) is not None for side in (before.rstrip()[-1:], after.lstrip())]
         return *signs, before[-1:].isspace(), after[:1].isspace()
 
 
@@ -105,7 +106,9 @@ class Projection:
             return abs(edge - expected) + _COST_OF_OTHER_SURROUNDINGS * (differences + at_an_end)
 
         free = [edge for edge in edges if low <= edge <= high and not any(s.start < edge < s.end for s in taken)]
-        return min(sorted(free), key=cost)
+        free.sort(key=lambda edge: (abs(edge - expected), edge))
+        cost_of_nearest = cost(free[0])  # No edge that is farther away than this can cost less.
+        return min((edge for edge in free if abs(edge - expected) <= cost_of_nearest), key=cost)
 
     def tags(self, tags: Sequence[Tag], phrases: Mapping[str, str]) -> list[Tag]:
         """Returns the tags in the order of the translation. Spans stay nested, and single tags keep their order."""

@@ -23,7 +23,7 @@ _QUANTITY = re.compile(r"%\S*[diuf]|\W*(?:n|count|num|number|total)\W*s?")
 _SPACES = re.compile(r"[ \t\r\n\f\v\x85\u2028\u2029]+")
 _NOT_TEXT = re.compile("[\0-\x08\x0e-\x1f\ud800-\udfff\ufffc\ufffe\uffff]")
 _JOINS_WORDS = regex.compile(r"[^\w\s]{0,3}|[:,]? |x")  # Words with only this between them, as in `%d/%d`, act as one.
-_SYNTAX = re.compile(r"[`<>{}%@$&\\/]|-(?=-)")
+_SYNTAX = re.compile(r"[`<>{}%@$&\\/]|-(?=-)|(?<=www)\.|(?<=mailto):|\.(?=com|org|net|edu|gov)")
 
 
 class MaskedText:

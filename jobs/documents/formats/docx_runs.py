@@ -10,7 +10,7 @@ from copy import deepcopy
 from itertools import groupby
 from typing import NamedTuple
 
-from lxml import etree
+from lxml import etree  # type: ignore[import-untyped]
 
 from lrmt.jobs.documents.formats.xml_files import XML, Element, in_namespace_of, local_name
 from lrmt.jobs.documents.segments import LINK, Mark, Role, Segment
@@ -61,7 +61,7 @@ class Paragraph:
         self._element = element
         pieces = list(_with_fields_whole(list(_parts(element))))
         lengths: Counter[Hashable] = Counter()
-        styles = {}
+        styles: dict[Hashable, Element | None] = {}
         for piece in pieces:
             if isinstance(piece, _Item):
                 look = _look(piece.properties)

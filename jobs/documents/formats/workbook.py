@@ -6,7 +6,7 @@ The sheet's XML is changed in place, because openpyxl would drop charts, picture
 import re
 from copy import deepcopy
 
-from lxml import etree
+from lxml import etree  # type: ignore[import-untyped]
 from openpyxl.utils import column_index_from_string, get_column_letter
 from openpyxl.utils.escape import unescape
 

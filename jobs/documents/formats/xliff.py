@@ -2,7 +2,7 @@
 
 from copy import deepcopy
 
-from lxml import etree
+from lxml import etree  # type: ignore[import-untyped]
 
 from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.documents.formats.document import Document

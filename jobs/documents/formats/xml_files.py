@@ -6,7 +6,7 @@ import re
 import zipfile
 from typing import Any
 
-from lxml import etree
+from lxml import etree  # type: ignore[import-untyped]
 
 from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.data.readers.archives import FAILURES, check_expansion
