@@ -1,12 +1,13 @@
 """Going on from a finished run, for longer or with more sentences."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lrmt.api.context import find_run, transaction
 from lrmt.api.deletion import reading_runs
-from lrmt.api.inputs import reading_corpora, reporting_fetcher
+from lrmt.api.inputs import reporting_fetcher
 from lrmt.api.queueing import check_document, queue_recipe
 from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.tasks import task_named
@@ -36,6 +37,8 @@ def continue_run(
     arguments say how to read the added files, as a recipe's keys do.
     """
     from lrmt.api.lineage import finished_run
+    from lrmt.jobs.data.validation import WhollyCorrectedError
+    from lrmt.jobs.recipes.continuing import without_corpora
     from lrmt.jobs.recipes.loading import with_overrides
 
     if isinstance(add, str | Path):
@@ -43,14 +46,22 @@ def continue_run(
     check_priority(priority)
     with transaction() as session:
         found = find_run(session, run)
-    name = check_name(name) if name is not None else found.name
+    run_name = check_name(name) if name is not None else found.name
     if not task_named(found.recipe["task"]).inputs_are_text:
         raise InputError(f"{found.id} is a {found.recipe['task']} run, which cannot be continued; submit it again")
     require_usable_card(Settings.from_environment())
     reading = {"columns": columns and list(columns), "sheet": sheet, "encoding": encoding}
+
+    def queue(document: dict[str, Any]) -> dict[str, Any]:
+        checked = check_document(with_overrides(deepcopy(document), overrides), reporting_fetcher())
+        return queue_recipe(run_name, checked, priority)
+
     with reading_runs(found.id):
         document = _document(finished_run(found.id, found.recipe["task"]), add, reading, epochs)
-        return queue_recipe(name, check_document(with_overrides(document, overrides), reporting_fetcher()), priority)
+        try:
+            return queue(document)
+        except WhollyCorrectedError as error:  # This shows only once the corpora have been split.
+            return queue(without_corpora(document, error.names))
 
 
 def _document(
@@ -58,7 +69,7 @@ def _document(
 ) -> dict[str, Any]:
     from lrmt.api.lineage import finished_run
     from lrmt.jobs.core.reporting import Reporter
-    from lrmt.jobs.recipes.continuing import continuation, without_corpora
+    from lrmt.jobs.recipes.continuing import continuation
     from lrmt.jobs.steps.added_files import describe_additions
     from lrmt.jobs.training.dev_sets import dev_corpora
 
@@ -68,18 +79,4 @@ def _document(
     line = [recipe, *(finished_run(each.run, recipe.task).recipe for each in recipe.model.ancestors)]
     fetcher = reporting_fetcher()
     additions = [each for file in add for each in describe_additions(str(file), reading, line, corpora, fetcher)]
-    document = continuation(earlier.folder.name, recipe, stored, dev, additions, epochs)
-    return without_corpora(document, _wholly_corrected(document)) if additions else document
-
-
-def _wholly_corrected(document: dict[str, Any]) -> list[str]:
-    """Returns the corpora of which corrections leave nothing, as when a sheet is added again with more rows done."""
-    from lrmt.api.lineage import with_parent
-    from lrmt.jobs.data.prepared import open_prepared
-    from lrmt.jobs.data.store import prepare_corpora
-    from lrmt.jobs.data.text_splitter import write_text_split
-    from lrmt.jobs.recipes.loading import recipe_from
-
-    recipe = with_parent(recipe_from(document))
-    split = reading_corpora(lambda: open_prepared(prepare_corpora(recipe, reporting_fetcher(), write_text_split)))
-    return [name for name, corpus in split.items() if not corpus.parts and corpus.dropped.get("corrected")]
+    return continuation(earlier.folder.name, recipe, stored, dev, additions, epochs)

@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from lrmt.jobs.core.disk import byte_size as byte_size  # The templates and the command line take it from here.
+from lrmt.jobs.core.shortening import cut_short
 from lrmt.jobs.scoring.stored import interval_of
 
 Record = Mapping[str, Any]
@@ -116,7 +117,7 @@ def compared_side(side: Record) -> str:
 
 def shortened(text: str) -> str:
     """A model that loops can write pages, of which the start shows enough."""
-    return text if len(text) <= _CHARACTERS_SHOWN else text[: _CHARACTERS_SHOWN - 1] + "…"
+    return cut_short(text, _CHARACTERS_SHOWN)
 
 
 def verdict(metric: Record, names: Sequence[str]) -> str:

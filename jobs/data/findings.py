@@ -6,6 +6,8 @@ from itertools import zip_longest
 from operator import ne, or_
 from typing import Any
 
+from lrmt.jobs.core.shortening import cut_short
+
 EXAMPLES_PER_REASON = 3
 _EXAMPLE_CHARACTERS = 120
 _CHARACTERS_AROUND_A_CHANGE = 26
@@ -38,9 +40,8 @@ class Findings:
         self.counts[reason] = self.counts.get(reason, 0) + count
         examples = self.examples.setdefault(reason, [])
         for index in range(min(len(lines), EXAMPLES_PER_REASON - len(examples))):
-            examples.append(
-                {"line": int(lines[index]), "source": _shortened(sources[index]), "target": _shortened(targets[index])}
-            )
+            source, target = (cut_short(side[index], _EXAMPLE_CHARACTERS) for side in (sources, targets))
+            examples.append({"line": int(lines[index]), "source": source, "target": target})
 
     def add_repairs(
         self, reason: str, lines: Sequence[int], before: Sequence[Sequence[str]], after: Sequence[Sequence[str]]
@@ -77,7 +78,3 @@ def _around_first_change(before: str, after: str) -> tuple[str, str]:
         return ("…" if start else "") + text[start:stop] + ("…" if stop < len(text) else "")
 
     return stretch(before), stretch(after)
-
-
-def _shortened(text: str) -> str:
-    return text if len(text) <= _EXAMPLE_CHARACTERS else text[: _EXAMPLE_CHARACTERS - 1] + "…"

@@ -11,6 +11,14 @@ from lrmt.jobs.recipes.schema import Recipe
 UNUSED_CORPUS_WARNING = "no phase trains on it, so only its held-out rows are used."
 
 
+class WhollyCorrectedError(InputError):
+    """Corrections have replaced every row of the corpora in `names`, as when a sheet is added a second time."""
+
+    def __init__(self, names: list[str]) -> None:
+        super().__init__(f"corpora.{names[0]}: a later corpus corrects all its rows, so none is left; remove it")
+        self.names = names
+
+
 @contextmanager
 def errors_under(key: str) -> Iterator[None]:
     """Puts a recipe's key, such as `corpora.words`, before the message of any InputError raised in the block."""
@@ -54,6 +62,8 @@ def refuse_swapped_columns(name: str, finding: str | None) -> None:
 
 def require_training_rows(recipe: Recipe, corpora: Mapping[str, PreparedCorpus]) -> None:
     """Raises InputError for a corpus with swapped columns, or one that a phase names but that has no training rows."""
+    if corrected := [name for name, corpus in corpora.items() if not corpus.parts and corpus.dropped.get("corrected")]:
+        raise WhollyCorrectedError(corrected)
     for name, corpus in corpora.items():
         refuse_swapped_columns(name, corpus.report.get("swapped"))
         if name in recipe.trained_corpora and "train" not in corpus.parts:

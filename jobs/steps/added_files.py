@@ -99,14 +99,18 @@ def _addition(
     corpora: Mapping[str, PreparedCorpus],
     fetcher: Fetcher,
 ) -> Addition:
-    pairs = iter(PairReader(Corpus.model_validate(settings), fetcher, recipe.language_codes))
+    reader = PairReader(Corpus.model_validate(settings), fetcher, recipe.language_codes)
+    pairs = iter(reader)
     sample = list(islice(pairs, _ROWS_JUDGED))
     count = len(sample) + sum(1 for _ in islice(pairs, _MOST_ROWS_COUNTED))
     direction = _likeliest(directions, sample, recipe, corpora)
     if not settings.get("reviewed") and direction not in recipe.trained_directions:
         # The first column says which old rows are corrected, so it must be the language that the model reads.
         direction = direction.reverse
-        settings |= _with_columns_reversed(settings, fetcher)
+        if len(settings["from"]) > 1:
+            settings |= {"from": settings["from"][::-1]}
+        else:
+            settings |= {"columns": reader.findings.headings[::-1]}
     name = name_after(Location.parse(settings["from"][0]).name, "added")
     return Addition(name, settings | {"languages": direction._asdict()}, count)
 
@@ -153,14 +157,6 @@ def _known_columns(file: Corpus, line: Sequence[Recipe], fetcher: Fetcher) -> li
     named = (corpus.columns or [] for recipe in line for corpus in recipe.corpora.values())
     pairs = {frozenset(names): names for names in named if len(names) == 2 and not any(map(str.isdecimal, names))}
     return [names for names in pairs.values() if _has_columns(file, names, fetcher)]
-
-
-def _with_columns_reversed(settings: Mapping[str, Any], fetcher: Fetcher) -> dict[str, Any]:
-    if len(settings["from"]) > 1:
-        return {"from": settings["from"][::-1]}
-    reader = PairReader(Corpus.model_validate(settings), fetcher)
-    next(iter(reader))
-    return {"columns": reader.findings.headings[::-1]}
 
 
 def _likeliest(

@@ -17,7 +17,7 @@ from lrmt.jobs.models.base_model import find_base_model
 from lrmt.jobs.recipes.corpora import Corpus
 from lrmt.jobs.recipes.directions import Direction
 from lrmt.jobs.recipes.orthography import rules_for_recipe
-from lrmt.jobs.recipes.schema import Recipe, Scoring
+from lrmt.jobs.recipes.schema import Baseline, Recipe, Scoring
 from lrmt.jobs.steps.data_report import corpus_warnings
 from lrmt.jobs.steps.language_check import require_known_languages
 from lrmt.jobs.tasks import task_for
@@ -41,10 +41,10 @@ def preflight(recipe: Recipe, fetcher: Fetcher) -> Recipe:
     if not task.corpora_bring_holdouts:
         _require_dev_rows(recipe)
 
-    model = recipe.model
-    if model.base:
-        model = task.settle_model(recipe, find_base_model(model, with_weights=False))
-        if not recipe.phases and model.baseline == "head":
+    if recipe.model.base:
+        model = task.settle_model(recipe, find_base_model(recipe.model, with_weights=False))
+        recipe = recipe.model_copy(update={"model": model})
+        if not recipe.phases and recipe.baseline is Baseline.TRAINED_HEAD:
             raise InputError(f"phases: {model.base} cannot transcribe before it is trained, so give a phase")
     if recipe.scoring.tokenizer != Scoring().tokenizer:
         from lrmt.jobs.scoring.metrics import check_tokenizer  # This imports sacreBLEU, which is slow.
@@ -55,7 +55,7 @@ def preflight(recipe: Recipe, fetcher: Fetcher) -> Recipe:
     for name, corpus in corpora.items():
         if name not in local:
             task.data.check_corpus(recipe, name, corpus, fetcher)
-    return recipe.model_copy(update={"model": model, "corpora": corpora})
+    return recipe.model_copy(update={"corpora": corpora})
 
 
 def review_local_corpora(recipe: Recipe, prepared: Path, inherited: Lineage) -> list[str]:

@@ -29,6 +29,7 @@ def read_tmx(file: File, spec: ColumnSpec) -> Iterator[Row]:
     """
     parser = _Parser(file)
     tags = [normalised_tag(column) for column in spec.pair or ()]
+    spec.headings[:] = tags
     languages_seen: set[str] = set()
     has_source = has_target = False
     for line, sentences, properties in parser.units(file.chunks()):
@@ -40,8 +41,7 @@ def read_tmx(file: File, spec: ColumnSpec) -> Iterator[Row]:
                 raise UnclearChoiceError(message, "columns", sorted(languages_seen))
             if len(tags) < 2:
                 tags = sorted(dict.fromkeys([*tags, *sentences]), key=lambda tag: tag != parser.source_language)
-        if len(tags) == 2:
-            spec.headings[:] = tags
+                spec.headings[:] = tags if len(tags) == 2 else []
         texts = [_sentence(sentences, tag, file, line) for tag in tags]
         source, target, *_ = *texts, "", ""  # The first units may not yet have shown both languages.
         has_source = has_source or bool(source)
