@@ -40,7 +40,7 @@ def with_parent(recipe: Recipe) -> Recipe:
     if parent or model.is_local_folder:
         restore_ancestors_data(model, database(settings), settings, Reporter())
     corpora = {name: _with_translator(recipe, name) for name in recipe.corpora}
-    teacher = {"teacher": None, "translator": None}
+    teacher: dict[str, object] = {"teacher": None, "translator": None}
     if model.teacher:
         taught = corpora[next(filter(recipe.is_taught, recipe.corpora))]
         teacher = {"teacher": taught.translated_by, "translator": taught.translator}
