@@ -7,13 +7,14 @@ import unicodedata
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from sentencepiece import SentencePieceNormalizer
+from sentencepiece import SentencePieceNormalizer, set_min_log_level
 
 from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.tokenizers.text_tokenizer import TextTokenizer
 
 ModelProto: Any = importlib.import_module("sentencepiece.sentencepiece_model_pb2").ModelProto  # It has no types.
 _Piece = ModelProto.SentencePiece
+_ERRORS_ONLY = 2
 _OTHER_SPACES = "\t\u00a0\u2009\u202f\u3000"
 
 
@@ -72,6 +73,7 @@ def _steps_of_type(kind: str, part: Mapping[str, Any] | None) -> list[Mapping[st
 
 def _extend_normaliser(model: Any, replacements: Mapping[str, str]) -> None:
     """The model was trained on repaired text, and the normaliser is the only place in which to make such repairs."""
+    set_min_log_level(_ERRORS_ONLY)  # Compiling the rules would print its progress.
     if model.normalizer_spec.precompiled_charsmap:
         rules = dict(SentencePieceNormalizer(normalizer_spec=model.normalizer_spec.SerializeToString()).Decompile())
     else:  # A model from scratch has no rules, since its text was already in NFC and had plain spaces.
