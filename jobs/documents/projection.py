@@ -178,7 +178,7 @@ class Projection:
             raise _NoRoom
         best = np.unravel_index(np.where(free, scores, -np.inf).argmax(), free.shape)
         self.is_guess |= bool(likeness[best] < _LEAST_LIKENESS)
-        return Span([], *(self._after_accents(int(offsets[best])) for offsets in (starts, ends)))
+        return Span([], self._after_accents(int(starts[best])), self._after_accents(int(ends[best])))
 
     def _likeness(self, phrase: str, firsts: NDArray[np.intp], lasts: NDArray[np.intp]) -> NDArray[np.float64]:
         """Returns Dice's coefficient of the letter trigrams of a phrase and of each stretch of units."""

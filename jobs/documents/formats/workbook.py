@@ -112,7 +112,7 @@ def _translate_sheet(
         if not workbook.is_empty(cells.get(target)):
             document.kept += 1
         elif (text := workbook.text(cells.get(columns.source))).strip():
-            style = cells.get(target, cells[columns.source]).get("s", "0")
+            style = cells[target if target in cells else columns.source].get("s", "0")
             _write(row, target, document.translate_text(text), workbook.shaded(style))
 
 
