@@ -8,7 +8,6 @@ from typing import Any
 from benchmarks.harness import Bench, print_heading, print_row
 from benchmarks.runs import finished, run_document
 from lrmt import api
-from lrmt.api.distilling import distil
 from lrmt.jobs.core import disk
 from lrmt.jobs.core.names import TEACHER
 
@@ -16,13 +15,18 @@ _TEACHER = "multi30k-teacher"
 _STUDENT = "multi30k-teacher-small"
 _HELD_OUT = {"dev": "val", "test": "test_2016_flickr"}
 _ROUNDS = 3
+# The default of 15 would take an hour on one core. Every other setting is the default.
+_EPOCHS = 6
 
 
 def measure(bench: Bench) -> None:
-    """Distils with the defaults, unless --work has those runs already, and then times and exports afresh."""
+    """Distils, unless --work has those runs already, and then times and exports afresh."""
     folder = bench.data / "multi30k"
     teacher = _earlier_run(_TEACHER) or run_document(bench, _TEACHER, _teacher_recipe(bench))
-    student = _earlier_run(_STUDENT) or finished(distil(teacher["run"], [folder / "train.en.gz"], _STUDENT)["run"])
+    student = _earlier_run(_STUDENT)
+    if not student:
+        overrides = [f"phases.main.epochs={_EPOCHS}"]
+        student = finished(api.distil(teacher["run"], [folder / "train.en.gz"], _STUDENT, overrides=overrides)["run"])
 
     print_heading("Steps of the student", ["step", "seconds"])
     for step in student["steps"]:

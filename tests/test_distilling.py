@@ -5,7 +5,6 @@ import shutil
 import pytest
 
 from lrmt import api
-from lrmt.api.distilling import distil
 from lrmt.jobs.core.reporting import Reporter
 from lrmt.jobs.data.generated import generated_file, open_generated
 from lrmt.jobs.recipes.licences import licence_of
@@ -149,7 +148,9 @@ def test_what_an_ancestor_of_the_teacher_held_out_is_not_trained_on(in_school, t
     recipe["corpora"] = {"test": {"from": str(in_school.folder / "test.csv"), "role": "test"}}
     teacher = homes.train(recipe, tmp_path, "heir")
     new = {twi for twi, _ in STORIES[50:70]} - held_out
-    student = distil(teacher, [write_lines(tmp_path / "text.txt", sorted(held_out | new))], overrides=BRIEFLY)["run"]
+    student = api.distil(teacher, [write_lines(tmp_path / "text.txt", sorted(held_out | new))], overrides=BRIEFLY)[
+        "run"
+    ]
     homes.prepare(student)
     run_step("generate", homes.spec_of(student), Reporter())
     assert {twi for twi, _ in generated_pairs(student)["text"]} == new
@@ -159,7 +160,7 @@ def test_a_trained_teacher_teaches_each_direction_from_its_own_rows(in_school, t
     rows = homes.rows_of("tuned")
     new = [pair for pair in STORIES[:30] if pair not in rows["dev"] | rows["test"]]
     english = write_lines(tmp_path / "more.txt", [english for _, english in [*new, *rows["test"], *rows["dev"]]])
-    student = homes.finish(distil("tuned", [english], overrides=BRIEFLY)["run"])
+    student = homes.finish(api.distil("tuned", [english], overrides=BRIEFLY)["run"])
 
     recipe = homes.spec_of(student).recipe
     learned = {name: [each.name for each in directions] for name, directions, _ in recipe.streams(recipe.phases[0])}
@@ -177,7 +178,7 @@ def test_a_trained_teacher_teaches_each_direction_from_its_own_rows(in_school, t
     verdict = " ".join(api.show(student)["verdict"])
     assert verdict.count("below its teacher, by more than chance") == 2
 
-    one_way = distil("tuned", target="twi", overrides=BRIEFLY)["run"]
+    one_way = api.distil("tuned", target="twi", overrides=BRIEFLY)["run"]
     assert [each.name for each in homes.spec_of(one_way).recipe.trained_directions] == backward
 
 
@@ -200,7 +201,7 @@ def test_a_teacher_is_kept_and_packed_for_its_student(in_school, home, tmp_path,
     api.prune()
     assert api.pack(student, tmp_path / "student.lrmt")["runs"] == [teacher, student]
     few = write_lines(tmp_path / "few.txt", [twi for twi, _ in STORIES[50:55]])
-    waiting = distil("base", [few], "waiting", overrides=BRIEFLY)["run"]
+    waiting = api.distil("base", [few], "waiting", overrides=BRIEFLY)["run"]
     api.pause(waiting)
     assert api.pack(waiting, tmp_path / "waiting.lrmt")["runs"] == [teacher, waiting]
     api.cancel(waiting)
@@ -234,7 +235,7 @@ def test_what_cannot_be_distilled_is_refused_and_nothing_is_queued(in_school, tm
         ({"source": "eng"}, "twi_Latn-eng_Latn only"),
     ]:
         with pytest.raises(api.InputError, match=message):
-            distil("base", **arguments)
+            api.distil("base", **arguments)
     assert api.runs() == before
 
 

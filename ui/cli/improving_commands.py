@@ -9,7 +9,6 @@ from typing import Any
 import click
 
 from lrmt import api
-from lrmt.api import distilling
 from lrmt.api.views.wording import Record, forecast_sentence
 from lrmt.jobs.languages.names import direction_in_words, language_in_words
 from lrmt.ui.cli.completion import complete_run
@@ -99,7 +98,7 @@ def distil(run: str, then_wait: bool, as_json: bool, **given: Any) -> None:
     \b
     Example: lrmt-jobs distil pairs --text stories.txt --wait
     """
-    report_queued(distilling.distil(run, **given), then_wait, as_json)
+    report_queued(api.distil(run, **given), then_wait, as_json)
 
 
 @click.command()
