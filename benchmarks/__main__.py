@@ -41,6 +41,8 @@ ON_REAL_TEXT = {
     "scratch-recipes": "benchmarks.scratch:other_recipes",
     "using": "benchmarks.using:time_commands",
     "exports": "benchmarks.exports:score_exports",
+    "export-sizes": "benchmarks.exports:sizes_at_600m",
+    "markup": "benchmarks.markup:measure",
     "serving": "benchmarks.serving:measure",
     "distilling": "benchmarks.distilling:measure",
     "waiting": "benchmarks.responsiveness:measure_waits",

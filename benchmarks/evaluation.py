@@ -76,16 +76,19 @@ def _compare(
 
     columns = ["way", "seconds", "ours is faster by", "without loading", "chrF++", "peak GiB"]
     print_heading(f"{title}, {len(pairs)} sentences", columns)
-    ours = run(_translate, recipe)
+    ours = run(_translate, _decoding_with(recipe, quantization="int8"))  # `submit` gives a new run this setting.
     print_beside_ours("lrmt-jobs", ours)
     for size in batch_sizes:
         name = f"generate, batch {size}"
         if bench.selects(name):
             print_beside_ours(name, run(_translate_by_peer, recipe, size))
-    name = "lrmt-jobs, exact softmax"
+    name = "lrmt-jobs, exact"
     if ours.was_screened and bench.selects(name):
-        exact = recipe.model_copy(update={"decoding": recipe.decoding.model_copy(update={"softmax": "exact"})})
-        print_beside_ours(name, run(_translate, exact))
+        print_beside_ours(name, run(_translate, _decoding_with(recipe, softmax="exact")))
+
+
+def _decoding_with(recipe: Recipe, **settings: str) -> Recipe:
+    return recipe.model_copy(update={"decoding": recipe.decoding.model_copy(update=settings)})
 
 
 def _translate(recipe: Recipe, sources: list[str], as_long_as: list[str]) -> Decoded:

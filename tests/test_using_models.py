@@ -8,25 +8,20 @@ import sys
 from pathlib import Path
 
 import pytest
-import torch
 from huggingface_hub import HfApi, constants
 from matplotlib import image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from lrmt.jobs.core.checksums import STATE_FILE
 from lrmt.jobs.exporting.formats import export_model
 from lrmt.jobs.languages.sentence_splitting import split_sentences
 from lrmt.jobs.models import inference_cache
-from lrmt.jobs.models.trained_model import TrainedModel
-from lrmt.jobs.recipes.validation import parse_recipe
 from lrmt.jobs.runtime.hardware import open_cpu
 from lrmt.jobs.scoring.metrics import measure
 from lrmt.jobs.tasks.translation.predictor import TranslationPredictor
-from lrmt.jobs.training.checkpoints import Checkpoints
 from testbed import families, toy
 from testbed.mock_hub import serving, upload_handler
-from tests import models
 from tests.cards import card_program, from_card
+from tests.exports import with_random_adapter
 
 
 def recorded(studied):
@@ -120,7 +115,12 @@ print(json.dumps(outputs))
 def test_each_format_scores_as_recorded_by_its_cards_program_alone(studied, toy_model, tmp_path):
     scores, programs = recorded(studied), {}
     for kind in ("merged", "ctranslate2", "adapter"):  # The adapter is last, so that the others run without PEFT.
-        folder = Path(studied.json("export", "long", "--format", kind, "--output", tmp_path / kind)["path"])
+        exported = studied.json("export", "long", "--format", kind, "--output", tmp_path / kind)
+        for own in exported["scores"]:
+            if own["metric"] == "chrf++":
+                assert own["exported"] == pytest.approx(own["checkpoint"], abs=0.3), kind
+        assert len(exported["scores"]) == 4
+        folder = Path(exported["path"])
         card = (folder / "README.md").read_text()
         for part in ("license: cc-by-nc-4.0", f"{scores[0]['value']:.2f}", scores[0]["test_set_hash"][:8]):
             assert part in card
@@ -140,14 +140,8 @@ def test_each_format_scores_as_recorded_by_its_cards_program_alone(studied, toy_
 
 def untrained_run(random_model, name, folder):
     """Returns a model of a family whose checkpoint has a random adapter, and a predictor for it."""
-    way, base = families.direction(name), random_model(name)
-    settings = {"languages": {"source": way.source, "target": way.target}, "training": {"precision": "fp32"}}
-    recipe = parse_recipe(toy.recipe(base, "words.csv") | settings | {"decoding": {"beams": 1, "max_tokens": 8}})
-    with Checkpoints(folder).writing(1) as checkpoint:
-        models.trainable(base).save(checkpoint)
-        torch.save({}, checkpoint / STATE_FILE)
-    trained = TrainedModel("run", recipe, models.base(base), Checkpoints(folder).path(1))
-    return trained, TranslationPredictor(recipe, trained.base, open_cpu())
+    trained = with_random_adapter(random_model, name, folder)
+    return trained, TranslationPredictor(trained.recipe, trained.base, open_cpu())
 
 
 @pytest.mark.slow
@@ -156,7 +150,7 @@ def test_every_family_translates_alike_when_cached_or_converted(random_model, tm
     trained, predictor = untrained_run(random_model, name, tmp_path)
     sources, way = [source for source, _ in toy.pairs(6, 1)], families.direction(name)
     expected = predictor.translator(trained.checkpoint).translate(sources, way).sentences
-    cached = predictor.cached_translator("run", trained.checkpoint, [way], tmp_path)
+    cached = predictor.cached_translator(trained, tmp_path)
     assert cached.translate(sources, way).sentences == expected
     for kind in ("merged", "ctranslate2"):
         export_model(trained, kind, [], tmp_path / kind)
@@ -168,10 +162,10 @@ def test_an_inference_cache_of_an_earlier_version_is_never_read(random_model, tm
     trained, predictor = untrained_run(random_model, "t5", tmp_path)
     with monkeypatch.context() as patch:
         patch.setattr(inference_cache, "VERSION", inference_cache.VERSION - 1)
-        predictor.cached_translator("run", trained.checkpoint, trained.directions, tmp_path)
+        predictor.cached_translator(trained, tmp_path)
     (earlier,) = tmp_path.glob("models/*/model.pt")
     earlier.write_text("in another format")
-    predictor.cached_translator("run", trained.checkpoint, trained.directions, tmp_path)
+    predictor.cached_translator(trained, tmp_path)
     assert len(list(tmp_path.glob("models/*/model.pt"))) == 2
 
 

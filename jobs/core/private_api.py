@@ -97,7 +97,8 @@ class Int8Kernel:
     def __call__(self, inputs: Tensor, dtype: torch.dtype) -> Tensor:
         """Takes inputs [rows, inputs], and returns the product [rows, outputs] in fp32 or bf16."""
         if self._multiply is None:
-            return ((inputs.double() - self._zero_point) @ self._weight.double().t() * self._scales).to(dtype)
+            exact: Tensor = (inputs.double() - self._zero_point) @ self._weight.double().t()
+            return (exact * self._scales).to(dtype)
         weight = self._weight, self._scales, self._weight_zero_points
         output: Tensor = self._multiply(inputs, 1.0, self._zero_point, *weight, None, 1.0, 0, dtype, "none", [], "")
         return output

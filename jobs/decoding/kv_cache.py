@@ -120,7 +120,7 @@ class KVCache:
         places = (first_slots + kept[:, None, :]).flatten()
 
         def rebuilt(tensor: Tensor) -> Tensor:
-            return tensor.flatten(0, 2).index_select(0, places).unflatten(0, (sentences, heads, -1))
+            return tensor.flatten(0, 2).index_select(0, places).view(sentences, heads, kept.shape[1], -1)
 
         for block, (keys, values) in self._history.items():
             self._history[block] = rebuilt(keys), rebuilt(values)

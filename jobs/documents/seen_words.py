@@ -16,7 +16,8 @@ from lrmt.jobs.models.trained_model import TrainedModel
 from lrmt.jobs.recipes.licences import first_model
 from lrmt.jobs.tokenizers.text_tokenizer import TextTokenizer
 
-_WORD = regex.compile(r"\p{L}[\p{L}\p{M}]*")
+# A code such as X1, which stands in for a placeholder, is not a word.
+_WORD = regex.compile(r"(?<![\p{L}\p{M}])\p{L}[\p{L}\p{M}]*+(?<!X(?=\d))")
 _FILE = "words.npy"
 
 

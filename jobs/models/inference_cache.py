@@ -17,7 +17,7 @@ from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.models.architecture import Architecture, Attention, FeedForward, Layer, OutputScreen, Rows, Stack
 from lrmt.jobs.models.families import MAX_SOURCE_TOKENS
 from lrmt.jobs.models.int8 import InputQuantiser, Int8Linear
-from lrmt.jobs.models.placement import PrepackedLinear, can_prepack
+from lrmt.jobs.models.placement import PrepackedLinear, can_prepack, expect_scattered_reads, forget
 from lrmt.jobs.models.transformer import Transformer
 from lrmt.jobs.runtime.decoding_size import SPARE_STEPS
 from lrmt.jobs.runtime.hardware import Hardware
@@ -29,6 +29,7 @@ VERSION = 3
 
 _FILE = "model.pt"
 _LONGEST_SEQUENCE = MAX_SOURCE_TOKENS + SPARE_STEPS
+_LARGEST_RESIDENT_TABLE = 96 << 20
 _RECORDS = {record.__name__: record for record in (Architecture, Stack, Layer, Attention, FeedForward, OutputScreen)}
 
 # The translators of a model's several directions share one copy of its weights.
@@ -50,6 +51,19 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "silu": functional.silu,
     "swish": functional.silu,
 }
+
+
+class _MappedRows(Rows):
+    """A lookup in a large table that is mapped from the cache's file. Few rows are ever read, so none is held on to."""
+
+    def __init__(self, module: nn.Module, offset: int) -> None:
+        super().__init__(module, offset=offset)
+        expect_scattered_reads(self.table)
+
+    def __call__(self, ids: Tensor) -> Tensor:
+        rows = super().__call__(ids)
+        forget(self.table)  # The pages are read from the file again when they are next needed.
+        return rows
 
 
 @torch.no_grad()
@@ -123,7 +137,8 @@ def _from_plain(value: Any, prepacks: bool, quantiser: InputQuantiser) -> Any:
         case "activation":
             return ACTIVATIONS[value["name"]]
         case "rows":
-            return Rows(_module_with(weight=value["table"]), offset=value["offset"])
+            rows_class = _MappedRows if value["table"].nbytes > _LARGEST_RESIDENT_TABLE else Rows
+            return rows_class(_module_with(weight=value["table"]), offset=value["offset"])
         case "position_bias":
             return partial(_position_bias, value["by_distance"])
         case "int8_linear":

@@ -140,6 +140,11 @@ def forget(tensor: Tensor) -> None:
     _advise(tensor, mmap.MADV_DONTNEED)
 
 
+def expect_scattered_reads(tensor: Tensor) -> None:
+    """Keeps the system from reading ahead in a tensor that is mapped from a file."""
+    _advise(tensor, mmap.MADV_RANDOM)
+
+
 def _advise(tensor: Tensor, advice: int) -> None:
     """Calls `madvise` on the pages that lie wholly inside a tensor."""
     if tensor.device.type != "cpu" or not tensor.is_contiguous():

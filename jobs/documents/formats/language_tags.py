@@ -2,12 +2,8 @@
 
 from fontTools.unicodedata import script_horizontal_direction  # type: ignore[import-untyped]
 
-from lrmt.jobs.languages.codes import language_subtag, related_subtags, shortest_code
+from lrmt.jobs.languages.codes import language_subtag, related_subtags, shortest_code, usual_code
 from lrmt.jobs.languages.scripts import declared_script
-
-# NLLB's codes name one member of these macrolanguages, where programs know only the macrolanguage's code.
-_USUAL_CODES = {"arb": "ar", "azj": "az", "cmn": "zh", "khk": "mn", "lvs": "lv", "npi": "ne", "ory": "or", "pbt": "ps"}
-_USUAL_CODES |= {"pes": "fa", "plt": "mg", "swh": "sw", "uzn": "uz", "ydd": "yi", "zsm": "ms", "als": "sq"}
 
 
 def language_tag(code: str) -> str:
@@ -15,8 +11,7 @@ def language_tag(code: str) -> str:
 
     The script is named only for Chinese, where it decides the font, since the text itself shows any other.
     """
-    language = shortest_code(code)
-    language = _USUAL_CODES.get(language, language)
+    language = usual_code(code)
     script = declared_script(code)
     return f"{language}-{script}" if script in ("Hans", "Hant") else language
 
