@@ -33,7 +33,8 @@ def translate_document(
     """Writes a translation of `file` to the new file `output`. `column` is the heading of a table's column.
 
     Returns {path, format, segments, kept, flagged, doubtful}. `kept` counts the existing translations that were left
-    alone, and `flagged` the distinct segments with a flag. `doubtful` holds up to 20 of those, least confident first.
+    alone, and `flagged` the distinct segments with a flag other than `unseen_words`. `doubtful` holds up to 20 of
+    those, least confident first.
     """
     from lrmt.jobs.documents.rewriting import translate_file
 

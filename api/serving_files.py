@@ -8,24 +8,26 @@ from itertools import islice
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
-from lrmt.api.documents import DOCUMENT_SUFFIXES, translate_document
+from lrmt.api.documents import DOCUMENT_SUFFIXES
 from lrmt.api.inputs import read_lines
 from lrmt.api.serving import MOST_DOCUMENT_CHARACTERS, TranslationJob, check_length
 from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.documents.protection import translate_segments
+from lrmt.jobs.documents.rewriting import doubts_about, translate_file
 from lrmt.jobs.documents.segments import Placeholder, Role, Segment, joined
 from lrmt.jobs.documents.translated import TranslatedLine
 
 _WEBLATE_MARK = re.compile(r"(\[X\d+X\])")  # Weblate sends such a mark in place of each placeholder and tag.
 _PLAIN_TEXT = ".txt"
-_MOST_DOUBTFUL = 20
+# Parsed XML takes over ten times its size in memory, and a server works on several files at once.
+_MOST_UNPACKED_BYTES = 24 << 20
 UPLOAD_SUFFIXES = sorted({_PLAIN_TEXT, *DOCUMENT_SUFFIXES})
 
 
 class TranslatedFile(NamedTuple):
     name: str
     content: bytes
-    flagged: int  # This counts the distinct passages that have a flag.
+    flagged: int  # This counts the distinct passages that have a fault.
     doubtful: list[TranslatedLine]  # These are the least confident of them.
 
 
@@ -58,7 +60,9 @@ def translate_upload(
         file.write_bytes(content)
         if file.suffix == _PLAIN_TEXT:
             return _translate_plain_text(job, file, encoding, new_name)
-        outcome = translate_document(job, file, output, column, encoding)
+        outcome = translate_file(
+            file, output, job.direction, job.with_sentences, column, encoding, _MOST_UNPACKED_BYTES
+        )
         return TranslatedFile(new_name, output.read_bytes(), outcome["flagged"], outcome["doubtful"])
 
 
@@ -66,10 +70,9 @@ def _translate_plain_text(job: TranslationJob, file: Path, encoding: str, new_na
     sources = list(islice(read_lines(file, encoding), MOST_DOCUMENT_CHARACTERS + 1))
     check_length(sum(len(line) or 1 for line in sources))
     lines = translate_lines(job, sources)
-    flagged = {line["source"]: line for line in lines if line["flags"]}
-    doubtful = sorted(flagged.values(), key=lambda line: line["confidence"])[:_MOST_DOUBTFUL]
+    flagged, doubtful = doubts_about({line["source"]: line for line in lines}.values())
     content = "".join(f"{line['translation']}\n" for line in lines).encode()
-    return TranslatedFile(new_name, content, len(flagged), doubtful)
+    return TranslatedFile(new_name, content, flagged, doubtful)
 
 
 @contextmanager

@@ -207,7 +207,7 @@ def test_a_colleague_translates_text_and_a_document_on_a_phone(studied, page, tm
         page.keyboard.type("na dua )sram\n<b>dua owia sika</b>")
         page.get_by_role("button", name="Translate", exact=True).click()
         expect(output).to_have_text("father tree moon\n<b>tree sun money</b>")
-        expect(page.locator("#text-status")).to_contain_text("The model is fairly sure")
+        expect(page.locator("#text-status")).to_contain_text("The model is least sure of line")
 
         box.fill("שלום עולם dua")
         expect(output).to_be_empty()

@@ -10,6 +10,7 @@ from openpyxl.chart import BarChart, Reference
 from openpyxl.styles import Font
 
 from lrmt.jobs.core.errors import InputError
+from lrmt.jobs.documents.formats import xml_files
 from tests.documents import Model, copying, reversing, shouting, translated
 
 W = "http://schemas.openxmlformats.org/wordprocessingml/2006/main"
@@ -144,6 +145,31 @@ def test_a_workbook_gains_a_shaded_column_of_text_and_loses_nothing(tmp_path):
     assert parts_of(translated(tmp_path, "a.xlsx", output, column="label")[0]) == after
 
 
+def test_the_limit_on_xml_counts_a_part_of_any_name_and_each_copy_of_a_shared_string(tmp_path, monkeypatch):
+    monkeypatch.setattr(xml_files, "_MOST_XML_BYTES", 100_000)
+    parts = parts_of(word_file(BODY + " " * 60_000))
+    parts["_rels/.rels"] += b" " * 60_000
+    with pytest.raises(InputError, match=r"^a.docx is over .* once unpacked"):
+        translated(tmp_path, "a.docx", zipped(parts))
+
+    parts = parts_of(workbook(["English"], *[[1]] * 20))
+    parts["xl/worksheets/sheet1.xml"] = parts["xl/worksheets/sheet1.xml"].replace(b't="n"', b't="s"')
+    parts["xl/strings.xml"] = f"<sst><si><t>English</t></si><si><t>{'word ' * 2000}</t></si></sst>"
+    listing = f'<Relationship Id="s" Type="{RELATIONSHIP}/sharedStrings" Target="strings.xml"/></Relationships>'
+    parts["xl/_rels/workbook.xml.rels"] = (
+        parts["xl/_rels/workbook.xml.rels"].decode().replace("</Relationships>", listing)
+    )
+    assert sum(map(len, parts.values())) < 100_000
+    with pytest.raises(InputError, match=r"^a.xlsx is over .* once unpacked"):
+        translated(tmp_path, "a.xlsx", zipped(parts))
+
+
+def test_a_comment_among_the_relationships_is_passed_over(tmp_path):
+    parts = parts_of(word_file(BODY))
+    parts["_rels/.rels"] = parts["_rels/.rels"].replace(b"<Relationships>", b"<Relationships><!-- a note -->")
+    assert b"THANK YOU" in parts_of(translated(tmp_path, "a.docx", zipped(parts))[0])["word/document.xml"]
+
+
 def test_only_the_empty_cells_of_a_workbook_s_target_column_are_filled(tmp_path):
     source = workbook(["German", "English"], ["Ja", "Yes"], [None, "No"], ["=A2", "Yes"])
     output, summary = translated(tmp_path, "a.xlsx", source)
@@ -173,6 +199,8 @@ def test_only_the_empty_cells_of_a_workbook_s_target_column_are_filled(tmp_path)
         ),
         ("a.csv", "note", "source,target,note\na,,b\n", "source,target,note,note (deu_Latn)\na,,b,B\n"),
         ("a.csv", None, "\ufeffEnglish\n=cmd\n", "\ufeffEnglish,deu_Latn\n=cmd,'=CMD\n"),
+        ("a.csv", None, "English\nyes, do\nno\n", 'English;deu_Latn\nyes, do;"YES, DO"\nno;NO\n'),
+        ("a.tsv", None, 'en\tx\n"Go\t1\nno\t2\n', 'en\tx\tdeu_Latn\n"Go\t1\t"GO\nno\t2\tNO\n'),
         ("a.tsv", None, 'source\ttarget\n"Go," he said\t\n', 'source\ttarget\n"Go," he said\t"GO," HE SAID\n'),
     ],
 )

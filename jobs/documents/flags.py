@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 
 from lrmt.jobs.scoring.output_checks import fault_of
 
@@ -31,6 +32,11 @@ FAILURES = frozenset({EMPTY, COPIED, LOOPING})
 
 _DIGITS = re.compile(r"\d+")
 _THOUSANDS_MARK = re.compile(r"(?<=\d)[.,' \u00a0\u202f\u066c](?=\d{3}(?!\d)|\d\d,\d)")
+
+
+def faults_among(flags: Iterable[str]) -> list[str]:
+    """Leaves out `unseen_words`. With a small corpus most lines have it, and would hide those with a real fault."""
+    return [flag for flag in flags if flag != UNSEEN_WORDS]
 
 
 def text_flags(source: str, translation: str) -> list[str]:

@@ -5,13 +5,14 @@ any work is done, and the model gets all the text at once. The second time puts 
 """
 
 import importlib
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lrmt.jobs.core import files
 from lrmt.jobs.core.errors import InputError
+from lrmt.jobs.documents.flags import faults_among
 from lrmt.jobs.documents.formats import FORMATS, Format
 from lrmt.jobs.documents.formats.document import Document
 from lrmt.jobs.documents.protection import translate_segments
@@ -22,18 +23,25 @@ if TYPE_CHECKING:
     from lrmt.jobs.recipes.directions import Direction
 
 MOST_BYTES = 256 << 20
+_MOST_UNPACKED_BYTES = 1 << 30
 _MOST_DOUBTFUL = 20
 _TABLE_MODULES = ("delimited", "workbook")
 
 
 def translate_file(
-    source: Path, output: Path, direction: "Direction", translate: TranslateLines, column: str | None, encoding: str
+    source: Path,
+    output: Path,
+    direction: "Direction",
+    translate: TranslateLines,
+    column: str | None,
+    encoding: str,
+    most_unpacked_bytes: int = _MOST_UNPACKED_BYTES,
 ) -> dict[str, Any]:
     """Writes the translated document, and returns what was done. `output` appears whole or not at all."""
     kind = _format_of(source, output, column)
     rewrite: Callable[[Document], bytes] = importlib.import_module(f"{__package__}.formats.{kind.module}").rewrite
     segments = _Segments()
-    document = Document(source.name, _read(source), encoding, column, direction, segments.collect)
+    document = Document(source.name, _read(source), encoding, column, direction, segments.collect, most_unpacked_bytes)
     _refuse_to_replace(source, output)
     rewrite(document)
     try:
@@ -42,15 +50,21 @@ def translate_file(
             draft.write_bytes(rewrite(replace(document, translator=segments.look_up, kept=0)))
     except OSError as error:
         raise InputError(f"cannot write {output.name}: {error.strerror}") from None
-    flagged = sorted((line for line in lines if line["flags"]), key=lambda line: line["confidence"])
+    flagged, doubtful = doubts_about(lines)
     return {
         "path": str(output),
         "format": kind.name,
         "segments": segments.count,
         "kept": document.kept,
-        "flagged": len(flagged),
-        "doubtful": flagged[:_MOST_DOUBTFUL],
+        "flagged": flagged,
+        "doubtful": doubtful,
     }
+
+
+def doubts_about(lines: Iterable[TranslatedLine]) -> tuple[int, list[TranslatedLine]]:
+    """Returns how many of the lines have a fault, and the least confident of those."""
+    flagged = sorted((line for line in lines if faults_among(line["flags"])), key=lambda line: line["confidence"])
+    return len(flagged), flagged[:_MOST_DOUBTFUL]
 
 
 class _Segments:

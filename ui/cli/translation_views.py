@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from lrmt.jobs.core.shortening import cut_short
-from lrmt.jobs.documents.flags import FLAG_WORDS, UNSEEN_WORDS
+from lrmt.jobs.documents.flags import FLAG_WORDS, faults_among
 from lrmt.jobs.documents.translated import TranslatedLine
 from lrmt.ui.cli.output import tell
 
@@ -25,8 +25,7 @@ class Doubts:
             self._lines += 1
             if self._is_typed and line["flags"]:
                 tell(f"Check this: {_in_words(line['flags'])}.")
-            # With a small corpus, most lines of a file have an unseen word, and would hide those with a real fault.
-            elif faults := [flag for flag in line["flags"] if flag != UNSEEN_WORDS]:
+            elif faults := faults_among(line["flags"]):
                 self._flagged += 1
                 if self._flagged <= _MOST_LINES_NAMED:
                     tell(f"Check line {self._lines:,}: {_in_words(faults)}.")
@@ -45,7 +44,7 @@ def document_summary(done: Mapping[str, Any]) -> str:
         counts.append(f"{done['flagged']:,} to check")
     lines = [done["path"], f"Segments: {', '.join(counts)}."]
     for line in done["doubtful"][:_MOST_LINES_NAMED]:
-        lines.append(f"  {cut_short(line['source'], _SHOWN_CHARACTERS)}: {_in_words(line['flags'])}")
+        lines.append(f"  {cut_short(line['source'], _SHOWN_CHARACTERS)}: {_in_words(faults_among(line['flags']))}")
     return "\n".join(lines)
 
 

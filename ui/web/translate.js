@@ -35,20 +35,21 @@ function asSentence(words) {
   return words[0].toUpperCase() + words.slice(1) + (/[.?]$/.test(words) ? "" : ".");
 }
 
-function confidenceInWords(confidence) {
-  return confidence >= 0.7 ? "fairly sure" : confidence >= 0.4 ? "not very sure" : "unsure";
-}
-
-function doubtsAbout(line) {
-  if (line.warnings.length) return line.warnings.map(asSentence);
-  const isUnsure = line.translation && confidenceInWords(line.confidence) === "unsure";
-  return isUnsure ? ["The model is unsure of this."] : [];
+// Confidence only ranks the lines of one model, so no level of it is called sure or unsure.
+function statusOf(lines) {
+  const translated = lines.filter((line) => line.translation.trim());
+  if (!translated.length) return "";
+  const hasWarnings = lines.some((line) => line.warnings.length);
+  const status = hasWarnings ? "Check the underlined text." : "No fault was detected, but it may still be wrong.";
+  if (translated.length === 1) return status;
+  const weakest = translated.reduce((least, line) => (line.confidence < least.confidence ? line : least));
+  return `${status} The model is least sure of line ${lines.indexOf(weakest) + 1}.`;
 }
 
 function listDoubts(list, lines) {
-  for (const line of lines.filter((each) => doubtsAbout(each).length)) {
+  for (const line of lines.filter((each) => each.warnings.length)) {
     const item = byId("doubt").content.cloneNode(true);
-    item.querySelector("strong").textContent = doubtsAbout(line).join(" ");
+    item.querySelector("strong").textContent = line.warnings.map(asSentence).join(" ");
     item.querySelector(".source").textContent = line.source;
     item.querySelector(".translated").textContent = line.translation;
     list.append(item);
@@ -82,15 +83,12 @@ function showLines(lines) {
   lines.forEach((line, number) => {
     const shown = document.createElement("span");
     shown.textContent = line.translation;
-    shown.classList.toggle("doubtful", doubtsAbout(line).length > 0);
+    shown.classList.toggle("doubtful", line.warnings.length > 0);
     output.append(number ? "\n" : "", shown);
   });
   listDoubts(byId("text-doubts"), lines);
-  const confidences = lines.filter((line) => line.translation).map((line) => line.confidence);
-  const which = confidences.length > 1 ? "its weakest line" : "this";
-  const status = `The model is ${confidenceInWords(Math.min(...confidences))} of ${which}.`;
-  byId("text-status").textContent = confidences.length ? status : "";
-  byId("copy").disabled = !confidences.length;
+  byId("text-status").textContent = statusOf(lines);
+  byId("copy").disabled = !lines.some((line) => line.translation);
 }
 
 function clearDocument() {

@@ -11,7 +11,7 @@ from starlette.responses import HTMLResponse, Response, StreamingResponse
 
 from lrmt.api.serving import MOST_DOCUMENT_CHARACTERS, TranslationJob
 from lrmt.api.serving_files import UPLOAD_SUFFIXES, TranslatedFile, translate_lines
-from lrmt.jobs.documents.flags import FLAG_WORDS
+from lrmt.jobs.documents.flags import FLAG_WORDS, faults_among
 from lrmt.jobs.documents.translated import TranslatedLine
 from lrmt.ui.web.access import MOST_CHARACTERS
 from lrmt.ui.web.downloads import Downloads
@@ -53,7 +53,8 @@ async def text(request: Request, state: State) -> list[dict[str, Any]]:
     job = TranslationJob(state.service, state.languages.find(given.source, given.target))
     lines = "\n".join(given.q).split("\n")
     running = state.places_for(lines).start(lambda: translate_lines(job, job.as_typed(lines)))
-    return [_in_words(line) for line in await result_for(request, job, running)]
+    is_alone = sum(bool(line.strip()) for line in lines) == 1
+    return [_in_words(line, is_alone) for line in await result_for(request, job, running)]
 
 
 @router.post("/page/document")
@@ -84,10 +85,11 @@ async def _reports(
     yield json.dumps(last) + "\n"
 
 
-def _in_words(line: TranslatedLine) -> dict[str, Any]:
+def _in_words(line: TranslatedLine, is_alone: bool = False) -> dict[str, Any]:
+    flags = line["flags"] if is_alone else faults_among(line["flags"])
     return {
         "source": line["source"],
         "translation": line["translation"],
         "confidence": line["confidence"],
-        "warnings": [FLAG_WORDS[flag] for flag in line["flags"]],
+        "warnings": [FLAG_WORDS[flag] for flag in flags],
     }

@@ -62,12 +62,13 @@ def _delimiter(lines: list[str], document: Document) -> str:
     opening = [without_line_end(line) for line in lines[:HEADER_SEARCH_ROWS]]
     usual = "\t" if document.name.lower().endswith(".tsv") else ","
 
-    def score(delimiter: str) -> tuple[bool, bool, int, bool]:
+    def score(delimiter: str) -> tuple[bool, bool, int, bool, bool]:
         rows = split_leniently(opening, delimiter)
         columns = find_columns(rows, document)
         width = len(rows[columns.heading_row]) if columns else max(map(len, rows), default=0)
         fitting = sum(len(row) == width for row in rows)
-        return columns is not None, width > 1, fitting, delimiter == usual
+        # A single column with unquoted commas comes from a spreadsheet that separates cells with semicolons.
+        return columns is not None, width > 1, fitting, delimiter == usual, delimiter == ";"
 
     return max(DELIMITERS.values(), key=score)
 

@@ -56,6 +56,7 @@ class Document:
     column: str | None
     direction: "Direction"
     translator: Callable[[Segment], Segment | None]
+    most_unpacked_bytes: int  # This limits a Word file or a workbook, which is a zip archive.
     kept: int = 0  # A format counts here the existing translations that it leaves alone.
 
     def translate(self, segment: Segment) -> Segment | None:

@@ -21,7 +21,7 @@ _LATER_PROPERTIES = {
 
 
 def rewrite(document: Document) -> bytes:
-    package = Package(document.data, document.name)
+    package = Package(document.data, document.name, document.most_unpacked_bytes)
     main = package.main_part("document")
     for part in dict.fromkeys([main, *package.related(main, *_PARTS_WITH_TEXT).values()]):
         root = package.xml(part)

@@ -21,7 +21,7 @@ _WOULD_BE_AN_ESCAPE = re.compile(r"_(?=x[0-9A-Fa-f]{4}_)|[\0-\x08\x0b-\x1f\ud800
 
 
 def rewrite(document: Document) -> bytes:
-    package = Package(document.data, document.name)
+    package = Package(document.data, document.name, document.most_unpacked_bytes)
     main = package.main_part("workbook")
     try:
         workbook = _Workbook(package, main)
@@ -50,6 +50,7 @@ class _Workbook:
         self._styles = next(map(package.xml, package.related(main, "styles").values()), None)
         self._shaded: dict[str, str] = {}
         self._fill: str | None = None
+        self.package = package
 
     def text(self, cell: Element | None) -> str:
         """Returns the text that a cell shows, which is nothing for a number, a date or an error."""
@@ -112,6 +113,7 @@ def _translate_sheet(
         if not workbook.is_empty(cells.get(target)):
             document.kept += 1
         elif (text := workbook.text(cells.get(columns.source))).strip():
+            workbook.package.count_xml(len(text))  # Any number of cells may share one string, and each gets a copy.
             style = cells[target if target in cells else columns.source].get("s", "0")
             _write(row, target, document.translate_text(text), workbook.shaded(style))
 

@@ -15,7 +15,6 @@ Element = Any  # lxml has no types of its own.
 
 XML = "{http://www.w3.org/XML/1998/namespace}"
 _MOST_XML_BYTES = 128 << 20  # A parsed tree takes about ten times as much memory.
-_MOST_UNPACKED_BYTES = 1 << 30
 _DECLARATION = re.compile(rb"(?:\xef\xbb\xbf)?(?:<\?xml[^>]*\?>\s*)?")
 
 
@@ -59,17 +58,18 @@ def in_namespace_of(element: Element, name: str) -> str:
 class Package:
     """A Word or Excel file. Parts that are not changed are copied byte for byte, so pictures and charts survive."""
 
-    def __init__(self, data: bytes, name: str) -> None:
+    def __init__(self, data: bytes, name: str, most_unpacked_bytes: int) -> None:
         self._name = name
+        self._xml_bytes = 0
+        self._most_xml_bytes = min(_MOST_XML_BYTES, most_unpacked_bytes)
         self._parsed: dict[str, tuple[Element, bytes]] = {}
         try:
             with zipfile.ZipFile(io.BytesIO(data)) as archive:
                 self._entries = archive.infolist()
                 unpacked = sum(entry.file_size for entry in self._entries)
                 check_expansion(len(data), unpacked, name)
-                xml = sum(entry.file_size for entry in self._entries if entry.filename.endswith(".xml"))
-                if unpacked > _MOST_UNPACKED_BYTES or xml > _MOST_XML_BYTES:
-                    raise InputError(f"{name} is too large once it is unpacked. Divide it.")
+                if unpacked > most_unpacked_bytes:
+                    raise self._too_large(most_unpacked_bytes)
                 self._parts = {entry.filename: _read(archive, entry) for entry in self._entries}
         except (*FAILURES, RuntimeError, EOFError, ValueError, OSError):
             raise self.unsound("it is damaged, has a password, or is in an older format") from None
@@ -78,11 +78,18 @@ class Package:
         """Returns the error for a file that is not what its name says."""
         return InputError(f"{self._name} cannot be read: {cause}. Open it, and save it again in the same format.")
 
+    def count_xml(self, size: int) -> None:
+        """Adds to the size of the XML that is held in memory, and raises InputError if that is over the limit."""
+        self._xml_bytes += size
+        if self._xml_bytes > self._most_xml_bytes:
+            raise self._too_large(self._most_xml_bytes)
+
     def xml(self, part: str) -> Element:
         """Returns a part's root element. Changes to it are saved."""
         if part not in self._parts:
             raise self.unsound(f"it lacks the part {part}")
         if part not in self._parsed:
+            self.count_xml(len(self._parts[part]))
             root = parse_xml(self._parts[part], self._name)
             self._parsed[part] = root, etree.tostring(root)
         return self._parsed[part][0]
@@ -93,7 +100,7 @@ class Package:
         listing = posixpath.join(folder, "_rels", f"{name}.rels")
         return {
             each.get("Id"): posixpath.normpath(posixpath.join("/", folder, each.get("Target", ""))).lstrip("/")
-            for each in (self.xml(listing) if listing in self._parts else [])
+            for each in (self.xml(listing).iterfind("{*}Relationship") if listing in self._parts else [])
             if each.get("Type", "").rpartition("/")[2] in kinds and each.get("TargetMode") != "External"
         }
 
@@ -116,6 +123,9 @@ class Package:
                 is_packed = entry.filename.lower().endswith((".png", ".jpg", ".jpeg"))
                 archive.writestr(copy, self._parts[entry.filename], 0 if is_packed else zipfile.ZIP_DEFLATED)
         return saved.getvalue()
+
+    def _too_large(self, most_bytes: int) -> InputError:
+        return InputError(f"{self._name} is over {most_bytes >> 20} MiB once unpacked, which is the limit. Divide it.")
 
 
 def _read(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes:
