@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from lrmt.jobs.documents.glossary import OtherLanguagesError, read_glossary
+from lrmt.jobs.documents.glossary_file import OtherLanguagesError, read_glossary
 from lrmt.jobs.languages.orthography import load_rules
 from lrmt.jobs.models.trained_model import TrainedModel
 from lrmt.jobs.recipes.directions import Direction

@@ -28,6 +28,12 @@ from testbed import toy
         ("The red house.", "Das Haus Haus Haus Haus Haus.", ["looping"]),
         ("No, no, no, no, no!", "Nein, nein, nein, nein, nein!", []),
         ("12:30", "12:30", []),
+        ("* * *", "* * *", []),
+        ("2024", "", ["empty"]),
+        ("Take 0.05 mg.", "Nimm 0,5 mg.", ["number_changed"]),
+        ("Take 1.5 mg.", "Nimm 5,1 mg.", ["number_changed"]),
+        ("Call 0800000000.", "Rufen Sie 0800000000 an.", []),
+        ("Sign here ________", "Hier ________ unterschreiben", []),
     ],
 )
 def test_what_the_two_texts_show(source, translation, flags):
@@ -36,7 +42,7 @@ def test_what_the_two_texts_show(source, translation, flags):
 
 def test_a_loop_is_cut_to_one_turn():
     assert without_loops("Das rote Haus rote Haus rote Haus rote Haus rote Haus steht.") == "Das rote Haus steht."
-    assert without_loops("Es kostet 100000000.") == "Es kostet 100000000."
+    assert without_loops("Es kostet 100000000 Euro.") == "Es kostet 100000000 Euro."
 
 
 def test_unfamiliar_lines_are_flagged_and_less_confident(studied):

@@ -7,8 +7,9 @@ from openpyxl import Workbook
 
 from lrmt import api
 from lrmt.jobs.core.errors import InputError
-from lrmt.jobs.documents import glossary
-from lrmt.jobs.documents.glossary import Glossary, Term, read_glossary
+from lrmt.jobs.documents import glossary_file
+from lrmt.jobs.documents.glossary import Glossary, Term
+from lrmt.jobs.documents.glossary_file import read_glossary
 from lrmt.jobs.languages.builtin import Orthography
 from lrmt.jobs.languages.orthography import InputRules
 from testbed import toy
@@ -47,6 +48,7 @@ def test_a_translation_may_inflect_a_term_or_use_another_that_is_listed(translat
         ("headed.csv", "Twi,English\nfie,home\ndua,plant\n"),
         ("bare.csv", "fie,home\ndua,plant\n"),
         ("bare.tsv", "fie\thome\ndua\tplant\n"),
+        ("sides.tsv", "Term\tTranslation\nfie\thome\ndua\tplant\n"),
         ("reversed.csv", "English;Twi\r\nhome;fie\r\nplant;dua\r\n"),
         ("codes.csv", "eng_Latn,twi_Latn\nhome,fie\nplant,dua\n"),
         ("sides.csv", "\ufeffterm,translation,notes\nfie,home,a\ndua , plant ,b\n,,\n"),
@@ -55,7 +57,24 @@ def test_a_translation_may_inflect_a_term_or_use_another_that_is_listed(translat
 )
 def test_a_glossary_is_read_as_people_save_it(tmp_path, name, text):
     (tmp_path / name).write_text(text, newline="")
-    assert targets(read(tmp_path / name), "term Twi English fie dua") == ["home", "plant"]
+    assert targets(read(tmp_path / name), "1 term Twi English fie dua") == ["home", "plant"]
+
+
+@pytest.mark.parametrize("name", ["terms.csv", "terms.tsv"])
+@pytest.mark.parametrize("first", [("online", "en ligne"), ("French fries", "frites"), ("sentence", "phrase dite")])
+@pytest.mark.parametrize("rest", [[], [("dog", "chien")]])
+def test_a_first_term_that_looks_a_little_like_a_heading_is_a_term(tmp_path, name, first, rest):
+    separator = "," if name.endswith("csv") else "\t"
+    (tmp_path / name).write_text("".join(f"{separator.join(row)}\n" for row in [first, *rest]))
+    to_french = BACKWARD._replace(target="fra_Latn")
+    found = targets(read(tmp_path / name, to_french, to_french), f"1 {first[0]} dog")
+    assert found == [target for _, target in [first, *rest]]
+
+
+def test_an_acronym_keeps_its_case_and_is_found_inside_chinese():
+    terms = Glossary([("WHO", "OMS"), ("COVID", "covid")])
+    assert (targets(terms, "Who told us?"), targets(terms, "WHO说COVID疫苗")) == ([], ["OMS", "covid"])
+    assert Term(["COVID"]).is_in("这是COVID疫苗")
 
 
 def test_headings_turn_a_glossary_round_and_refuse_another_language(tmp_path):
@@ -73,7 +92,7 @@ def test_a_glossary_past_its_limits_is_refused(tmp_path, monkeypatch):
         read(tmp_path / "none.csv")
     with pytest.raises(InputError, match="over 200 characters"):
         read(toy.write_csv(tmp_path / "long.csv", [("fie", "home " * 50)]))
-    monkeypatch.setattr(glossary, "MOST_TERMS", 2)
+    monkeypatch.setattr(glossary_file, "MOST_TERMS", 2)
     with pytest.raises(InputError, match="over 2 terms"):
         read(toy.write_csv(tmp_path / "many.csv", toy.pairs(3, seed=0)))
 

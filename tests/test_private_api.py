@@ -71,9 +71,9 @@ def test_a_packed_linear_layer_needs_its_original_weight_no_longer(has_bias, mon
     torch.manual_seed(0)
     hidden, weight = torch.randn(7, 32), torch.randn(48, 32)
     bias = torch.randn(48) if has_bias else None
-    expected = private_api.packed_linear(hidden, private_api.pack_linear_weight(weight, 256), bias)
+    expected = private_api.packed_linear(hidden, private_api.pack_linear_weight(weight), bias)
     monkeypatch.setattr(torch.ops, "mkldnn", SimpleNamespace())
-    packed = private_api.pack_linear_weight(weight, 256)
+    packed = private_api.pack_linear_weight(weight)
     weight.zero_()  # Loading gives the original's pages back to the system.
     torch.testing.assert_close(private_api.packed_linear(hidden, packed, bias), expected)
 

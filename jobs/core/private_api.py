@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     import torch
     from torch import Tensor
 
-_USUAL_INT8_ROWS = 256  # oneDNN lays a weight out for inputs of about this many rows.
+_USUAL_ROWS = 256  # oneDNN lays a weight out for inputs of about this many rows.
 _CPU_INFO = Path("/proc/cpuinfo")
 _FLORES_MODEL_URL = "https://tinyurl.com/flores200sacrebleuspm"
 
@@ -89,7 +89,7 @@ class Int8Kernel:
         self._multiply = None
         if has_int8_kernel():
             self._multiply = torch.ops.onednn.qlinear_pointwise.default
-            self._weight = torch.ops.onednn.qlinear_prepack(weight, [_USUAL_INT8_ROWS, weight.shape[1]])
+            self._weight = torch.ops.onednn.qlinear_prepack(weight, [_USUAL_ROWS, weight.shape[1]])
             self._weight_zero_points = torch.zeros(len(weight), dtype=torch.int64)
         else:
             self._weight = weight.clone()
@@ -118,17 +118,17 @@ def int8_weight_levels() -> int:
     return 127 if (product == width * 127 * 255).all() else 63
 
 
-def pack_linear_weight(weight: Tensor, usual_rows: int) -> Tensor:
+def pack_linear_weight(weight: Tensor) -> Tensor:
     """Returns a copy of a CPU weight [outputs, inputs] for `packed_linear`, in the layout of oneDNN's kernels.
 
-    The layout is chosen for inputs of about `usual_rows` rows. Without oneDNN's operators, the copy is a plain one.
+    Without oneDNN's operators, the copy is a plain one.
     """
     import torch
 
     operators = torch.ops.mkldnn
     if not (hasattr(operators, "_reorder_linear_weight") and hasattr(operators, "_linear_pointwise")):
         return weight.clone()
-    packed: Tensor = operators._reorder_linear_weight(weight, usual_rows)
+    packed: Tensor = operators._reorder_linear_weight(weight, _USUAL_ROWS)
     return packed
 
 

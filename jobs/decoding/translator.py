@@ -83,7 +83,9 @@ class Translator:
         sources, _ = self.tokenize(sentences, direction)
         term_tokens = None
         if terms:
-            term_tokens = [list(filter(None, self.tokenizer.encode(each, as_target=True))) for each in terms]
+            # A term with a letter that the vocabulary lacks would be written with a hole in it.
+            encoded = (self.tokenizer.encode(each, as_target=True) for each in terms)
+            term_tokens = [[ids for ids in each if ids and self.tokenizer.unknown_id not in ids] for each in encoded]
         best = self._best_hypotheses(sources, direction, on_progress, options, term_tokens)
         texts = self.tokenizer.decode([each.tokens for each in best])
         template = self.tokenizer.prompt_template(direction)

@@ -30,7 +30,7 @@ FLAG_WORDS = {
 # A model is surest of itself when it goes wrong in these ways, so they set the confidence to 0.
 FAILURES = frozenset({EMPTY, COPIED, LOOPING})
 
-_DIGITS = re.compile(r"\d+")
+_NUMBER = re.compile(r"\d+(?:[.,:\u066b]\d+)*")
 _THOUSANDS_MARK = re.compile(r"(?<=\d)[.,' \u00a0\u202f\u066c](?=\d{3}(?!\d)|\d\d,\d)")
 
 
@@ -42,7 +42,9 @@ def faults_among(flags: Iterable[str]) -> list[str]:
 def text_flags(source: str, translation: str) -> list[str]:
     """Returns the flags that can be seen from the two texts alone."""
     flags = []
-    if any(map(str.isalpha, source)) and (fault := fault_of(translation, source)):
+    fault = fault_of(translation, source)
+    is_rightly_unchanged = not any(map(str.isalpha, source + translation)) and bool(translation)
+    if fault and not is_rightly_unchanged:
         flags.append(fault)
     if translation and _changes_a_number(source, translation):
         flags.append(NUMBER_CHANGED)
@@ -56,6 +58,10 @@ def _changes_a_number(source: str, translation: str) -> bool:
     return _numbers(_THOUSANDS_MARK.sub("", source)) != _numbers(_THOUSANDS_MARK.sub("", translation))
 
 
-def _numbers(text: str) -> list[str]:
-    runs = _DIGITS.findall(text)
-    return sorted("".join(str(unicodedata.digit(each)) for each in run).lstrip("0") for run in runs)
+def _numbers(text: str) -> list[list[str]]:
+    """Returns each number as its runs of digits. Zeros count only after a mark, as in 0.05."""
+    numbers = []
+    for number in _NUMBER.findall(text):
+        runs = ["".join(str(unicodedata.digit(each)) for each in run) for run in re.findall(r"\d+", number)]
+        numbers.append([runs[0].lstrip("0"), *runs[1:]])
+    return sorted(numbers)

@@ -7,7 +7,7 @@ from pathlib import Path
 from lrmt.jobs.core.errors import InputError
 from lrmt.jobs.decoding.attention_map import attention_map
 from lrmt.jobs.decoding.translator import Translator
-from lrmt.jobs.documents.glossary import read_glossary
+from lrmt.jobs.documents.glossary_file import read_glossary
 from lrmt.jobs.documents.progress import Progress
 from lrmt.jobs.documents.protection import translate_protected
 from lrmt.jobs.documents.seen_words import SeenWords

@@ -10,7 +10,7 @@ import regex
 from xxhash import xxh3_64_intdigest
 
 from lrmt.jobs.core import files
-from lrmt.jobs.languages.scripts import is_unspaced
+from lrmt.jobs.languages.scripts import split_unspaced
 from lrmt.jobs.models.run_vocabulary import words_trained_on
 from lrmt.jobs.models.trained_model import TrainedModel
 from lrmt.jobs.recipes.licences import first_model
@@ -52,7 +52,7 @@ class SeenWords:
 
 def _words(text: str) -> list[str]:
     """In a script without spaces, words cannot be told apart, so each character counts as one."""
-    return [word for run in _WORD.findall(text) for word in (run if is_unspaced(run) else [run])]
+    return [word for run in _WORD.findall(text) for word in split_unspaced(run)]
 
 
 def _hashes(words: Iterable[str]) -> np.ndarray:

@@ -7,7 +7,7 @@ from lrmt.jobs.decoding.translator import Translation, Translator
 from lrmt.jobs.documents import flags
 from lrmt.jobs.documents.glossary import Glossary, Term
 from lrmt.jobs.documents.seen_words import SeenWords
-from lrmt.jobs.models.search_options import SearchOptions
+from lrmt.jobs.models.search_options import PLAIN_SEARCH, SearchOptions
 from lrmt.jobs.recipes.directions import Direction
 from lrmt.jobs.scoring.output_checks import fault_of, without_loops
 
@@ -44,14 +44,20 @@ class SentenceTranslator:
         return [self._judge(sentences[i], outputs[i], terms[i], i in retried) for i in range(len(sentences))]
 
     def _retry_loops(self, sentences: Sequence[str], outputs: list[Translation]) -> set[int]:
-        """Replaces the outputs that loop, and returns their indexes."""
+        """Replaces the outputs that loop, where another try does not, and returns their indexes."""
         looping = [index for index, output in enumerate(outputs) if _loops(output, sentences[index])]
-        retried = set(looping)
-        for options in _RETRIES:
+        retried: set[int] = set()
+        usual = self._translator.options.get(self._direction, PLAIN_SEARCH)
+        # A length reward may itself be what keeps the model from ending, so the last tries go without it.
+        for options in dict.fromkeys([usual._replace(no_repeat=_RETRIES[0].no_repeat), *_RETRIES]):
+            if options == usual:
+                continue
             again = self._translator.translations([sentences[i] for i in looping], self._direction, options=options)
             for index, output in zip(looping, again, strict=True):
-                outputs[index] = output
-            looping = [index for index in looping if _loops(outputs[index], sentences[index])]
+                if not _loops(output, sentences[index]):
+                    outputs[index] = output
+                    retried.add(index)
+            looping = [index for index in looping if index not in retried]
         return retried
 
     def _enforce_terms(self, sentences: Sequence[str], terms: Sequence[list[Term]], outputs: list[Translation]) -> None:
@@ -80,7 +86,7 @@ class SentenceTranslator:
         text = without_loops(output.text) if flags.LOOPING in found else output.text
         is_short = output.tokens < _LEAST_LENGTH_RATIO * output.source_tokens
         conditions = {
-            flags.RETRIED: was_retried and flags.LOOPING not in found,
+            flags.RETRIED: was_retried,
             flags.CUT_SHORT: output.capped or (is_short and output.source_tokens >= _SHORTEST_JUDGED_SOURCE),
             flags.TERM_MISSING: _missing(terms, output),
             flags.UNSEEN_WORDS: self._seen_words.has_unseen_word(sentence),

@@ -38,6 +38,7 @@ SYLLABLE_WEIGHT = 3
 _LETTER_OR_MARK = regex.compile(r"[\p{L}\p{M}]")
 # These further scripts may have invisible word separators too, although scores do not count them letter by letter.
 _UNSPACED = compile_pattern(rf"[{UNSPACED_SET}\p{{Script=Tibt}}\p{{Script=Bugi}}\p{{Script=Batk}}]")
+_ONE_UNSPACED = compile_pattern(f"({_UNSPACED.pattern})")
 _FOREIGN_SHIFT = 8  # A character's weight is in the low bits of a number if it is native, and above them if foreign.
 _FIRST_GREEK = 0x370  # Every letter before it is used with the Latin script.
 _MAX_SHARE_IN_OTHER_SCRIPTS = 0.1
@@ -79,6 +80,11 @@ def has_non_latin_letter(text: str) -> bool:
 def is_unspaced(text: str) -> bool:
     """Tells whether a text has a character of a script that puts no spaces between words."""
     return bool(_UNSPACED.search(text))
+
+
+def split_unspaced(word: str) -> list[str]:
+    """Cuts a run of letters so that each character of a script without spaces stands alone, as a word would."""
+    return list(filter(None, _ONE_UNSPACED.split(word)))
 
 
 def main_script(text: str) -> str | None:

@@ -13,7 +13,6 @@ from torch import Tensor, nn
 from lrmt.jobs.core import private_api
 
 _ELEMENTS_PER_COPY = 1 << 23
-_USUAL_ROWS = 256  # oneDNN lays a weight out for inputs of about this many rows.
 
 
 class Nf4Linear(nn.Module):
@@ -41,7 +40,7 @@ class PrepackedLinear(nn.Module):
 
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
         super().__init__()
-        self._packed = private_api.pack_linear_weight(weight, _USUAL_ROWS)
+        self._packed = private_api.pack_linear_weight(weight)
         self._bias = bias
 
     def forward(self, hidden: Tensor) -> Tensor:

@@ -69,7 +69,7 @@ def _training_words(model: TrainedModel) -> dict[str, Counter[str]]:
     """Returns how often each word occurs in the run's training rows, by language."""
     words: dict[str, Counter[str]] = {code: Counter() for direction in model.run_directions for code in direction}
     for part, languages in _own_training_parts(model):
-        with suppress(FileNotFoundError):  # A model whose rows are lost can still be used.
+        with suppress(FileNotFoundError, ValueError):  # A model whose rows are lost or damaged can still be used.
             for row in part.read():
                 for language, cell in zip(languages, row, strict=True):
                     if language in words:
@@ -103,7 +103,7 @@ def _ancestors_words(model: TrainedModel) -> set[str]:
     words: set[str] = set()
     for ancestor in model.recipe.model.ancestors:
         for part in _stored_training_parts(ancestor.folder).values():
-            with suppress(FileNotFoundError):
+            with suppress(FileNotFoundError, ValueError):
                 words.update(word for row in part.read() for cell in row for word in cell.split())
     return words
 

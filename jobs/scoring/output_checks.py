@@ -7,9 +7,8 @@ from lrmt.jobs.languages.normalising import LanguageNormaliser
 from lrmt.jobs.languages.scripts import main_script
 
 _NORMALISER = LanguageNormaliser()
-# This matches a stretch of up to 40 characters, with a letter in it, that comes four times running.
-_LOOP = re.compile(r"(?=[\W\d_]{0,39}[^\W\d_])(.{2,40}?)\1{3}")
-_WHOLE_LOOP = re.compile(rf"{_LOOP.pattern}\1*", re.IGNORECASE)
+# This matches a stretch of up to 40 characters, that comes four times running. Only one with a letter is a loop.
+_LOOP = re.compile(r"(.{2,40}?)\1{3,}", re.IGNORECASE)
 _LETTERS_COMPARED = 4
 _ROWS_THAT_SHOW_A_LANGUAGE = 60
 _LEAST_FAMILIAR_SHARE = 0.15
@@ -75,7 +74,7 @@ def fault_of(output: str, source: str) -> str | None:
 
 def without_loops(text: str) -> str:
     """Returns the text with one turn of each of its loops."""
-    return _WHOLE_LOOP.sub(r"\1", f"{text} ").strip()
+    return _LOOP.sub(lambda found: found[1] if _has_letter(found[1]) else found[0], f"{text} ").strip()
 
 
 def _copies(text: str, source: str) -> bool:
@@ -84,4 +83,8 @@ def _copies(text: str, source: str) -> bool:
 
 
 def _loops(text: str) -> bool:
-    return bool(_LOOP.search(f"{text.casefold()} "))
+    return any(_has_letter(found[1]) for found in _LOOP.finditer(f"{text} "))
+
+
+def _has_letter(text: str) -> bool:
+    return any(map(str.isalpha, text))
