@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from functools import cache
 from itertools import product
+from statistics import fmean
 from unittest import mock
 
 from benchmarks.ctranslate2_race import ONLY_AVX2
@@ -56,17 +57,31 @@ def use_a_glossary(bench: Bench) -> None:
     glossary = Glossary(terms)
     path = write_pairs(bench.work / "glossary.csv", terms, ("English", "German"))
     pairs = _sets(bench, "test_2016_flickr", "devtest")
-    columns = ["test set", "glossary", "terms", "% that appear", "lines with terms", "chrF++", "other lines", "chrF++"]
+    columns = [
+        "test set",
+        "glossary",
+        "terms",
+        "% that appear (as whole words)",
+        "lines with terms",
+        "chrF++",
+        "other lines",
+        "chrF++",
+    ]
     print_heading(f"A glossary of {len(terms)} nouns", columns)
     for name, given in product(pairs, (None, path)):
         sources, references = zip(*pairs[name], strict=True)
         outputs = api.translator(_run(bench), glossary=given)(sources)
         found = list(map(glossary.terms_in, sources))
         appear = [term.is_in(output) for each, output in zip(found, outputs, strict=True) for term in each]
+        as_words = [
+            bool(re.search(rf"\b{term.translations[0]}\b", output, re.IGNORECASE))
+            for each, output in zip(found, outputs, strict=True)
+            for term in each
+        ]
         rows = list(zip(outputs, references, strict=True))
         with_terms = [row for row, each in zip(rows, found, strict=True) if each]
         others = [row for row, each in zip(rows, found, strict=True) if not each]
-        share = f"{100 * sum(appear) / len(appear):.1f}"
+        share = f"{100 * fmean(appear):.1f} ({100 * fmean(as_words):.1f})"
         print_row(name, bool(given), len(appear), share, len(with_terms), _chrf(with_terms), len(others), _chrf(others))
 
 

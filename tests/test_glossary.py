@@ -7,6 +7,7 @@ from openpyxl import Workbook
 
 from lrmt import api
 from lrmt.jobs.core.errors import InputError
+from lrmt.jobs.decoding.term_search import Terms
 from lrmt.jobs.documents import glossary_file
 from lrmt.jobs.documents.glossary import Glossary, Term
 from lrmt.jobs.documents.glossary_file import read_glossary
@@ -36,10 +37,11 @@ def test_terms_are_whole_words_in_any_case_and_the_longest_wins():
 
 @pytest.mark.parametrize(
     ("translation", "has_it"),
-    [("Ein hund.", True), ("Zwei Hunde", True), ("der Köter", True), ("Hundertschaft", False), ("Seehund", False)],
+    [("Ein hund.", True), ("Zwei Hunde", True), ("der Köter", True), ("Hundehütte", True), ("Seehund", False)],
 )
 def test_a_translation_may_inflect_a_term_or_use_another_that_is_listed(translation, has_it):
     assert Term(["Hund", "Köter"]).is_in(translation) == has_it
+    assert not Term(["Ast"]).is_in("Astronaut")
 
 
 @pytest.mark.parametrize(
@@ -102,12 +104,17 @@ def test_the_search_writes_every_term_and_changes_nothing_where_the_model_wanted
     sources, references = zip(*toy.pairs(12, seed=5, lexicon=toy.STANDARD), strict=True)
     model = translator(toy_model, beams=4, screened=screened)
     plain = model.translations(sources, FORWARD)
-    same = model.translations(sources, FORWARD, terms=[each.text.split()[:0:-2] for each in plain])
+
+    def with_terms(words):
+        terms = [Terms(model.tokenizer.encode(each), first.tokens) for each, first in zip(words, plain, strict=True)]
+        return model.translations(sources, FORWARD, terms=terms)
+
+    same = with_terms([each.text.split()[:0:-2] for each in plain])
     assert [each.text for each in same] == [each.text for each in plain]
     assert [each.confidence for each in same] == pytest.approx([each.confidence for each in plain], abs=0.02)
 
     foreign = [sorted(set(toy.ENGLISH) - set(each.split()))[:2] for each in references]
-    for output, terms in zip(model.translations(sources, FORWARD, terms=foreign), foreign, strict=True):
+    for output, terms in zip(with_terms(foreign), foreign, strict=True):
         assert set(terms) <= set(output.text.split())
 
 

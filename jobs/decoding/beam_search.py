@@ -171,13 +171,10 @@ class Beams:
             capped = not is_end[row, rank]
             if capped:
                 tokens.append(int(candidates.tokens[row, rank]))
-            self._record(row, BeamHypothesis(candidates.scores[row, rank] / length, tokens, capped))
-
-    def _record(self, row: int, hypothesis: BeamHypothesis) -> None:
-        finished = self._finished[self._sentence_of_row[row]]
-        finished.append(hypothesis)
-        finished.sort(key=lambda each: -each.score)
-        del finished[self._beams :]
+            finished = self._finished[self._sentence_of_row[row]]
+            finished.append(BeamHypothesis(candidates.scores[row, rank] / length, tokens, capped))
+            finished.sort(key=lambda hypothesis: -hypothesis.score)
+            del finished[self._beams :]
 
     def _scores_to_beat(self) -> np.ndarray:
         """Returns the score of each row's worst finished hypothesis, or minus infinity while it has too few."""

@@ -18,8 +18,15 @@ from lrmt.jobs.decoding.next_tokens import LogitChanges, NextTokens
 
 TERM_BEAMS = 12  # Each bank needs a beam or two, so this is more than a plain search has.
 _FREE_TOKENS = 4  # Each beam offers this many of its likeliest tokens.
+# A model may make room for an unlikely term by leaving other words out. Each token that it drops costs it this much.
+_BREVITY_PENALTY = 1.5
 
-Terms = Sequence[Sequence[int]]  # These are the token ids of each term that one sentence must contain.
+
+class Terms(NamedTuple):
+    """What one sentence's output must contain."""
+
+    ids: Sequence[Sequence[int]]  # These are the tokens of each term.
+    usual_length: int  # The output had this many tokens when it was free to leave the terms out.
 
 
 class _Progress(NamedTuple):
@@ -54,7 +61,11 @@ class TermBeams(Beams):
     def __init__(self, caps: list[int], end: int, terms: Sequence[Terms]) -> None:
         super().__init__(caps, TERM_BEAMS, end)
         # Each sentence has an entry for each of its live beams.
-        self._progress = [[_Progress(tuple(map(tuple, each)))] for each in terms]
+        self._progress = [[_Progress(tuple(map(tuple, each.ids)))] for each in terms]
+        self._usual_lengths = [each.usual_length for each in terms]
+        # Outputs are ranked by their total log-probability. By the usual mean, the best would be one that is padded
+        # with easy tokens, to thin out the cost of an unlikely term.
+        self._best_totals = np.full(len(caps), -np.inf)
 
     def advance(self, hidden: Tensor, next_tokens: NextTokens, changes: LogitChanges | None, length: int) -> None:
         rows, live = hidden.shape[:2]
@@ -87,12 +98,13 @@ class TermBeams(Beams):
         table = np.array([[each[:3] for each in extensions] for extensions in chosen])  # [rows, beams, 3]
         self._go_on(Candidates(table[..., 0].astype(np.float32), *table[..., 1:].astype(np.int64).transpose(2, 0, 1)))
 
-        best = [self._finished[sentence][:1] for sentence in self._sentence_of_row]
-        scores_to_beat = np.array([each[0].score if each else -np.inf for each in best])
-        self.is_active &= (self.live.scores[:, 0] / length > scores_to_beat) & (length < self._cap_of_row)
+        scores_to_beat = self._best_totals[self._sentence_of_row]
+        self.is_active &= (self.live.scores[:, 0] > scores_to_beat) & (length < self._cap_of_row)
 
     def _allocate(self, row: int, extensions: list[_Extension], length: int) -> list[_Extension]:
         """Records the extensions that end here, and returns those that go on. Both lists have the best first."""
+        sentence = self._sentence_of_row[row]
+        penalty = _BREVITY_PENALTY * max(0, self._usual_lengths[sentence] - self._written.shape[2])
         taken: Counter[int] = Counter()
         ranked = []
         for extension in extensions:
@@ -101,9 +113,10 @@ class TermBeams(Beams):
                 # Every bank's best comes before any bank's second best, and a finished term before half of one.
                 ranked.append(((taken[bank], bool(extension.progress.rest), bank), extension))
                 taken[bank] += 1
-            elif not bank and taken[bank] < _FREE_TOKENS and self.is_active[row]:
+            elif not bank and self.is_active[row] and extension.score - penalty > self._best_totals[sentence]:
+                self._best_totals[sentence] = extension.score - penalty
                 tokens = self._written[row, extension.parent].tolist()
-                self._record(row, BeamHypothesis(extension.score / length, tokens, capped=False))
+                self._finished[sentence] = [BeamHypothesis(extension.score / length, tokens, capped=False)]
         kept = [extension for _, extension in sorted(ranked, key=lambda each: each[0])[:TERM_BEAMS]]
         kept.sort(key=lambda each: -each.score)
         return kept + [kept[0]._replace(score=-np.inf)] * (TERM_BEAMS - len(kept))

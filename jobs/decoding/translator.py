@@ -75,18 +75,13 @@ class Translator:
         direction: Direction,
         on_progress: Callable[[float], None] = lambda _: None,
         options: SearchOptions | None = None,
-        terms: Sequence[Sequence[str]] | None = None,
+        terms: Sequence[Terms] | None = None,
     ) -> list[Translation]:
         """Translates as `translate` does, or with other `options`, or so that each output contains its `terms`."""
         if not sentences:
             return []
         sources, _ = self.tokenize(sentences, direction)
-        term_tokens = None
-        if terms:
-            # A term with a letter that the vocabulary lacks would be written with a hole in it.
-            encoded = (self.tokenizer.encode(each, as_target=True) for each in terms)
-            term_tokens = [[ids for ids in each if ids and self.tokenizer.unknown_id not in ids] for each in encoded]
-        best = self._best_hypotheses(sources, direction, on_progress, options, term_tokens)
+        best = self._best_hypotheses(sources, direction, on_progress, options, terms)
         texts = self.tokenizer.decode([each.tokens for each in best])
         template = self.tokenizer.prompt_template(direction)
         around_source = len(template.before_source) + len(template.after_source)
@@ -172,9 +167,9 @@ class Translator:
         def search_batch(batch: Sequence[int]) -> list[BeamHypothesis]:
             likely_tokens = [token for index in batch for token in sources[index]]
             if terms:
-                caps = [output_cap(lengths[i] + sum(map(len, terms[i])), size.max_tokens) for i in batch]
+                caps = [output_cap(lengths[i] + sum(map(len, terms[i].ids)), size.max_tokens) for i in batch]
                 search: Beams = TermBeams(caps, self.tokenizer.end, [terms[index] for index in batch])
-                likely_tokens += [token for index in batch for term in terms[index] for token in term]
+                likely_tokens += [token for index in batch for term in terms[index].ids for token in term]
             else:
                 caps = [output_cap(lengths[index], size.max_tokens) for index in batch]
                 search = Beams(caps, size.beams, self.tokenizer.end)

@@ -10,7 +10,8 @@ from lrmt.jobs.languages.scripts import split_unspaced
 from lrmt.jobs.languages.word_characters import plain_apostrophes
 
 _UNIT = regex.compile(r"[\p{L}\p{M}\p{N}]+|\S")
-_LONGEST_ENDING = 3  # A translation still counts as the term if it adds an ending of up to this many letters.
+# A word that begins with a term this long is taken for its inflected form or a compound, as `Handtasche` is for `Hand`.
+_SHORTEST_STEM = 4
 
 
 class Term(NamedTuple):
@@ -19,13 +20,13 @@ class Term(NamedTuple):
     translations: Sequence[str]  # Any of them will do, and the first is the one to ask the model for.
 
     def is_in(self, translation: str) -> bool:
-        """Tells whether a translation uses the term, in any case and with or without a short ending."""
+        """Tells whether a translation uses the term, in any case and with or without an ending."""
         units = _units(translation.casefold())
         for *first, last in (_units(each.casefold()) for each in self.translations):
             for start in range(len(units) - len(first)):
                 unit = units[start + len(first)]
-                has_last = unit.startswith(last) and len(unit) - len(last) <= min(_LONGEST_ENDING, len(last) - 2)
-                if (unit == last or has_last) and list(units[start : start + len(first)]) == first:
+                has_last = unit == last or (len(last) >= _SHORTEST_STEM and unit.startswith(last))
+                if has_last and list(units[start : start + len(first)]) == first:
                     return True
         return False
 

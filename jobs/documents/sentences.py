@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from lrmt.jobs.decoding.term_search import Terms
 from lrmt.jobs.decoding.translator import Translation, Translator
 from lrmt.jobs.documents import flags
 from lrmt.jobs.documents.glossary import Glossary, Term
@@ -63,16 +64,8 @@ class SentenceTranslator:
     def _enforce_terms(self, sentences: Sequence[str], terms: Sequence[list[Term]], outputs: list[Translation]) -> None:
         """Replaces the outputs that lack a term, where the search finds one with more of them."""
         lacking = [index for index, output in enumerate(outputs) if _missing(terms[index], output)]
-        # Terms that the first try had are asked for too, or the second could lose them.
-        wanted = [
-            [term.translations[0] for term in sorted(terms[index], key=lambda term: term.is_in(outputs[index].text))]
-            for index in lacking
-        ]
-        again = self._translator.translations(
-            [sentences[index] for index in lacking],
-            self._direction,
-            terms=[each[:_MOST_TERMS_ENFORCED] for each in wanted],
-        )
+        wanted = [self._wanted(terms[index], outputs[index]) for index in lacking]
+        again = self._translator.translations([sentences[index] for index in lacking], self._direction, terms=wanted)
         for index, output in zip(lacking, again, strict=True):
             is_fuller = _missing(terms[index], output) < _missing(terms[index], outputs[index])
             if is_fuller and not _loops(output, sentences[index]):
@@ -80,6 +73,14 @@ class SentenceTranslator:
                 is_capitalised = outputs[index].text[:1].isupper() and output.text.partition(" ")[0].islower()
                 text = output.text[0].title() + output.text[1:] if is_capitalised else output.text
                 outputs[index] = output._replace(text=text)
+
+    def _wanted(self, terms: list[Term], first_try: Translation) -> Terms:
+        """The missing terms come first. Those that the first try had are asked for too, or they could be lost."""
+        tokenizer = self._translator.tokenizer
+        texts = [term.translations[0] for term in sorted(terms, key=lambda term: term.is_in(first_try.text))]
+        # A term with a letter that the vocabulary lacks would be written with a hole in it.
+        writable = [ids for ids in tokenizer.encode(texts, as_target=True) if ids and tokenizer.unknown_id not in ids]
+        return Terms(writable[:_MOST_TERMS_ENFORCED], first_try.tokens)
 
     def _judge(self, sentence: str, output: Translation, terms: list[Term], was_retried: bool) -> JudgedSentence:
         found = flags.text_flags(sentence, output.text)

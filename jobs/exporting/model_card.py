@@ -10,8 +10,8 @@ import yaml
 from lrmt.jobs.exporting.export_scores import EXPORT_SCORE_COLUMNS, ExportScore
 from lrmt.jobs.exporting.options import ExportOptions
 from lrmt.jobs.models.trained_model import TrainedModel
-from lrmt.jobs.recipes.licences import first_model, licence_of
-from lrmt.jobs.recipes.models import Model
+from lrmt.jobs.recipes.licences import first_model, licence_of, licensed_model
+from lrmt.jobs.recipes.models import RUN_PREFIX, Model
 from lrmt.jobs.recipes.schema import Baseline, Recipe
 from lrmt.jobs.scoring.history import STARTING_STEP
 from lrmt.jobs.scoring.names import LABELS
@@ -60,6 +60,8 @@ def model_card(
 
     base = f"`{_without_path(origin)}`" if origin.base else None
     earlier_runs = "".join(f", then from the run `{each.run}`" for each in reversed(recipe.model.ancestors))
+    if origin.teacher:
+        earlier_runs = f" on the translations of the run `{origin.teacher.removeprefix(RUN_PREFIX)}`{earlier_runs}"
     purpose = model.base.family.purpose(model.directions)
     paragraphs = [
         f"---\n{front_matter}---",
@@ -75,7 +77,7 @@ def model_card(
         "## Use",
         usage,
         "## Licence",
-        f"{_base_terms(base, licence)} The training data's terms may also apply.",
+        f"{_base_terms(licensed_model(origin), licence)} The training data's terms may also apply.",
     ]
     return "\n\n".join(paragraphs) + "\n"
 
@@ -136,10 +138,11 @@ def _table_row(cells: Sequence[str]) -> str:
     return "| " + " | ".join(cells) + " |"
 
 
-def _base_terms(base: str | None, licence: str | None) -> str:
-    """Returns a sentence on the base model's licence, and warns the user if none was found."""
-    if base is None:
+def _base_terms(licensed: Model, licence: str | None) -> str:
+    """Returns a sentence on the licence of the base model, or a teacher's, and warns the user if none was found."""
+    if not licensed.base:
         return "There is no base model."
+    base = f"`{_without_path(licensed)}`"
     if licence:
         return f"The base model, {base}, is licensed `{licence}`."
     terms = f"No licence was found for {base}; check it."
