@@ -37,7 +37,7 @@ class ShortlistedNextTokens(NextTokens):
         # These three have room to grow. The bias of an unused place keeps it from being chosen.
         self._ids = torch.empty(0, dtype=torch.int64)
         self._shortlist_weight = self._weight.new_empty(0, width)
-        self._shortlist_bias = torch.empty(0)
+        self._shortlist_bias = self._weight.new_empty(0)
         self._admit(np.array(first_tokens))
 
     def best(self, hidden: Tensor, count: int, changes: LogitChanges | None = None) -> tuple[Tensor, Tensor]:
@@ -46,7 +46,7 @@ class ShortlistedNextTokens(NextTokens):
         self._admit(self._likeliest_tokens(scanning, candidates).numpy())
 
         size = _padded(self._count)
-        logits = torch.add(self._shortlist_bias[:size], hidden.flatten(0, 1) @ self._shortlist_weight[:size].t())
+        logits = torch.addmm(self._shortlist_bias[:size], hidden.flatten(0, 1), self._shortlist_weight[:size].t())
         if changes:
             logits[:, self._column_of_token[changes.end]] -= changes.length_reward
             if changes.banned is not None:
@@ -54,7 +54,7 @@ class ShortlistedNextTokens(NextTokens):
                 rows, tokens = changes.banned
                 logits[rows, self._column_of_token[tokens.numpy()]] = NEVER
         log_probabilities, columns = top_k(logits.log_softmax(1), count)
-        return log_probabilities, self._ids[columns]
+        return log_probabilities.float(), self._ids[columns]
 
     def _likeliest_tokens(self, hidden: Tensor, count: int) -> Tensor:
         """Returns the ids [rows, count] that the screen ranks highest for hidden [rows, width]."""
