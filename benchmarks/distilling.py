@@ -6,7 +6,7 @@ import time
 from typing import Any
 
 from benchmarks.harness import Bench, print_heading, print_row
-from benchmarks.runs import finished, run_document
+from benchmarks.runs import earlier_run, finished, run_document
 from lrmt import api
 from lrmt.jobs.core import disk
 from lrmt.jobs.core.names import TEACHER
@@ -22,8 +22,8 @@ _EPOCHS = 6
 def measure(bench: Bench) -> None:
     """Distils, unless --work has those runs already, and then times and exports afresh."""
     folder = bench.data / "multi30k"
-    teacher = _earlier_run(_TEACHER) or run_document(bench, _TEACHER, _teacher_recipe(bench))
-    student = _earlier_run(_STUDENT)
+    teacher = earlier_run(_TEACHER) or run_document(bench, _TEACHER, _teacher_recipe(bench))
+    student = earlier_run(_STUDENT)
     if not student:
         overrides = [f"phases.main.epochs={_EPOCHS}"]
         student = finished(api.distil(teacher["run"], [folder / "train.en.gz"], _STUDENT, overrides=overrides)["run"])
@@ -58,14 +58,6 @@ def _teacher_recipe(bench: Bench) -> dict[str, Any]:
     }
     languages = {"source": "eng_Latn", "target": "deu_Latn"}
     return {"languages": languages, "model": {"base": "google-t5/t5-small"}, "corpora": corpora, "phases": []}
-
-
-def _earlier_run(name: str) -> dict[str, Any] | None:
-    """Returns the newest run of this name once it has ended, or None if there is no such run."""
-    try:
-        return finished(api.show(name)["run"])
-    except api.InputError:
-        return None
 
 
 def _best_seconds(runs: list[str], sources: list[str]) -> list[float]:

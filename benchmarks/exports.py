@@ -11,7 +11,7 @@ from typing import Any
 from unittest import mock
 
 from benchmarks.harness import TOKENS_IN_USE, Bench, fresh_run, print_heading, print_row, twi_direct, write_pairs
-from benchmarks.runs import run_recipe
+from benchmarks.runs import earlier_run, run_recipe
 from lrmt import api
 from lrmt.api.models import trained_model
 from lrmt.jobs.core import files
@@ -30,7 +30,7 @@ _LINES_IN_A_BATCH = 16
 
 
 def score_exports(bench: Bench) -> None:
-    run = run_recipe("demo")["run"]
+    run = (earlier_run("demo") or run_recipe("demo"))["run"]
     score_card_programs(bench, run)
     price_small_exports(bench, run)
 

@@ -16,6 +16,14 @@ def run_recipe(recipe: str | Path, *overrides: str) -> dict[str, Any]:
     return finished(api.submit(recipe, overrides)["run"])
 
 
+def earlier_run(name: str) -> dict[str, Any] | None:
+    """Returns the newest run of this name once it has ended, or None if there is no such run."""
+    try:
+        return finished(api.show(name)["run"])
+    except api.InputError:
+        return None
+
+
 def finished(run: str) -> dict[str, Any]:
     """Waits for a run. Returns what `show` gives, with the scores under "results". Exits on failure."""
     api.wait(run)

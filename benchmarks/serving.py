@@ -14,8 +14,8 @@ from urllib.parse import urlsplit
 import httpx
 
 from benchmarks.harness import Bench, print_heading, print_row
-from benchmarks.runs import run_recipe
-from benchmarks.using import _CLI, _multi30k_test
+from benchmarks.runs import earlier_run, run_recipe
+from benchmarks.using import CLI, multi30k_test
 from testbed.servers import free_port
 
 _CLIENTS = 16
@@ -26,9 +26,9 @@ _LANGUAGES = {"source": "en", "target": "de"}
 
 def measure(bench: Bench) -> None:
     """Each client sends one sentence a request, and waits for its answer before it sends the next."""
-    english = _multi30k_test(bench, "en")
+    english = multi30k_test(bench, "en")
     sentences = english[: bench.scaled(_SENTENCES)]
-    with _server(run_recipe("demo")["run"]) as address:
+    with _server((earlier_run("demo") or run_recipe("demo"))["run"]) as address:
         _time_clients(address, english[-_CLIENTS:], _CLIENTS)  # This warms the model up.
         # The rounds alternate, so that a change in the machine's speed falls on both alike.
         rounds = [[_time_clients(address, sentences, count) for count in (1, _CLIENTS)] for _ in range(_ROUNDS)]
@@ -48,7 +48,7 @@ def measure(bench: Bench) -> None:
 
 @contextmanager
 def _server(run: str) -> Iterator[str]:
-    command = [*_CLI, "serve", "--model", run, "--port", str(free_port())]
+    command = [*CLI, "serve", "--model", run, "--port", str(free_port())]
     environment = os.environ | {"GLIBC_TUNABLES": ""}  # A user's shell lacks what the benchmarks set here.
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as server:
         try:

@@ -3,7 +3,6 @@
 import os
 import re
 from collections import Counter
-from functools import cache
 from itertools import product
 from statistics import fmean
 from unittest import mock
@@ -11,7 +10,7 @@ from unittest import mock
 from benchmarks.ctranslate2_race import ONLY_AVX2
 from benchmarks.harness import Bench, isolated, print_heading, print_row, read_pairs, write_pairs
 from benchmarks.quality import multi30k_files, multi30k_recipe
-from benchmarks.runs import run_document
+from benchmarks.runs import earlier_run, run_document
 from lrmt import api
 from lrmt.jobs.data.readers.reading import Pair
 from lrmt.jobs.documents.glossary import Glossary
@@ -108,13 +107,12 @@ def _sets(bench: Bench, multi30k: str, flores: str) -> dict[str, list[Pair]]:
     return {name: read_pairs(*paths)[: bench.scaled(_LINES)] for name, paths in sets.items()}
 
 
-@cache
 def _run(bench: Bench) -> str:
     """Returns a run that stands for the untouched t5-small."""
     test = {"from": list(map(str, multi30k_files(bench, "val"))), "role": "test", "limit": 10}
     languages = {"source": "eng_Latn", "target": "deu_Latn"}
     recipe = {"languages": languages, "model": {"base": "google-t5/t5-small"}, "corpora": {"few": test}, "phases": []}
-    return run_document(bench, "t5-small", recipe)["run"]
+    return (earlier_run("t5-small") or run_document(bench, "t5-small", recipe))["run"]
 
 
 def _scores(bench: Bench, overrides: list[str], sets: dict[str, list[Pair]]) -> list[str]:

@@ -12,7 +12,7 @@ from benchmarks.harness import Bench, print_heading, print_row
 from benchmarks.runs import run_recipe
 from lrmt.jobs.scoring.metrics import measure
 
-_CLI = [sys.executable, "-c", "from lrmt.ui.cli import console_main; console_main()"]
+CLI = [sys.executable, "-c", "from lrmt.ui.cli import console_main; console_main()"]
 # This uses the tokenizer's own library, since importing transformers would cost it seconds.
 _CTRANSLATE2_PROGRAM = """
 import sys
@@ -33,21 +33,21 @@ def time_commands(bench: Bench) -> None:
     print_heading("Commands", ["what", "seconds", "chrF++"])
     print_row("all steps of the demo", *_demo_figures(run))
     for call in ("first", "second", "third", "fourth"):
-        _print_time(f"translate a sentence, {call} call", [*_CLI, "translate", name, "See you soon!"])
+        _print_time(f"translate a sentence, {call} call", [*CLI, "translate", name, "See you soon!"])
 
-    english = _multi30k_test(bench, "en")
-    german = _multi30k_test(bench, "de")
+    english = multi30k_test(bench, "en")
+    german = multi30k_test(bench, "de")
     path = bench.work / "english.txt"
     path.write_text("".join(f"{line}\n" for line in english), encoding="utf-8")
-    _print_time(f"translate: {len(english):,} lines", [*_CLI, "translate", name, "--file", path], german)
+    _print_time(f"translate: {len(english):,} lines", [*CLI, "translate", name, "--file", path], german)
     exported = export_afresh(bench, name, "ctranslate2")["path"]
     for precision in ("float32", "int8"):
         command = [sys.executable, "-c", _CTRANSLATE2_PROGRAM, exported, path, precision]
         _print_time(f"CTranslate2, {precision}: {len(english):,} lines", command, german)
 
-    _print_time("compare", [*_CLI, "compare", f"{name}:baseline", name])
-    _print_time("report", [*_CLI, "report", name])
-    _print_time("report --pdf", [*_CLI, "report", name, "--pdf"])
+    _print_time("compare", [*CLI, "compare", f"{name}:baseline", name])
+    _print_time("report", [*CLI, "report", name])
+    _print_time("report --pdf", [*CLI, "report", name, "--pdf"])
 
 
 def _chrf_results(run: dict[str, Any]) -> list[dict[str, Any]]:
@@ -61,7 +61,7 @@ def _demo_figures(run: dict[str, Any]) -> tuple[str, str]:
     return f"{seconds:.0f}", f"{results[0]['value']:.2f} to {results[-1]['value']:.2f}"
 
 
-def _multi30k_test(bench: Bench, language: str) -> list[str]:
+def multi30k_test(bench: Bench, language: str) -> list[str]:
     packed = (bench.data / f"multi30k/test_2016_flickr.{language}.gz").read_bytes()
     return gzip.decompress(packed).decode().splitlines()[: bench.scaled(1000)]
 
