@@ -53,6 +53,14 @@ def translator(folder, beams, max_tokens=64, screened=False, int8=False, kept=No
     return Translator(transformer, found.open_tokenizer(), size)
 
 
+def first_tries(translated, scored):
+    """Returns what `translate` wrote, with the scored output in place of the few that it mended for looping."""
+    is_mended = [not {"retried", "looping"}.isdisjoint(line["flags"]) for line in translated]
+    assert sum(is_mended) < len(scored) / 2
+    rows = zip(translated, scored, is_mended, strict=True)
+    return [output if mended else line["translation"] for line, output, mended in rows]
+
+
 def flat(gradients):
     return torch.cat([gradient.flatten() for gradient in gradients])
 

@@ -15,6 +15,7 @@ from lrmt import api
 from lrmt.jobs.core.errors import InputError, Stopped
 from lrmt.jobs.core.reporting import Reporter
 from lrmt.jobs.data.prepared import Part
+from lrmt.jobs.documents.translated import Translating
 from lrmt.jobs.exporting.formats import export_model
 from lrmt.jobs.models.loading import TrainableModel
 from lrmt.jobs.models.trained_model import TrainedModel
@@ -26,6 +27,7 @@ from lrmt.jobs.tasks import TRANSLATION
 from testbed import toy
 from tests import models
 from tests.cards import from_card
+from tests.models import first_tries
 from tests.steps import Recorder, curves, script_dev_scores
 
 pytestmark = pytest.mark.filterwarnings("ignore:Recommended")
@@ -82,7 +84,8 @@ def test_each_shape_learns_and_exports_to_plain_transformers(prepared, toy_corpu
     limit = {} if is_trained_fully else {"max_length": 16}
     written = model.generate(**tokenizer(sources, padding=True, return_tensors="pt"), **limit)
     assert comparable(tokenizer.batch_decode(written, skip_special_tokens=True)) == expected
-    assert comparable(TRANSLATION.open_translator(trained, models.FORWARD, False, tmp_path)(sources)) == expected
+    translated = TRANSLATION.open_translator(trained, Translating(), tmp_path).with_sentences(sources)
+    assert comparable(first_tries(translated, lines(hypotheses))) == expected
     export_model(trained, "ctranslate2", [], tmp_path / "converted")
     assert comparable(map(from_card(tmp_path / "converted")["translate"], sources)) == expected
 
@@ -218,7 +221,7 @@ def test_a_run_learns_both_directions_and_serves_as_the_base_of_a_lora_run(cli, 
     assert api.translator(second["run"])(["ɛna agya fie"]) == ["father child water"]
     assert "use --format merged" in cli.run("export", second["run"], "--format", "adapter", status=2).stderr
     cli.run("delete", second["run"])
-    assert [path.stem for path in (home / "cache/models").iterdir()] == [first["run"]]
+    assert {path.stem for path in (home / "cache/models").iterdir()} == {first["run"]}
 
 
 @pytest.mark.parametrize(

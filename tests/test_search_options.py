@@ -87,7 +87,9 @@ def test_translate_and_the_exports_decode_as_the_scores_did(inline_steps, toy_co
         files.read_lines, (*map(outputs.with_name, ("test.source", "test.reference")), outputs)
     )
     assert len(" ".join(scored)) > 1.1 * len(" ".join(references))
-    assert api.translator(run)(sources) == scored
+    # So large a reward makes most outputs loop, and `translate` would mend those, so its first tries are compared.
+    model = api.translator(run)
+    assert model._translator.translate(sources, model.direction).sentences == scored
     for kind in ("merged", "ctranslate2"):
         folder = Path(api.export(run, tmp_path / kind, kind)["path"])
         program = re.search(r"```python\n(.*)```", (folder / "README.md").read_text(), re.DOTALL)[1]

@@ -177,7 +177,11 @@ import sys
 from lrmt import api
 from lrmt.ui.cli import console_main, main
 
-api.translator = lambda *arguments, **options: lambda lines: [line.strip().upper() for line in lines]
+class Shouting:
+    def with_sentences(self, lines):
+        return [{"translation": line.strip().upper(), "flags": []} for line in lines]
+
+api.translator = lambda *arguments, **options: Shouting()
 sys.argv[1:] = ["translate", "run"]
 """
 
