@@ -36,6 +36,7 @@ def review(
     The sources are the lines of `file`, or else some of the run's training rows. `rows` keeps only so many.
     """
     from lrmt.jobs.data.lineage import lineage_of_run
+    from lrmt.jobs.documents.flags import in_words
     from lrmt.jobs.documents.progress import Progress
     from lrmt.jobs.documents.review_sheet import ReviewRow, write_review_sheet
     from lrmt.jobs.recipes.orthography import rules_for_language
@@ -63,7 +64,12 @@ def review(
 
     model.progress = Progress(len(lines))
     sheet = [
-        ReviewRow(line["source"], line["translation"], line["confidence"], _note(line["flags"], number in held_out))
+        ReviewRow(
+            line["source"],
+            line["translation"],
+            line["confidence"],
+            _HELD_OUT if number in held_out else in_words(line["flags"]),
+        )
         for number, line in enumerate(model.with_sentences(lines))
     ]
     sheet = sorted(sheet, key=lambda row: row.confidence)[:rows]
@@ -72,12 +78,6 @@ def review(
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
     return {"run": found.id, "path": str(path), "rows": len(sheet), "direction": model.direction.name}
-
-
-def _note(flags: list[str], is_held_out: bool) -> str:
-    from lrmt.jobs.documents.flags import FLAG_WORDS
-
-    return _HELD_OUT if is_held_out else "; ".join(FLAG_WORDS[flag] for flag in flags)
 
 
 def _lines_of(file: str | Path, encoding: str) -> list[str]:

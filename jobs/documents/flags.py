@@ -39,6 +39,11 @@ def faults_among(flags: Iterable[str]) -> list[str]:
     return [flag for flag in flags if flag != UNSEEN_WORDS]
 
 
+def in_words(flags: Iterable[str]) -> str:
+    """Returns what the flags mean, for a person to read."""
+    return "; ".join(FLAG_WORDS[flag] for flag in flags)
+
+
 def text_flags(source: str, translation: str) -> list[str]:
     """Returns the flags that can be seen from the two texts alone."""
     flags = []

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from lrmt.jobs.core.shortening import cut_short
-from lrmt.jobs.documents.flags import FLAG_WORDS, faults_among
+from lrmt.jobs.documents.flags import faults_among, in_words
 from lrmt.jobs.documents.translated import TranslatedLine
 from lrmt.ui.cli.output import tell
 
@@ -24,11 +24,11 @@ class Doubts:
         for line in lines:
             self._lines += 1
             if self._is_typed and line["flags"]:
-                tell(f"Check this: {_in_words(line['flags'])}.")
+                tell(f"Check this: {in_words(line['flags'])}.")
             elif faults := faults_among(line["flags"]):
                 self._flagged += 1
                 if self._flagged <= _MOST_LINES_NAMED:
-                    tell(f"Check line {self._lines:,}: {_in_words(faults)}.")
+                    tell(f"Check line {self._lines:,}: {in_words(faults)}.")
 
     def finish(self) -> None:
         if self._flagged > _MOST_LINES_NAMED:
@@ -44,9 +44,5 @@ def document_summary(done: Mapping[str, Any]) -> str:
         counts.append(f"{done['flagged']:,} to check")
     lines = [done["path"], f"Segments: {', '.join(counts)}."]
     for line in done["doubtful"][:_MOST_LINES_NAMED]:
-        lines.append(f"  {cut_short(line['source'], _SHOWN_CHARACTERS)}: {_in_words(faults_among(line['flags']))}")
+        lines.append(f"  {cut_short(line['source'], _SHOWN_CHARACTERS)}: {in_words(faults_among(line['flags']))}")
     return "\n".join(lines)
-
-
-def _in_words(flags: Iterable[str]) -> str:
-    return "; ".join(FLAG_WORDS[flag] for flag in flags)
